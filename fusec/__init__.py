@@ -1,0 +1,1 @@
+"""A fusion compiler: from .fir files to standalone CUDA kernels."""

@@ -1,0 +1,1 @@
+"""The fusion IR: types, axes and their transforms, tensors, ops and the verifier."""

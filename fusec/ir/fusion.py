@@ -1,0 +1,212 @@
+"""The fusion: named tensors, the op that defines each, and what must hold of the sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
+from typing import NamedTuple
+
+from fusec.errors import Location, Notice, Refusal
+from fusec.ir.axes import Axis, AxisKind
+from fusec.ir.dtypes import DType, promote
+from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.ops import Constant, Elementwise, Op, Operand, Relation
+from fusec.ir.tensor import Tensor
+from fusec.symbolic import Expr
+
+
+class Requirement(NamedTuple):
+    """A condition on sizes, checked as soon as they are known: `left relation right`."""
+
+    left: Expr
+    relation: str  # "==" or "<="
+    right: Expr
+    reason: str
+    location: Location | None = None
+
+    def __str__(self) -> str:
+        return f"{self.left} {self.relation} {self.right}"
+
+
+class StepText(NamedTuple):
+    """A schedule step as written, in a flag or in a `%schedule` line."""
+
+    name: str
+    arguments: tuple[str, ...]
+    location: Location | None = None
+
+
+class Source(NamedTuple):
+    """What a .fir file holds."""
+
+    fusion: Fusion
+    steps: tuple[StepText, ...] = ()  # its %schedule section, not yet applied
+
+
+class AxisLink(NamedTuple):
+    """How one axis of a tensor operand relates to an op's result."""
+
+    position: int  # of the operand
+    producer: Axis
+    relation: Relation
+    consumer: Axis | None
+
+
+class Fusion:
+    """Tensors and ops are immutable, so `copy` is cheap and a copy can be rewritten freely."""
+
+    def __init__(self) -> None:
+        self.tensors: dict[str, Tensor] = {}
+        self.definitions: dict[str, Op] = {}  # by result; inputs have none
+        self.inputs: list[str] = []
+        self.outputs: list[str] = []  # may repeat a name, or name an input
+        self.inplace: dict[str, str] = {}  # output -> the input that it is stored over
+        self.requirements: list[Requirement] = []  # beyond those that the ops imply
+        self.assumptions: list[Requirement] = []  # what the schedule, not the math, relies on
+        self.bound: dict[str, int] = {}  # sizes that have been replaced by their values
+        self.notices: list[Notice] = []
+        self.history: list[tuple[Location, tuple[str, ...]]] = []  # steps and what they touched
+        self.next_axis = 0
+        self._users: dict[str, tuple[str, ...]] = {}
+
+    def copy(self) -> Fusion:
+        twin = Fusion()
+        twin.__dict__.update({name: copy(value) for name, value in vars(self).items()})
+        return twin
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.tensors[name]
+
+    def put(self, tensor: Tensor) -> None:
+        """Add a tensor, or replace the one of the same name."""
+        self.tensors[tensor.name] = tensor
+
+    def define(self, op: Op) -> None:
+        """Make `op` the definition of its results, in place of any that they had."""
+        for result in op.results:
+            self._forget_definition(result)
+            self.definitions[result] = op
+            for name in self.producers(result):
+                self._users[name] = (*self._users.get(name, ()), result)
+
+    def remove(self, name: str) -> None:
+        self._forget_definition(name)
+        del self.tensors[name]
+
+    def _forget_definition(self, result: str) -> None:
+        for name in self.producers(result):
+            self._users[name] = tuple(user for user in self._users[name] if user != result)
+        self.definitions.pop(result, None)
+
+    def new_axis(
+        self, kind: AxisKind, extent: Expr, expanded: Expr | None = None, rfactor: bool = False
+    ) -> Axis:
+        self.next_axis += 1
+        return Axis(self.next_axis - 1, kind, extent, expanded, rfactor)
+
+    def fresh_name(self, wanted: str) -> str:
+        name, count = wanted, 1
+        while name in self.tensors:
+            count += 1
+            name = f"{wanted}{count}"
+        return name
+
+    def producers(self, name: str) -> list[str]:
+        """The tensors and scalars that the definition of `name` reads, once each."""
+        op = self.definitions.get(name)
+        return list(dict.fromkeys(o for o in op.operands if isinstance(o, str))) if op else []
+
+    def consumers(self, name: str) -> tuple[str, ...]:
+        return self._users.get(name, ())
+
+    def siblings(self, name: str) -> tuple[str, ...]:
+        """All results of the op that defines `name`, itself included."""
+        op = self.definitions.get(name)
+        return op.results if op else (name,)
+
+    def upstream(
+        self, names: Iterable[str], stop: Callable[[str], bool] = lambda name: False
+    ) -> list[str]:
+        """`names` and all they depend on, producers first. Where `stop` says so, go no further.
+
+        `stop` is not asked about `names` themselves.
+        """
+        starts = dict.fromkeys(names)
+        order: dict[str, None] = {}
+        entered = set()
+        stack = [(name, False) for name in reversed(starts)]
+        while stack:
+            name, finished = stack.pop()
+            if finished:
+                order.update(dict.fromkeys(self.siblings(name)))
+            elif name not in entered:
+                entered.add(name)
+                stack.append((name, True))
+                if name in starts or not stop(name):
+                    stack.extend((each, False) for each in reversed(self.producers(name)))
+        return list(order)
+
+    def ordered(self) -> list[str]:
+        """Every tensor and scalar, producers first, otherwise in the order they were added."""
+        return self.upstream(self.tensors)
+
+    def ops(self) -> list[Op]:
+        defined = (self.definitions.get(name) for name in self.ordered())
+        return list(dict.fromkeys(op for op in defined if op))
+
+    def is_tensor(self, operand: Operand) -> bool:
+        return isinstance(operand, str) and not self[operand].is_scalar
+
+    def links(self, name: str) -> Iterator[AxisLink]:
+        """How each axis of each tensor operand relates to the result `name`."""
+        op = self.definitions.get(name)
+        for position, operand in enumerate(op.operands if op else ()):
+            if op and isinstance(operand, str) and not self[operand].is_scalar:
+                axes, links = self[operand].axes, op.links(position, self[name])
+                if len(axes) != len(links):
+                    problem = f"{operand} has {len(axes)} axes where {name} needs {len(links)}"
+                    raise Refusal(problem, self[name].location)
+                for axis, (relation, consumer) in zip(axes, links, strict=True):
+                    yield AxisLink(position, axis, relation, consumer)
+
+    def dtype_of(self, operand: Operand) -> DType:
+        if isinstance(operand, str):
+            return self[operand].dtype
+        return operand.dtype if isinstance(operand, Constant) else DType.INT64
+
+    def promoted_type(self, operands: Iterable[Operand]) -> DType:
+        tensors: list[DType] = []
+        scalars: list[DType] = []
+        for operand in operands:
+            (tensors if self.is_tensor(operand) else scalars).append(self.dtype_of(operand))
+        return promote(tensors, scalars)
+
+    def operand_types(self, op: Elementwise) -> list[DType]:
+        """What each operand is converted to before the function is applied.
+
+        The function's value is then converted to the result's type.
+        """
+        rule, result = FUNCTIONS[op.function].rule, self[op.results[0]].dtype
+        if rule is TypeRule.CONVERT:
+            return [self.dtype_of(op.operands[0])]
+        if rule is TypeRule.SELECT:
+            return [DType.BOOL, result, result]
+        common = result
+        if rule is TypeRule.LOGICAL:
+            common = DType.BOOL
+        elif rule is TypeRule.PREDICATE:
+            common = self.promoted_type(op.operands)
+        elif rule is TypeRule.FLOATING and not result.is_float:
+            common = DType.DOUBLE
+        return [common.math] * len(op.operands)
+
+    def warn(self, message: str, location: Location | None = None) -> None:
+        if all(notice.message != message for notice in self.notices):
+            self.notices.append(Notice(message, location))
+
+    def blame(self, *names: str) -> Location | None:
+        """The last step that touched any of `names`, or else where the first is defined."""
+        for location, touched in reversed(self.history):
+            if any(name in touched for name in names):
+                return location
+        return self[names[0]].location if names else None

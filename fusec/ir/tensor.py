@@ -1,0 +1,87 @@
+"""Tensors (nvFuser's TensorViews): a type, four domains and a schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+from types import MappingProxyType
+from typing import NamedTuple
+
+from fusec.errors import Location
+from fusec.ir.axes import Axis, Domain, ParallelType, Transform, sizes_of
+from fusec.ir.dtypes import DType
+from fusec.symbolic import ONE, ZERO, Expr, symbol
+
+
+class Memory(Enum):
+    LOCAL = "l"
+    SHARED = "s"
+    GLOBAL = "g"
+
+
+class Tensor(NamedTuple):
+    """An immutable record. A scalar is a tensor with no axes that is passed by value."""
+
+    name: str
+    dtype: DType
+    root: Domain  # lines up with the operands; is `logical` unless the op reshapes
+    logical: Domain  # what consumers see, less its reduction axes
+    loop: Domain  # the loop nest, outermost first
+    transforms: tuple[Transform, ...] = ()  # all that connect the domains, in either direction
+    allocation: Domain | None = None  # the logical axes in memory order, outermost first
+    strided: Domain = ()  # logical axes whose stride is given at run time
+    scatter_loop: Domain | None = None  # a scatter's own axes for its index tensor
+    is_scalar: bool = False
+    location: Location | None = None
+
+    # The rest, with `loop`, is the schedule.
+    memory: Memory = Memory.LOCAL
+    parallel: Mapping[Axis, ParallelType] = MappingProxyType({})  # Serial axes are left out
+    compute_at: int = 0  # ca_pos: how many loops it shares with its consumers
+    recomputed: bool = False  # consumers compute it where they read it; only an output is stored
+    segment: int | None = None  # the kernel that was chosen for a global tensor
+    cluster: Axis | None = None  # a block axis whose blocks form one cluster
+    prefetch: Axis | None = None  # a serial loop whose loads run one iteration ahead
+    resident_blocks: int | None = None  # blocks that must fit on one SM together
+
+    @property
+    def axes(self) -> Domain:
+        """The logical axes that consumers see."""
+        return tuple([axis for axis in self.logical if not axis.is_reduction])
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return sizes_of(self.axes)
+
+    @property
+    def initial_loop(self) -> Domain:
+        """The loop domain before any step: the logical one, except for a scatter."""
+        return self.logical if self.scatter_loop is None else self.scatter_loop
+
+    @property
+    def all_axes(self) -> Domain:
+        linked = [axis for each in self.transforms for axis in each.inputs + each.outputs]
+        domains = (*self.root, *self.logical, *self.initial_loop, *linked, *self.loop)
+        return tuple(dict.fromkeys(domains))
+
+    @property
+    def memory_order(self) -> Domain:
+        """`axes`, outermost in memory first."""
+        return tuple(axis for axis in self.allocation or self.logical if not axis.is_reduction)
+
+    @property
+    def strides(self) -> tuple[Expr, ...]:
+        """For each of `axes`, its stride in elements in global memory; 0 for a broadcast."""
+        axes = self.axes
+        strides = dict.fromkeys(axes, ZERO)
+        stride = ONE
+        for axis in reversed(self.memory_order):
+            if not axis.is_broadcast:
+                if axis in self.strided:
+                    stride = symbol(f"{self.name}.stride{axes.index(axis)}")
+                strides[axis] = stride
+                stride = stride * axis.extent
+        return tuple(strides.values())
+
+    def parallel_type(self, axis: Axis) -> ParallelType:
+        return self.parallel.get(axis, ParallelType.Serial)

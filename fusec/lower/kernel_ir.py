@@ -1,0 +1,214 @@
+"""Kernel IR: what one thread does. The CUDA printer spells it and the simulator runs it.
+
+Indices are `Expr`s over loop variables, sizes, `LetIndex` names, and the symbols
+"threadIdx.x" ... "blockIdx.z". Every name is unique among those in scope, but is the user's
+own, so it may hold a dot or be a word of C++.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from fusec.ir.dtypes import DType
+from fusec.ir.ops import Constant
+from fusec.symbolic import Expr, Guard
+
+
+class Space(Enum):
+    REGISTER = "register"  # one copy for each thread; the size is a constant
+    SHARED = "shared"  # one copy for each block
+    GLOBAL = "global"
+
+
+class Buffer(NamedTuple):
+    """A flat array. A register buffer of size 1 is a plain variable."""
+
+    name: str
+    dtype: DType
+    size: Expr  # in elements
+    space: Space
+    packed: int = 0  # in registers: held as vectors of this many elements, in 32-bit words
+
+
+class Variable(NamedTuple):
+    """The value of a `Let`, or a scalar input."""
+
+    name: str
+    dtype: DType
+
+
+class IndexValue(NamedTuple):
+    expr: Expr
+    dtype: DType = DType.INT64
+
+
+class Holds(NamedTuple):
+    guard: Guard
+    dtype: DType = DType.BOOL
+
+
+class Apply(NamedTuple):
+    """A row of `FUNCTIONS`. Operands have the types that it works in: "cast" converts.
+
+    Three more functions exist only here. "random_uniform" and "random_normal" take an int64
+    seed, offset and position. "exp_of_nonpositive" is `exp`, except that with `approximate`
+    a result below the least normal float may be 0.
+    """
+
+    function: str
+    operands: tuple[Value, ...]
+    dtype: DType
+    approximate: bool = False
+
+
+class Load(NamedTuple):
+    """An element, or zero, with no access made, where the guard fails."""
+
+    buffer: Buffer
+    at: Expr
+    guard: Guard = ()
+
+    @property
+    def dtype(self) -> DType:
+        return self.buffer.dtype
+
+
+class Shuffle(NamedTuple):
+    """`value` as another lane of the warp has it. All 32 lanes must get here together.
+
+    `mode` "xor" reads lane ^ amount; "up" reads lane - amount, or its own value if that is
+    negative; "index" reads lane `amount`.
+    """
+
+    value: Value
+    mode: str
+    amount: int
+    dtype: DType
+
+
+Value = Constant | Variable | IndexValue | Holds | Apply | Load | Shuffle
+
+
+class Let(NamedTuple):
+    variable: Variable
+    value: Value
+
+
+class LetIndex(NamedTuple):
+    """Makes an integer value an index: `name` is the value if in [0, extent), else -1."""
+
+    name: str
+    value: Value
+    extent: Expr
+
+
+class Declare(NamedTuple):
+    """Brings a register buffer into scope, uninitialised unless it has a `fill`."""
+
+    buffer: Buffer
+    fill: Constant | None = None
+
+
+class Store(NamedTuple):
+    buffer: Buffer
+    at: Expr
+    value: Value
+    combine: str | None = None  # atomically, with "add", "mul", "max" or "min"
+    scattered: bool = False  # threads may hit one element, and any may win
+    rank: Expr | None = None  # into the shared memory of this block of the cluster
+
+
+class VectorLoad(NamedTuple):
+    """One aligned access that fills one vector of a packed register buffer.
+
+    With `clipped`, elements past the end of `source` are not read and become zero.
+    """
+
+    target: Buffer
+    target_at: Expr
+    source: Buffer
+    source_at: Expr
+    clipped: bool = False
+
+
+class VectorStore(NamedTuple):
+    """One aligned access that writes `width` elements of a plain register buffer.
+
+    If the types differ the elements are cast, which the hardware does two at a time.
+    """
+
+    target: Buffer
+    target_at: Expr
+    source: Buffer
+    source_at: Expr
+    width: int
+
+
+class VectorMove(NamedTuple):
+    """Copies one vector's worth of elements between packed register buffers.
+
+    They start `shift` elements (fewer than a vector) after `source_at`, so unless `shift` is
+    the constant 0 they reach into the next vector. With `opaque` the compiler is kept from
+    seeing that the copy equals its source, so it unpacks again instead of holding floats.
+    """
+
+    target: Buffer
+    target_at: Expr
+    source: Buffer
+    source_at: Expr
+    shift: Expr
+    opaque: bool = False
+
+
+class For(NamedTuple):
+    """Counts `name` from 0 to `extent`, which is the same for all threads."""
+
+    name: str
+    extent: Expr
+    body: list[Statement]
+    unroll: bool = False
+
+
+class If(NamedTuple):
+    condition: Value
+    body: list[Statement]
+    otherwise: Sequence[Statement] = ()
+
+
+class Barrier(NamedTuple):
+    cluster: bool = False  # else the block
+
+
+class Comment(NamedTuple):
+    text: str
+
+
+Statement = (
+    Let
+    | LetIndex
+    | Declare
+    | Store
+    | VectorLoad
+    | VectorStore
+    | VectorMove
+    | For
+    | If
+    | Barrier
+    | Comment
+)
+
+
+def walk(body: Sequence[Statement]) -> Iterator[Statement | Value | Buffer | Expr]:
+    """Every statement, value, buffer and index in `body`, in program order."""
+    stack: list[object] = list(reversed(body))
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Expr):
+            yield node
+        elif isinstance(node, (tuple, list)):
+            if type(node) not in (tuple, list):
+                yield node  # type: ignore[misc]
+            if not isinstance(node, Buffer):
+                stack.extend(reversed(node))

@@ -1,0 +1,93 @@
+"""The launch plan. One plan drives the C launcher, the GPU runner and the simulator."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fusec.errors import Notice, Refusal
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.sizes import check_requirements, holds
+from fusec.lower.kernel_ir import Buffer, Statement, Variable
+from fusec.lower.target import Target
+from fusec.symbolic import Expr
+
+WORKSPACE_ALIGNMENT = 256
+
+
+class Argument(NamedTuple):
+    """An input or an output. Its global buffer has the same name unless `buffer` differs."""
+
+    name: str
+    buffer: str  # an in-place output's input; for an output that is an input, a name of its own
+    dtype: DType
+    is_scalar: bool
+    shape: tuple[Expr, ...]
+    strides: tuple[Expr, ...]  # in elements; 0 along a broadcast
+
+
+class Kernel(NamedTuple):
+    """One launch. It is skipped if its grid is empty."""
+
+    writes: tuple[str, ...]  # the tensors that it stores
+    buffers: tuple[Buffer, ...]  # its global buffers: arguments and workspace
+    written: frozenset[str]  # the names of those that it stores to
+    scalars: tuple[Variable, ...]  # the scalar inputs that its values read
+    sizes: tuple[str, ...]  # the sizes, strides and `Variant.derived` names in its indices
+    shared: tuple[Buffer, ...]  # sizes may be known only at run time
+    body: list[Statement]
+    grid: tuple[Expr, Expr, Expr]
+    block: tuple[Expr, Expr, Expr]
+    cluster: tuple[int, int, int]
+    index_bits: int  # 32 or 64
+    resident_blocks: int | None
+
+
+class Variant(NamedTuple):
+    """One way to run the fusion: kernels, in order, for the arguments that it accepts."""
+
+    conditions: tuple[Requirement, ...]  # on the program's sizes
+    derived: tuple[tuple[str, Expr], ...]  # further sizes, computed in order if those hold
+    limits: tuple[Requirement, ...]  # on both: launch limits and the range of the index type
+    alignment: Mapping[str, int]  # bytes, for the argument buffers that it accesses as vectors
+    workspace: tuple[Buffer, ...]  # laid out in order, each at a multiple of WORKSPACE_ALIGNMENT
+    kernels: tuple[Kernel, ...]
+
+    def all_sizes(self, sizes: Mapping[str, int]) -> dict[str, int]:
+        known = dict(sizes)
+        for name, expr in self.derived:
+            known[name] = expr.evaluate(known)
+        return known
+
+
+class Program(NamedTuple):
+    name: str
+    fusion: Fusion  # the math, before any step
+    target: Target
+    inputs: tuple[Argument, ...]
+    outputs: tuple[Argument, ...]  # once each
+    sizes: tuple[str, ...]  # unbound, by first appearance; integer scalar inputs are not among them
+    strides: tuple[str, ...]  # given at run time
+    requirements: tuple[Requirement, ...]  # on sizes, strides and integer scalar inputs
+    variants: tuple[Variant, ...]  # the first that accepts the arguments runs
+    notices: tuple[Notice, ...]
+
+    def choose(self, sizes: Mapping[str, int], addresses: Mapping[str, int]) -> Variant:
+        """The variant for these sizes, strides and integer scalars, and buffer addresses."""
+        check_requirements(self.requirements, sizes)
+
+        def misaligned(variant: Variant) -> list[str]:
+            return [name for name, n in variant.alignment.items() if addresses.get(name, 0) % n]
+
+        *choices, last = self.variants
+        for variant in choices:
+            if all(holds(each, sizes) for each in variant.conditions) and not misaligned(variant):
+                known = variant.all_sizes(sizes)
+                if all(holds(each, known) for each in variant.limits):
+                    return variant
+        check_requirements(last.conditions, sizes)
+        check_requirements(last.limits, last.all_sizes(sizes))
+        for name in misaligned(last):
+            raise Refusal(f"{name} must be aligned to {last.alignment[name]} bytes")
+        return last

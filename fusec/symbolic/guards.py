@@ -1,0 +1,54 @@
+"""Conjunctions of inequalities, kept in a form in which redundant ones fall away."""
+
+from collections.abc import Iterable
+
+from fusec.symbolic.bounds import is_nonnegative
+from fusec.symbolic.expr import Call, Expr, as_expr
+
+Guard = tuple[Expr, ...]
+"""Holds where every expression is at least 0. The empty guard always holds."""
+
+
+def within(index: Expr, extent: Expr) -> Guard:
+    """0 <= index < extent, not yet simplified."""
+    return index, extent - 1 - index
+
+
+def guard(conditions: Iterable[Expr]) -> Guard:
+    """The conditions that are neither always true nor implied by another."""
+    kept: list[Expr] = []
+    for given in dict.fromkeys(conditions):
+        if is_nonnegative(given):
+            continue
+        condition = _without_division(given)
+        if condition.range[1] < 0:
+            return (as_expr(-1),)
+        if condition is not given and is_nonnegative(condition):
+            continue
+        if not any(_implies(other, condition) for other in kept):
+            kept = [other for other in kept if not _implies(condition, other)] + [condition]
+    return tuple(kept)
+
+
+def _implies(known: Expr, wanted: Expr) -> bool:
+    if not known.names <= wanted.names and not wanted.names <= known.names:
+        return False
+    return (wanted - known).range[0] >= 0
+
+
+def _without_division(condition: Expr) -> Expr:
+    """The same condition with no quotient on top. It fails where a divisor is 0."""
+    calls = [atom for atom in condition.atoms if isinstance(atom, Call) and atom.varies]
+    if len(calls) != 1:
+        return condition
+    atom = calls[0]
+    sign = dict(condition.terms).get((atom,))
+    if atom.function == "mod" and condition == atom.args[1] - 1 - Expr.of(atom):
+        return atom.args[1] - 1
+    if atom.function != "div" or sign not in (1, -1):
+        return condition
+    (x, d), rest = atom.args, condition - Expr.of(atom) * sign
+    if d.range[0] < 1 and (sign > 0 or x.range[0] < 0):
+        return condition
+    # x / d >= -r is x >= -r * d, and x / d <= r is x < (r + 1) * d.
+    return _without_division(x + rest * d if sign > 0 else (rest + 1) * d - 1 - x)

@@ -1,0 +1,1 @@
+"""The .fir grammar, installed as `fusec.grammar`."""
