@@ -67,6 +67,7 @@ class Fusion:
         self.notices: list[Notice] = []
         self.history: list[tuple[Location, tuple[str, ...]]] = []  # steps and what they touched
         self.next_axis = 0
+        self.next_segment = 0
         self._users: dict[str, tuple[str, ...]] = {}
 
     def copy(self) -> Fusion:

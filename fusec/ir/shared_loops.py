@@ -1,0 +1,110 @@
+"""Which loops of a producer and a consumer are the same loop.
+
+Each axis gets a label that spells how it is made from the axes that the op lines up. Loops with
+equal labels are the same. An axis that the other tensor has no part in is labelled None, and
+merging it into another axis leaves that one's label as it was.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+
+from fusec.ir.axes import Axis, Domain, Transform, TransformKind, find_path
+from fusec.ir.fusion import AxisLink, Fusion
+from fusec.ir.ops import Relation
+from fusec.ir.tensor import Tensor
+
+Labels = list[Hashable]
+
+
+def crossing_key(transform: Transform, forward: bool) -> Hashable:
+    """Equal for crossings that do the same to equal axes: a split undone is a merge."""
+    sources, targets = transform.ends(forward)
+    if len(sources) > len(targets):
+        return "merge"
+    if len(sources) == len(targets):
+        return transform.kind, forward, transform.parameters
+    if transform.kind is TransformKind.OUTER_SPLIT:
+        return "outer", transform.parameters[0]
+    return "inner", targets[1].extent
+
+
+def loop_labels(
+    tensor: Tensor, given: Mapping[Axis, Hashable], through: Iterable[Transform] = ()
+) -> Labels:
+    """The label of each loop, from those `given`. The transforms `through` change no label."""
+    labels = dict(given)
+    for transform, forward in find_path(tensor.transforms, given, tensor.loop):
+        sources, targets = transform.ends(forward)
+        parts = [labels.get(axis) for axis in sources]
+        present = tuple(part for part in parts if part is not None)
+        if transform in through or (len(sources) == len(targets) and len(present) < len(parts)):
+            made = parts
+        elif len(present) < len(parts):
+            made = [present[0] if present else None] * len(targets)
+        else:
+            key = crossing_key(transform, forward)
+            made = [(key, present, position) for position in range(len(targets))]
+        for axis, label in zip(targets, made, strict=True):
+            labels.setdefault(axis, label)
+    return [labels.get(axis, None if axis.is_broadcast else axis) for axis in tensor.loop]
+
+
+def operand_links(fusion: Fusion, producer: str, consumer: str) -> list[list[AxisLink]]:
+    """The links of each operand of `consumer` that is `producer`."""
+    operands = fusion.definitions[consumer].operands
+    found: dict[int, list[AxisLink]] = {p: [] for p, o in enumerate(operands) if o == producer}
+    for link in fusion.links(consumer):
+        if link.position in found:
+            found[link.position].append(link)
+    return list(found.values())
+
+
+def boundary(consumer: Tensor, linked: Iterable[Axis | None]) -> Domain:
+    """The domain of `consumer` that an operand lines up with: the root, or a scatter's loops."""
+    own = consumer.scatter_loop
+    return own if own and any(axis in own for axis in linked) else consumer.root
+
+
+def paired_labels(fusion: Fusion, producer: str, consumer: str) -> tuple[Labels, Labels]:
+    """The labels of the producer's loops and of the consumer's."""
+    made, user = fusion[producer], fusion[consumer]
+    links, *others = operand_links(fusion, producer, consumer)
+    ours: dict[Axis, Hashable] = {axis: axis for axis in made.logical}
+    theirs: dict[Axis, Hashable] = dict.fromkeys(boundary(user, (k.consumer for k in links)))
+    for position, link in enumerate(links):
+        if link.relation is Relation.DROPPED:
+            ours[link.producer] = None
+        elif link.consumer and all(each[position].consumer is link.consumer for each in others):
+            # A consumer that reads only part of an axis cannot lend it its loop.
+            whole = link.producer.is_broadcast or link.producer.size == link.consumer.size
+            if whole or link.relation is Relation.SAME:
+                theirs[link.consumer] = link.producer
+    return loop_labels(made, ours), loop_labels(user, theirs)
+
+
+def matching_loops(ours: Labels, theirs: Labels) -> list[int | None]:
+    """Where each of our first loops is among theirs, for as long as they come in one order."""
+    remaining = ((place, label) for place, label in enumerate(theirs) if label is not None)
+    places: list[int | None] = []
+    for label in ours:
+        place, other = (None, None) if label is None else next(remaining, (None, None))
+        if other != label:
+            break
+        places.append(place)
+    return places
+
+
+def shared_loops(fusion: Fusion, producer: str, consumer: str) -> list[tuple[Axis, Axis]]:
+    """The producer's inlined loops that the consumer has too, each with the consumer's."""
+    made, user = fusion[producer], fusion[consumer]
+    if not made.compute_at:
+        return []
+    ours, theirs = paired_labels(fusion, producer, consumer)
+    places = matching_loops(ours[: made.compute_at], theirs)
+    return [(made.loop[i], user.loop[at]) for i, at in enumerate(places) if at is not None]
+
+
+def produce_position(fusion: Fusion, name: str) -> int:
+    """produce_pos: how many of the tensor's loops have a producer inlined in them."""
+    loop = fusion[name].loop
+    shared = (pair for each in fusion.producers(name) for pair in shared_loops(fusion, each, name))
+    return max((loop.index(axis) + 1 for _, axis in shared), default=0)
