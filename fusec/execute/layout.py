@@ -63,7 +63,7 @@ def blank_buffer(argument: Argument, sizes: Mapping[str, int]) -> Array:
     """A buffer of set bits, which are NaN in every floating type, so that a stray read shows."""
     length, dtype = buffer_length(argument, sizes), numpy_type(argument.dtype)
     require_memory(argument.name, [length], dtype.itemsize)
-    return np.full(length * dtype.itemsize, 1 if dtype == bool else 255, np.uint8).view(dtype)
+    return np.full(length * dtype.itemsize, 1 if dtype.kind == "b" else 255, np.uint8).view(dtype)
 
 
 def to_buffer(argument: Argument, array: Array, sizes: Mapping[str, int]) -> Array:

@@ -26,7 +26,8 @@ def numpy_type(dtype: DType) -> np.dtype[Any]:
     if dtype is DType.BFLOAT16 or dtype in GREATEST_8_BIT:
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, dtype.numpy))
+        scalar: type[np.generic] = getattr(ml_dtypes, dtype.numpy)
+        return np.dtype(scalar)
     return np.dtype(dtype.numpy)
 
 

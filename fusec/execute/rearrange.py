@@ -58,7 +58,7 @@ def _crossed(
     if all(axis.is_broadcast for axis in sources):  # one value, whatever the extents
         one = value[(..., *(0 for _ in sources), *(None for _ in targets))]
         return np.broadcast_to(one, lead + after)
-    value = np.broadcast_to(value[(..., *map(slice, before))], lead + before)
+    value = np.broadcast_to(value[tuple(map(slice, lead + before))], lead + before)
     if len(sources) == 1:
         return _shifted(value, 0, after[0] * after[1], fill).reshape(lead + after)
     if len(targets) == 1:

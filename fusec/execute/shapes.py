@@ -44,7 +44,9 @@ def solve_sizes(
                 continue
             stated.append((tensor, place, axis.size, size))
             _propagate([axis.size - size], sizes)
-            origins |= {n: f"from {name}" for n in axis.size.names & sizes.keys() - origins.keys()}
+            origins |= dict.fromkeys(
+                axis.size.names & sizes.keys() - origins.keys(), f"from {name}"
+            )
     requirements = size_requirements(fusion)
     equations = [expr - size for _, _, expr, size in stated] + _equations(requirements)
     _propagate(equations, sizes)
