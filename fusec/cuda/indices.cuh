@@ -1,0 +1,100 @@
+// Index arithmetic, which rounds down, and what launches need.
+
+//: least
+template <class A, class B> __host__ __device__ constexpr auto least(A a, B b) {
+  return a < b ? a : b;
+}
+
+//: greatest
+template <class A, class B> __host__ __device__ constexpr auto greatest(A a, B b) {
+  return a > b ? a : b;
+}
+
+//: div_unsigned
+// For x >= 0 and d > 0.
+template <class X, class D> __host__ __device__ __forceinline__ auto div_unsigned(X x, D d) {
+  if constexpr (sizeof(x + d) == 4) return int(unsigned(x) / unsigned(d));
+  else return int64(uint64(x) / uint64(d));
+}
+
+//: mod_unsigned
+template <class X, class D> __host__ __device__ __forceinline__ auto mod_unsigned(X x, D d) {
+  return x - div_unsigned(x, d) * d;
+}
+
+//: div_floor
+template <class X, class D> __host__ __device__ __forceinline__ auto div_floor(X x, D d) {
+  const X sign = x >> (8 * sizeof x - 1);
+  return div_unsigned(x ^ sign, d) ^ sign;
+}
+
+//: mod_floor
+template <class X, class D> __host__ __device__ __forceinline__ auto mod_floor(X x, D d) {
+  return x - div_floor(x, d) * d;
+}
+
+//: div_ceil
+template <class X, class D> __host__ __device__ __forceinline__ auto div_ceil(X x, D d) {
+  return div_floor(x - 1, d) + 1;
+}
+
+//: Divisor
+// Division by a run-time size as a multiplication and a shift, prepared on the host.
+struct Divisor {
+  unsigned value, magic, shift;
+
+  __device__ int div_unsigned(int x) const { return __umulhi(2u * x, magic) >> shift; }
+  __device__ int mod_unsigned(int x) const { return x - div_unsigned(x) * value; }
+  __device__ int div_floor(int x) const { return div_unsigned(x ^ (x >> 31)) ^ (x >> 31); }
+  __device__ int mod_floor(int x) const { return x - div_floor(x) * value; }
+  __device__ int div_ceil(int x) const { return div_floor(x - 1) + 1; }
+};
+
+//: make_divisor
+#ifndef __CUDACC_RTC__
+inline Divisor make_divisor(int64 size) {
+  const unsigned value = unsigned(least(greatest(size, 1), 0x7fffffff));
+  unsigned shift = 0;
+  while (1u << shift < value) ++shift;
+  return {value, unsigned(((1ull << (31 + shift)) + value - 1) / value), shift};
+}
+#endif
+
+//: is_aligned
+#ifndef __CUDACC_RTC__
+inline bool is_aligned(const void* address, size_t bytes) { return size_t(address) % bytes == 0; }
+#endif
+
+//: checked_index
+// The value if it lies in [0, extent), else -1.
+template <class T> __device__ __forceinline__ int64 checked_index(T value, int64 extent) {
+  return uint64(value) < uint64(extent) ? int64(value) : -1;
+}
+
+//: resident_blocks
+// No more blocks than a multiprocessor of the architecture being built can hold.
+__host__ __device__ constexpr int resident_blocks(int threads, int wanted) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+  return least(wanted, least(32, 64 / ((threads + 31) / 32)));
+#elif __CUDA_ARCH__ > 800
+  return least(wanted, least(16, 48 / ((threads + 31) / 32)));
+#else
+  return least(wanted, least(16, 32 / ((threads + 31) / 32)));
+#endif
+}
+
+//: CLUSTER_DIMS
+// Clusters need sm_90. Built for less, the kernel still compiles, and the launcher refuses it.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+#define CLUSTER_DIMS(x, y, z)
+#else
+#define CLUSTER_DIMS(x, y, z) __cluster_dims__(x, y, z)
+#endif
+
+//: built_for_clusters
+#ifndef __CUDACC_RTC__
+template <class Kernel> bool built_for_clusters(Kernel kernel) {
+  cudaFuncAttributes built;
+  return cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
+}
+#endif

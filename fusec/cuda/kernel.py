@@ -1,0 +1,292 @@
+"""One kernel: its statements, its shared memory and its signature."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from fusec.cuda.indices import Indices
+from fusec.cuda.layout import PRIMARY, SUM, Block, call, comment, number, operand, words_of, wrap
+from fusec.cuda.names import TYPES, Names
+from fusec.cuda.values import Values, cast, literal, vectors_in
+from fusec.ir.dtypes import DType
+from fusec.lower import kernel_ir as ir
+from fusec.lower.plan import Kernel
+from fusec.lower.target import MAX_THREADS, VECTOR_BYTES
+from fusec.symbolic import ZERO, Expr, ceil_div, product, symbol
+
+STATIC_SHARED_BYTES = 48 << 10  # a kernel must ask for more
+PORTABLE_CLUSTER = 8  # and for more blocks in a cluster
+
+_PAIRWISE = {
+    DType.BFLOAT16: "pack_bfloat16<{}>",
+    DType.HALF: "pack_half<{}>",
+    DType.E4M3: "pack_float8<{}, __nv_fp8_e4m3, __NV_E4M3>",
+    DType.E5M2: "pack_float8<{}, __nv_fp8_e5m2, __NV_E5M2>",
+}
+_NATIVE_ATOMICS = {
+    "add": ("int", "unsigned", "uint64", "float", "double"),
+    "max": ("int", "unsigned", "int64", "uint64"),
+    "min": ("int", "unsigned", "int64", "uint64"),
+}
+
+
+class Parameter(NamedTuple):
+    kind: str  # "buffer" or "scalar", by name; "size" or "divisor", by value
+    name: str
+    dtype: DType
+    value: Expr = ZERO
+
+
+class Entry(NamedTuple):
+    """A printed kernel, and what a launch of it must pass."""
+
+    name: str
+    kernel: Kernel
+    parameters: tuple[Parameter, ...]
+    shared_bytes: Expr  # of dynamic shared memory
+    text: str
+    words: set[str]  # the identifiers that it needs from outside
+
+
+def lay_out(buffers: Iterable[ir.Buffer], alignment: int) -> tuple[dict[str, Expr], Expr]:
+    """The byte offset of each buffer when they follow each other, and the bytes of all."""
+    offsets, end = {}, ZERO
+    for buffer in buffers:
+        offsets[buffer.name] = end
+        end += ceil_div(buffer.size * buffer.dtype.size, alignment) * alignment
+    return offsets, end
+
+
+def print_kernel(kernel: Kernel, name: str, scalars: Mapping[str, DType]) -> Entry:
+    """`scalars` are the types of the program's scalar inputs."""
+    return _KernelPrinter(kernel, scalars).entry(name)
+
+
+class _KernelPrinter:
+    def __init__(self, kernel: Kernel, scalars: Mapping[str, DType]) -> None:
+        self.kernel = kernel
+        self.scalars = {**scalars, **{each.name: each.dtype for each in kernel.scalars}}
+        self.names = Names()
+        self.indices = Indices(self.names, kernel.index_bits, self.scalars)
+        self.values = Values(self.indices)
+        self.values.as_float = {name for name, t in self.scalars.items() if t.math is not t}
+        self.opaque_copies = 0
+
+    def add(self, line: str, defines: str | None = None) -> None:
+        self.indices.blocks[-1].add(line, defines)
+
+    def entry(self, name: str) -> Entry:
+        kernel = self.kernel
+        for buffer in kernel.buffers:  # the arguments get first pick of the names
+            self.values.name(buffer)
+        self.indices.count(_memory_indices(kernel.body))
+        shared_bytes = self._declare_shared()
+        self._statements(kernel.body)
+        lines, words = self.indices.blocks[0].finish()
+        parameters = [each for each in self._parameters() if each[2] in words]
+        declared = ", ".join(f"{kind} {spelled}" for _, kind, spelled in parameters)
+        head = [f'extern "C" __global__ void {self._attributes()}', wrap(f"{name}({declared}) {{")]
+        words.update(words_of(head[0] + declared))
+        if self.values.has_odd_constants:
+            reason = "// The math has constants that nvcc would remark on, such as 0 in x / 0."
+            head = [reason, "#pragma nv_diag_suppress 39, 173, 186, 222, 514, 1046", *head]
+        text = "\n".join([*head, *lines, "}"])
+        return Entry(name, kernel, tuple(p for p, _, _ in parameters), shared_bytes, text, words)
+
+    def _parameters(self) -> Iterable[tuple[Parameter, str, str]]:
+        """Each possible parameter, with its C++ type and name."""
+        for buffer in self.kernel.buffers:
+            # With __restrict__, a written buffer's accesses could move across a barrier.
+            form = "{}*" if buffer.name in self.kernel.written else "const {}* __restrict__"
+            kind = form.format(TYPES[buffer.dtype])
+            yield Parameter("buffer", buffer.name, buffer.dtype), kind, self.values.name(buffer)
+        read = {each.name for each in self.kernel.scalars}
+        for name, dtype in self.scalars.items():
+            if name in read or name in self.indices.sizes:
+                spelled = self.names.of("value", name)
+                yield Parameter("scalar", name, dtype.math), TYPES[dtype.math], spelled
+        index = DType.INT if self.kernel.index_bits == 32 else DType.INT64
+        for name in dict.fromkeys([*self.kernel.sizes, *self.indices.sizes]):
+            if name not in self.scalars:
+                spelled = self.names.of("index", name)
+                yield Parameter("size", name, index, symbol(name)), TYPES[index], spelled
+        for divisor, spelled in self.indices.divisors.items():
+            yield Parameter("divisor", spelled, DType.UINT32, divisor), "Divisor", spelled
+
+    def _attributes(self) -> str:
+        kernel = self.kernel
+        threads = max(1, int(min(product(kernel.block).range[1], MAX_THREADS)))
+        bounds, blocks = str(threads), kernel.resident_blocks
+        if blocks and product(kernel.block).constant is not None:
+            fits_anywhere = blocks <= 16 and blocks * -(-threads // 32) <= 32
+            bounds += f", {blocks}" if fits_anywhere else f", resident_blocks({threads}, {blocks})"
+        cluster = f" CLUSTER_DIMS{kernel.cluster}" if kernel.cluster != (1, 1, 1) else ""
+        return f"__launch_bounds__({bounds}){cluster}"
+
+    def _declare_shared(self) -> Expr:
+        offsets, total = lay_out(self.kernel.shared, VECTOR_BYTES)
+        is_static = total.constant is not None and total.constant <= STATIC_SHARED_BYTES
+        if not is_static:
+            pool = self.names.fresh("shared_memory")
+            self.add(f"extern __shared__ __align__(16) unsigned char {pool}[];")
+        for buffer in self.kernel.shared:
+            name, kind = self.values.name(buffer), TYPES[buffer.dtype]
+            if is_static:
+                self.add(
+                    f"__shared__ __align__(16) {kind} {name}[{buffer.size.constant or 1}];", name
+                )
+            else:
+                offset = offsets[buffer.name]
+                start = pool if offset == 0 else f"&{pool}[{self.indices.text(offset)}]"
+                self.add(f"{kind}* const {name} = reinterpret_cast<{kind}*>({start});", name)
+        return ZERO if is_static else total
+
+    def _statements(self, body: Sequence[ir.Statement]) -> None:
+        for statement in body:
+            _PRINTERS[type(statement)](self, statement)
+
+    def _block(self, body: Sequence[ir.Statement], index: str | None = None) -> Block:
+        blocks = self.indices.blocks
+        blocks.append(Block(len(blocks) + 1))
+        if index is not None:
+            self.indices.bind(index)
+        self._statements(body)
+        return blocks.pop()
+
+    def let(self, let: ir.Let) -> None:
+        dtype = let.variable.dtype
+        value, name = self.values.converted(let.value, dtype), self.values.code(let.variable)[0]
+        self.add(f"const {TYPES[dtype]} {name} = {value[0]};", name)
+
+    def let_index(self, let: ir.LetIndex) -> None:
+        value = call("checked_index", self.values.code(let.value), self.indices.code(let.extent))
+        name = self.indices.bind(let.name)
+        self.add(f"const {self.indices.type} {name} = {value[0]};", name)
+
+    def declare(self, declare: ir.Declare) -> None:
+        buffer, fill = declare
+        name, kind = self.values.name(buffer), TYPES[buffer.dtype]
+        count = buffer.size.constant or 1
+        value = literal(fill.value, buffer.dtype)[0] if fill else ""
+        is_zero = fill is not None and repr(float(fill.value)) == "0.0"
+        if buffer.packed:
+            kind, count = f"Packed<{kind}, {buffer.packed}>", vectors_in(buffer)
+            value = "{}" if is_zero else f"splat<{buffer.packed}>({value})"
+        if count == 1:
+            self.add(f"{kind} {name}{f' = {value}' if fill else ''};", name)
+        elif is_zero or not fill:
+            self.add(f"{kind} {name}[{count}]{' = {}' if fill else ''};", name)
+        else:
+            each = self.names.of("own", "each")
+            self.add(f"{kind} {name}[{count}];")
+            self.add("#pragma unroll")
+            self.add(f"for (int {each} = 0; {each} < {count}; ++{each}) {name}[{each}] = {value};")
+
+    def store(self, store: ir.Store) -> None:
+        dtype = store.buffer.dtype
+        value = self.values.converted(store.value, dtype)
+        place = self.values.element(store.buffer, store.at)
+        address = f"&{place}", PRIMARY
+        if store.rank is not None:
+            address = call("in_block", address, self.indices.code(store.rank))
+            place = f"*{address[0]}"
+        if store.combine is None:
+            self.add(f"{place} = {value[0]};")
+        elif TYPES[dtype] in _NATIVE_ATOMICS.get(store.combine, ()):
+            self.add(call(f"atomic{store.combine.title()}", address, value)[0] + ";")
+        elif (TYPES[dtype], store.combine) == ("int64", "add"):
+            self.add(f"atomicAdd(reinterpret_cast<uint64*>({address[0]}), uint64({value[0]}));")
+        else:
+            pair = tuple(ir.Variable(name, dtype) for name in ("<held>", "<given>"))
+            declared = ", ".join(f"{TYPES[dtype]} {self.values.code(each)[0]}" for each in pair)
+            combined = self.values.code(ir.Apply(store.combine, pair, dtype))[0]
+            function = f"[]({declared}) {{ return {combined}; }}", PRIMARY
+            self.add(call("atomic_update", address, value, function)[0] + ";")
+
+    def vector_load(self, load: ir.VectorLoad) -> None:
+        width, at = load.target.packed, load.source_at
+        arguments = self.values.address(load.source, at)
+        if load.clipped:
+            size, start = self.indices.code(load.source.size), self.indices.code(at)
+            arguments += f", {operand(size, SUM)} - {operand(start, SUM + 1)}"
+        function = "load_clipped" if load.clipped else "load_vector"
+        target = self.values.vector(load.target, load.target_at)
+        self.add(f"{target} = {function}<{width}>({arguments});")
+
+    def vector_store(self, store: ir.VectorStore) -> None:
+        target, target_at, source, source_at, width = store
+        if width == 1:
+            self.store(ir.Store(target, target_at, ir.Load(source, source_at)))
+            return
+        elements = self.values.address(source, source_at)
+        if source.packed == width and source.dtype is target.dtype:
+            vector = self.values.vector(source, source_at)
+        elif not source.packed and TYPES[source.dtype] == TYPES[target.dtype]:
+            vector = f"pack<{width}>({elements})"
+        elif not source.packed and source.dtype is DType.FLOAT and target.dtype in _PAIRWISE:
+            vector = f"{_PAIRWISE[target.dtype].format(width)}({elements})"
+        else:
+            name = self.names.fresh(f"{target.name}_vector")
+            parts = (self.values.element(source, source_at + k) for k in range(width))
+            listed = ", ".join(cast((p, PRIMARY), source.dtype, target.dtype)[0] for p in parts)
+            self.add(f"const {TYPES[target.dtype]} {name}[] = {{{listed}}};")
+            vector = f"pack<{width}>({name})"
+        self.add(f"store_vector({self.values.address(target, target_at)}, {vector});")
+
+    def vector_move(self, move: ir.VectorMove) -> None:
+        code = self.values.vector(move.source, move.source_at), PRIMARY
+        if move.shift != 0:
+            following = self.values.vector(move.source, move.source_at + move.source.packed)
+            code = call("shifted", code, (following, PRIMARY), self.indices.code(move.shift))
+        if move.opaque:
+            code = call("opaque", code, number(self.opaque_copies))
+            self.opaque_copies += 1
+        self.add(f"{self.values.vector(move.target, move.target_at)} = {code[0]};")
+
+    def loop(self, loop: ir.For) -> None:
+        extent = operand(self.indices.code(loop.extent), SUM)
+        body, name = self._block(loop.body, loop.name), self.names.of("index", loop.name)
+        self.add("#pragma unroll" if loop.unroll else "#pragma unroll 1")
+        head = f"for ({self.indices.type} {name} = 0; {name} < {extent}; ++{name}) {{"
+        self.indices.blocks[-1].nest(head, body)
+
+    def branch(self, branch: ir.If) -> None:
+        head = f"if ({self.values.code(branch.condition)[0]}) {{"
+        # Both are printed before either is added, as they may define indices out here.
+        body, otherwise = self._block(branch.body), self._block(branch.otherwise)
+        self.indices.blocks[-1].nest(head, body, None if branch.otherwise else "}")
+        if branch.otherwise:
+            self.indices.blocks[-1].nest("} else {", otherwise)
+
+    def barrier(self, barrier: ir.Barrier) -> None:
+        self.add("sync_cluster();" if barrier.cluster else "__syncthreads();")
+
+    def remark(self, remark: ir.Comment) -> None:
+        for line in comment(remark.text):
+            self.add(line)
+
+
+_PRINTERS: dict[type, Callable[[_KernelPrinter, Any], None]] = {
+    ir.Let: _KernelPrinter.let,
+    ir.LetIndex: _KernelPrinter.let_index,
+    ir.Declare: _KernelPrinter.declare,
+    ir.Store: _KernelPrinter.store,
+    ir.VectorLoad: _KernelPrinter.vector_load,
+    ir.VectorStore: _KernelPrinter.vector_store,
+    ir.VectorMove: _KernelPrinter.vector_move,
+    ir.For: _KernelPrinter.loop,
+    ir.If: _KernelPrinter.branch,
+    ir.Barrier: _KernelPrinter.barrier,
+    ir.Comment: _KernelPrinter.remark,
+}
+
+
+def _memory_indices(body: Sequence[ir.Statement]) -> Iterable[Expr]:
+    """All indices but those of registers, which fold to constants."""
+    previous: object = None
+    for node in ir.walk(body):
+        in_registers = isinstance(previous, ir.Buffer) and previous.space is ir.Space.REGISTER
+        if isinstance(node, Expr) and not in_registers:
+            yield node
+        elif isinstance(node, ir.VectorLoad) and node.clipped:
+            yield node.source_at
+        previous = node

@@ -1,0 +1,255 @@
+"""The C functions that run a launch plan: the launcher, and the size of its workspace."""
+
+from collections.abc import Iterable, Sequence
+from math import prod
+
+from fusec.cuda.indices import Indices
+from fusec.cuda.kernel import PORTABLE_CLUSTER, STATIC_SHARED_BYTES, Entry, Parameter, lay_out
+from fusec.cuda.layout import PRIMARY, Block, Code, conjunction, wrap
+from fusec.cuda.names import TYPES, Names, launcher_name
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Requirement
+from fusec.lower.plan import WORKSPACE_ALIGNMENT, Argument, Program, Variant
+from fusec.lower.target import VECTOR_BYTES
+from fusec.symbolic import ZERO, Expr, product
+
+_OPPOSITE = {"==": "!=", "<=": ">"}
+
+
+def passed_arguments(program: Program) -> list[Argument]:
+    """The inputs, then the outputs that are not stored over one."""
+    inputs = {each.buffer for each in program.inputs}
+    return [*program.inputs, *(each for each in program.outputs if each.buffer not in inputs)]
+
+
+def _c_type(dtype: DType) -> str:
+    if dtype.is_integer:
+        return f"{dtype.numpy}_t"
+    return dtype.short if dtype.math is dtype else "void"
+
+
+class _Function:
+    """A host function. Its indices are 64 bits wide."""
+
+    def __init__(self, program: Program, taken: Iterable[str] = ()) -> None:
+        self.program = program
+        self.names = Names()
+        for name in ("workspace", "stream", "status", "bytes", *taken):
+            self.names.fresh(name)
+        self.scalars = {each.name: each.dtype for each in program.inputs if each.is_scalar}
+        self.indices = Indices(self.names, 64, self.scalars)
+
+    def add(self, line: str, defines: str | None = None) -> None:
+        self.indices.blocks[-1].add(line, defines)
+
+    def open_if(self, conditions: Iterable[Code], heads: list[str]) -> None:
+        """Go on inside an `if`, unless there is no condition; `close` ends all in `heads`."""
+        condition = conjunction(conditions)[0]
+        if condition != "true":
+            heads.append(f"if ({condition}) {{")
+            self.indices.blocks.append(Block(len(self.indices.blocks) + 1))
+
+    def close(self, heads: list[str]) -> None:
+        for head in reversed(heads):
+            inner = self.indices.blocks.pop()
+            self.indices.blocks[-1].nest(head, inner)
+
+    def holding(self, requirements: Iterable[Requirement]) -> list[Code]:
+        return [self.indices.compare(r.left, r.relation, r.right) for r in requirements]
+
+    def derive(self, variant: Variant) -> None:
+        for name, expr in variant.derived:
+            value = self.indices.text(expr)
+            spelled = self.names.renew("index", name)
+            self.add(f"const int64 {spelled} = {value};", spelled)
+
+    def parameter(self, name: str) -> str:
+        if name in self.scalars:
+            return f"{_c_type(self.scalars[name].math)} {self.names.of('value', name)}"
+        return f"int64_t {self.names.of('index', name)}"
+
+    def finish(self, signature: str) -> tuple[str, set[str]]:
+        lines, words = self.indices.blocks[0].finish()
+        return "\n".join([wrap(f'extern "C" {signature} {{'), *lines, "}"]), words
+
+
+class Launcher(_Function):
+    def signature(self) -> str:
+        program = self.program
+        written = {each.buffer for each in program.outputs}
+        parameters = [
+            self.parameter(each.name)
+            if each.is_scalar and each.buffer not in written
+            else f"{'' if each.buffer in written else 'const '}{_c_type(each.dtype)}* "
+            + self.names.of("buffer", each.buffer)
+            for each in passed_arguments(program)
+        ]
+        parameters += map(self.parameter, (*program.sizes, *program.strides))
+        listed = ", ".join([*parameters, "void* workspace", "cudaStream_t stream"])
+        return f"cudaError_t {launcher_name(program.name)}({listed})"
+
+    def definition(self, entries: Sequence[Sequence[Entry]]) -> tuple[str, set[str]]:
+        """The text and the identifiers that it uses. `entries` has each variant's kernels."""
+        program, signature = self.program, self.signature()
+        sizes = [self.names.of("index", name) for name in (*program.sizes, *program.strides)]
+        self._refuse([f"{size} < 0" for size in sizes], "InvalidValue")
+        self._require(program.requirements, "InvalidValue")
+        scalars = [each for each in program.inputs if each.is_scalar]
+        arrays = [each for each in passed_arguments(program) if each not in scalars]
+        missing = [
+            self._is_null(self.names.of("buffer", a.buffer), product(a.shape)) for a in arrays
+        ]
+        self._refuse(missing, "InvalidDevicePointer")
+        for number, (variant, kernels) in enumerate(zip(program.variants, entries, strict=True)):
+            aligned = [
+                (f"is_aligned({self.names.of('buffer', name)}, {size})", PRIMARY)
+                for name, size in variant.alignment.items()
+            ]
+            heads: list[str] = []
+            if number + 1 < len(entries):
+                self.open_if([*self.holding(variant.conditions), *aligned], heads)
+                self.derive(variant)
+                self.open_if(self.holding(variant.limits), heads)
+            else:
+                self._require(variant.conditions, "InvalidValue")
+                self.derive(variant)
+                self._require(variant.limits, "InvalidConfiguration")
+                self._refuse([f"!{text}" for text, _ in aligned], "InvalidDevicePointer")
+            self._run(variant, kernels)
+            self.close(heads)
+            if not heads:
+                break
+        return self.finish(signature)
+
+    def _is_null(self, pointer: str, count: Expr) -> str:
+        if count.constant is not None:
+            return f"!{pointer}" if count.constant else ""
+        return f"(!{pointer} && {self.indices.compare(count, '>', ZERO)[0]})"
+
+    def _refuse(self, faults: Iterable[str], error: str) -> None:
+        if listed := [fault for fault in faults if fault]:
+            text = " || ".join(listed) if len(listed) > 1 else listed[0]
+            text = text[1:-1] if len(listed) == 1 and text.startswith("(!") else text
+            inner = Block(len(self.indices.blocks) + 1)
+            inner.add(f"return cudaError{error};")
+            self.indices.blocks[-1].nest(f"if ({text}) {{", inner)
+
+    def _require(self, requirements: Iterable[Requirement], error: str) -> None:
+        faults = (
+            self.indices.compare(r.left, _OPPOSITE[r.relation], r.right) for r in requirements
+        )
+        self._refuse(dict.fromkeys(text for text, _ in faults), error)
+
+    def _run(self, variant: Variant, kernels: Sequence[Entry]) -> None:
+        offsets, total = lay_out(variant.workspace, WORKSPACE_ALIGNMENT)
+        if offsets:
+            faults = [self._is_null("workspace", total), f"!is_aligned(workspace, {VECTOR_BYTES})"]
+            self._refuse(faults, "InvalidDevicePointer")
+        clustered = [entry.name for entry in kernels if prod(entry.kernel.cluster) > 1]
+        self._refuse([f"!built_for_clusters({name})" for name in clustered[:1]], "NotSupported")
+        for buffer in variant.workspace:
+            name, kind = self.names.renew("buffer", buffer.name), TYPES[buffer.dtype]
+            start = "workspace"
+            if offsets[buffer.name] != 0:
+                start = f"&static_cast<char*>(workspace)[{self.indices.text(offsets[buffer.name])}]"
+            self.add(f"{kind}* const {name} = reinterpret_cast<{kind}*>({start});", name)
+        for entry in kernels:
+            self._launch(entry, offsets)
+        self.add("return cudaSuccess;")
+
+    def _launch(self, entry: Entry, in_workspace: dict[str, Expr]) -> None:
+        kernel, heads = entry.kernel, list[str]()
+        unsure = [extent for extent in (*kernel.grid, *kernel.block) if extent.range[0] < 1]
+        self.open_if([self.indices.compare(extent, ">", ZERO) for extent in unsure], heads)
+        shared = self.indices.text(entry.shared_bytes)
+        attributes = {}
+        if entry.shared_bytes.range[1] > STATIC_SHARED_BYTES:
+            # A fixed amount, so that calls from two threads cannot undercut each other.
+            most = min(entry.shared_bytes.range[1], self.program.target.shared_bytes)
+            attributes["MaxDynamicSharedMemorySize"] = int(most)
+        if prod(kernel.cluster) > PORTABLE_CLUSTER:
+            attributes["NonPortableClusterSizeAllowed"] = 1
+        for name, value in attributes.items():
+            self._check(f"cudaFuncSetAttribute({entry.name}, cudaFuncAttribute{name}, {value})")
+        shape = f"{self._dim3(kernel.grid)}, {self._dim3(kernel.block)}, {shared}, stream"
+        arguments = ", ".join(self._argument(p, entry, in_workspace) for p in entry.parameters)
+        self.add(f"{entry.name}<<<{shape}>>>({arguments});")
+        self._check("cudaGetLastError()")
+        self.close(heads)
+
+    def _check(self, call: str) -> None:
+        self.add(f"if (const cudaError_t status = {call}) return status;")
+
+    def _dim3(self, extents: Sequence[Expr]) -> str:
+        texts = [self.indices.text(extent) for extent in extents]
+        while len(texts) > 1 and texts[-1] == "1":
+            texts.pop()
+        return f"dim3({', '.join(texts)})"
+
+    def _argument(self, parameter: Parameter, entry: Entry, in_workspace: dict[str, Expr]) -> str:
+        kind, name, dtype, value = parameter
+        if kind == "scalar":
+            return self.names.of("value", name)
+        if kind == "divisor":
+            return f"make_divisor({self.indices.text(value)})"
+        if kind == "size":
+            return (
+                f"int({self.indices.text(value)})"
+                if dtype is DType.INT
+                else self.indices.text(value)
+            )
+        pointer = self.names.of("buffer", name)
+        if name in in_workspace or (
+            dtype.math is dtype and not (dtype.is_integer and dtype.size == 8)
+        ):
+            return pointer
+        const = "" if name in entry.kernel.written else "const "
+        return f"reinterpret_cast<{const}{TYPES[dtype]}*>({pointer})"
+
+
+class WorkspaceSize(_Function):
+    """It cannot see the addresses, so it answers for every variant that they might pick."""
+
+    def _known(self) -> list[str]:
+        """Its parameters: the sizes, and only those scalars and strides that it needs."""
+        program, needed = self.program, set[str]()
+        for variant in program.variants:
+            names = set(lay_out(variant.workspace, WORKSPACE_ALIGNMENT)[1].names)
+            for name, expr in reversed(variant.derived):
+                names |= expr.names if name in names else set()
+            needed |= names
+        given = (*self.scalars, *program.sizes, *program.strides)
+        return [name for name in given if name in needed or name in program.sizes]
+
+    def signature(self) -> str:
+        listed = ", ".join(map(self.parameter, self._known())) or "void"
+        return f"size_t {launcher_name(self.program.name)}_workspace_size({listed})"
+
+    def definition(self) -> tuple[str, set[str]]:
+        signature, variants = self.signature(), self.program.variants
+        if not any(variant.workspace for variant in variants):
+            self.add("return 0;")
+            return self.finish(signature)
+        self.add("int64 bytes = 0;")
+        for number, variant in enumerate(variants):
+            known, heads = set(self._known()), list[str]()
+            for name, expr in variant.derived:
+                known |= {name} if expr.names <= known else set()
+            is_last = number + 1 == len(variants)
+            conditions = [] if is_last else [*variant.conditions, *variant.limits]
+            decided = [each for each in conditions if each.left.names | each.right.names <= known]
+            is_final = is_last or (decided == conditions and not variant.alignment)
+            if not variant.workspace and not is_final:
+                continue
+            derived = tuple(each for each in variant.derived if each[0] in known)
+            self.derive(variant._replace(derived=derived))
+            self.open_if(self.holding(decided), heads)
+            if variant.workspace:
+                total = self.indices.text(lay_out(variant.workspace, WORKSPACE_ALIGNMENT)[1])
+                self.add(f"bytes = greatest(bytes, {total});")
+            if is_final:
+                self.add("return size_t(bytes);")
+            self.close(heads)
+            if is_final and not heads:
+                break
+        return self.finish(signature)

@@ -1,0 +1,176 @@
+// Vectors, atomics and clusters.
+
+//: Packed
+// N elements in 32-bit words, so that narrow types share registers.
+template <class T, int N> struct Packed {
+  static constexpr int bytes = N * sizeof(T), words = (bytes + 3) / 4;
+  unsigned word[words];
+
+  __device__ __forceinline__ T operator[](int i) const {
+    if constexpr (sizeof(T) == 8) return from_bits<T>(uint64(word[2 * i + 1]) << 32 | word[2 * i]);
+    else return from_bits<T>(word[i * sizeof(T) / 4] >> i * sizeof(T) % 4 * 8);
+  }
+};
+
+//: pack
+template <int N, class T> __device__ __forceinline__ Packed<T, N> pack(const T* from, int step = 1) {
+  Packed<T, N> vector = {};
+#pragma unroll
+  for (int i = 0; i < N; ++i) {
+    const uint64 bits = bits_of(from[i * step]);
+    vector.word[i * sizeof(T) / 4] |= unsigned(bits) << i * sizeof(T) % 4 * 8;
+    if constexpr (sizeof(T) == 8) vector.word[2 * i + 1] = unsigned(bits >> 32);
+  }
+  return vector;
+}
+
+//: splat
+template <int N, class T> __device__ __forceinline__ Packed<T, N> splat(T x) {
+  return pack<N>(&x, 0);
+}
+
+//: load_vector
+template <int N, class T> __device__ __forceinline__ Packed<T, N> load_vector(const T* from) {
+  if constexpr (N * sizeof(T) == 16) {
+    const uint4 v = *reinterpret_cast<const uint4*>(from);
+    return {{v.x, v.y, v.z, v.w}};
+  } else if constexpr (N * sizeof(T) == 8) {
+    const uint2 v = *reinterpret_cast<const uint2*>(from);
+    return {{v.x, v.y}};
+  } else if constexpr (N * sizeof(T) == 4) {
+    return {{*reinterpret_cast<const unsigned*>(from)}};
+  } else {
+    static_assert(N * sizeof(T) == 2);
+    return {{*reinterpret_cast<const unsigned short*>(from)}};
+  }
+}
+
+//: load_clipped
+// Reads only the `left` elements before the end of the array; the others are zero.
+template <int N, class T, class I>
+__device__ __forceinline__ Packed<T, N> load_clipped(const T* from, I left) {
+  if (__builtin_expect(left >= N, 1)) return load_vector<N>(from);
+  Packed<T, N> v = {};
+#pragma unroll 1
+  for (int i = left > 0 ? int(left * sizeof(T)) : 0; i-- > 0;) {
+#pragma unroll
+    for (int w = v.words - 1; w > 0; --w) v.word[w] = __funnelshift_l(v.word[w - 1], v.word[w], 8);
+    v.word[0] = v.word[0] << 8 | reinterpret_cast<const unsigned char*>(from)[i];
+  }
+  return v;
+}
+
+//: store_vector
+template <class T, int N> __device__ __forceinline__ void store_vector(T* to, Packed<T, N> v) {
+  if constexpr (v.bytes == 16) {
+    *reinterpret_cast<uint4*>(to) = make_uint4(v.word[0], v.word[1], v.word[2], v.word[3]);
+  } else if constexpr (v.bytes == 8) {
+    *reinterpret_cast<uint2*>(to) = make_uint2(v.word[0], v.word[1]);
+  } else if constexpr (v.bytes == 4) {
+    *reinterpret_cast<unsigned*>(to) = v.word[0];
+  } else {
+    static_assert(v.bytes == 2);
+    *reinterpret_cast<unsigned short*>(to) = v.word[0];
+  }
+}
+
+//: pack_bfloat16
+template <int N> __device__ __forceinline__ Packed<__nv_bfloat16, N> pack_bfloat16(const float* x) {
+  Packed<__nv_bfloat16, N> v;
+#pragma unroll
+  for (int i = 0; i < N; i += 2) v.word[i / 2] = bits_of(__floats2bfloat162_rn(x[i], x[i + 1]));
+  return v;
+}
+
+//: pack_half
+template <int N> __device__ __forceinline__ Packed<__half, N> pack_half(const float* x) {
+  Packed<__half, N> v;
+#pragma unroll
+  for (int i = 0; i < N; i += 2) v.word[i / 2] = bits_of(__floats2half2_rn(x[i], x[i + 1]));
+  return v;
+}
+
+//: pack_float8
+template <int N, class T, __nv_fp8_interpretation_t Format>
+__device__ __forceinline__ Packed<T, N> pack_float8(const float* x) {
+  Packed<T, N> v = {};
+#pragma unroll
+  for (int i = 0; i < N; i += 2) {
+    const unsigned pair = __nv_cvt_float2_to_fp8x2({x[i], x[i + 1]}, __NV_SATFINITE, Format);
+    v.word[i / 4] |= pair << i % 4 * 8;
+  }
+  return v;
+}
+
+//: shifted
+// The N elements that start `shift` into a and go on into b. Selects keep them in registers.
+template <class T, int N>
+__device__ __forceinline__ Packed<T, N> shifted(Packed<T, N> a, Packed<T, N> b, int shift) {
+  constexpr int words = a.words;
+  const unsigned skip = shift * sizeof(T);
+  if constexpr (a.bytes == 2) {
+    return {{__byte_perm(a.word[0], b.word[0], 0x5410) >> 8 * skip}};
+  } else {
+    unsigned w[2 * words];
+#pragma unroll
+    for (int i = 0; i < words; ++i) w[i] = a.word[i], w[words + i] = b.word[i];
+#pragma unroll
+    for (int step = words / 2; step > 0; step /= 2) {
+#pragma unroll
+      for (int i = 0; i < words + step; ++i) w[i] = skip & 4 * step ? w[i + step] : w[i];
+    }
+#pragma unroll
+    for (int i = 0; i < words; ++i) {
+      a.word[i] = sizeof(T) < 4 ? __funnelshift_r(w[i], w[i + 1], 8 * skip) : w[i];
+    }
+    return a;
+  }
+}
+
+//: opaque
+// A copy that the compiler cannot recognise, so that it unpacks the words again and does not
+// hold their floats in registers from one pass to the next. Each pass has its own zero.
+static __constant__ unsigned unknown_zeros[64];
+template <class T, int N> __device__ __forceinline__ Packed<T, N> opaque(Packed<T, N> v, int pass) {
+#pragma unroll
+  for (int i = 0; i < v.words; ++i) v.word[i] ^= unknown_zeros[pass % 64];
+  return v;
+}
+
+//: atomic_update
+// Compare-and-swap, on the aligned word around an element that is narrower than one.
+template <class T, class F> __device__ void atomic_update(T* at, T value, F combine) {
+  if constexpr (sizeof(T) == 8) {
+    uint64 *word = reinterpret_cast<uint64*>(at), seen = *word, old;
+    do {
+      old = seen;
+      seen = atomicCAS(word, old, bits_of<T>(combine(from_bits<T>(old), value)));
+    } while (seen != old);
+  } else {
+    const unsigned shift = uint64(at) % 4 * 8, mask = ~0u >> (32 - 8 * sizeof(T)) << shift;
+    unsigned *word = reinterpret_cast<unsigned*>(uint64(at) / 4 * 4), seen = *word, old;
+    do {
+      old = seen;
+      const unsigned bits = bits_of<T>(combine(from_bits<T>(old >> shift), value));
+      seen = atomicCAS(word, old, (old & ~mask) | bits << shift);
+    } while (seen != old);
+  }
+}
+
+//: in_block
+// The same place in the shared memory of another block of the cluster.
+template <class T> __device__ __forceinline__ T* in_block(T* local, int rank) {
+#if __CUDA_ARCH__ >= 900
+  asm("mapa.u64 %0, %0, %1;" : "+l"(local) : "r"(rank));
+#endif
+  return local;
+}
+
+//: sync_cluster
+__device__ __forceinline__ void sync_cluster() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#else
+  __trap();
+#endif
+}

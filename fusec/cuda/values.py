@@ -1,0 +1,246 @@
+"""The values of kernel IR as C++ expressions. Each has exactly the C++ type of its DType."""
+
+import math
+import re
+import struct
+from functools import cache
+
+from fusec.cuda.indices import Indices
+from fusec.cuda.layout import (
+    AND,
+    BITS,
+    CHOICE,
+    COMPARISON,
+    OR,
+    PRIMARY,
+    PRODUCT,
+    SUM,
+    UNARY,
+    Code,
+    call,
+    number,
+    operand,
+)
+from fusec.cuda.names import TYPES
+from fusec.ir.dtypes import DType
+from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.ops import Constant
+from fusec.lower.kernel_ir import (
+    Apply,
+    Buffer,
+    Holds,
+    IndexValue,
+    Load,
+    Shuffle,
+    Space,
+    Value,
+    Variable,
+)
+from fusec.symbolic import Expr, floor_div, mod
+
+_LEVELS = {"?": CHOICE, "||": OR, "&&": AND, "+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT}
+_ON_INTEGERS = {
+    **{name: f"wrapping_{name}({{0}}, {{1}})" for name in ("add", "sub", "mul")},
+    "neg": "wrapping_neg({0})",
+    "div": "trunc_div({0}, {1})",
+}
+_WITHOUT_SHORT_CIRCUIT = {
+    "where": "either({0}, {1}, {2})",
+    "and": "either({0}, {1}, false)",
+    "or": "either({0}, true, {1})",
+}
+_SUFFIXES = {"int": "", "unsigned": "u", "int64": "ll", "uint64": "ull"}
+_INTRINSIC_NAMES = {"int": "int", "unsigned": "uint", "int64": "ll", "uint64": "ull"}
+
+
+def _is_narrow(dtype: DType) -> bool:
+    return dtype.math is not dtype
+
+
+def cast(code: Code, source: DType, target: DType) -> Code:
+    if TYPES[source] == TYPES[target]:
+        return code
+    if _is_narrow(source):
+        widen = {DType.BFLOAT16: "widen", DType.HALF: "__half2float"}.get(source, "float")
+        return cast(call(widen, code), DType.FLOAT, target)
+    if not _is_narrow(target):
+        return call(TYPES[target], code)
+    if not source.is_float and (target.size == 1 or source.size < 4):
+        # A float holds these integers exactly, up to where the target saturates.
+        code, source = call("float", code), DType.FLOAT
+    if target.size == 1:
+        return call(TYPES[target], code)
+    if source.is_float:
+        return call(f"__{source.short}2{target.short}", code)
+    return call(f"__{_INTRINSIC_NAMES[TYPES[source]]}2{target.short}_rn", code)
+
+
+def _single(value: float) -> float:
+    """The nearest float."""
+    if abs(value) >= 2.0**128 - 2.0**103:
+        return math.copysign(math.inf, value)
+    return float(struct.unpack("f", struct.pack("f", value))[0])
+
+
+def literal(value: bool | int | float, dtype: DType) -> Code:
+    if dtype is DType.BOOL:
+        return str(bool(value)).lower(), PRIMARY
+    if dtype.is_integer:
+        low, count = int(dtype.limits[0]), 1 << 8 * dtype.size
+        whole = (int(value) - low) % count + low
+        suffix = _SUFFIXES.get(TYPES[dtype])
+        if suffix is None:
+            return call(TYPES[dtype], number(whole))
+        if whole == low < 0:
+            return f"{whole + 1}{suffix} - 1", SUM
+        return number(f"{whole}{suffix}")
+    real = float(value)
+    if _is_narrow(dtype):
+        if repr(real) == "0.0":
+            return call(TYPES[dtype])
+        through = DType.FLOAT if _single(real) == real or math.isnan(real) else DType.DOUBLE
+        return cast(literal(real, through), through, dtype)
+    if dtype is DType.FLOAT:
+        real = _single(real)
+    if not math.isfinite(real):
+        name = "not_a_number()" if math.isnan(real) else "-infinity()"[real > 0 :]
+        return cast(number(name), DType.FLOAT, dtype)
+    if dtype is DType.DOUBLE:
+        return number(repr(real))
+    shortest = (float(f"{real:.{digits}g}") for digits in range(1, 18))
+    return number(f"{next(each for each in shortest if _single(each) == real)!r}f")
+
+
+@cache
+def _levels(template: str) -> tuple[int, tuple[int, ...]]:
+    """The level of a spelling's outermost operator, and the level that each operand needs."""
+    if template[0] in "-!":
+        return UNARY, (PRIMARY,)
+    found = re.match(r"(\{0\}|1) (\S+) ", template)
+    if not found:
+        return PRIMARY, (CHOICE,) * 3
+    level = _LEVELS.get(found[2], BITS if found[2] in "&|^" else COMPARISON)
+    if level in (SUM, PRODUCT):
+        return level, (level + (found[1] == "1"), level + 1)
+    return level, ({BITS: UNARY, COMPARISON: SUM}.get(level, COMPARISON),) * 3
+
+
+class Values:
+    def __init__(self, indices: Indices) -> None:
+        self.indices = indices
+        self.names = indices.names
+        self.as_float: set[str] = set()  # scalar inputs of a narrow type, which arrive as floats
+        self.has_odd_constants = False  # such as x / 0, which nvcc would warn of
+
+    def code(self, value: Value) -> Code:
+        if isinstance(value, Variable):
+            name = self.names.of("value", value.name), PRIMARY
+            return cast(name, DType.FLOAT, value.dtype) if value.name in self.as_float else name
+        if isinstance(value, Apply):
+            return self._apply(value)
+        if isinstance(value, Load):
+            element = self.element(value.buffer, value.at), PRIMARY
+            if not value.guard:
+                return element
+            guard, zero = self.indices.guard(value.guard), literal(0, value.dtype)
+            return f"{guard[0]} ? {element[0]} : {zero[0]}", CHOICE
+        if isinstance(value, Constant):
+            return literal(value.value, value.dtype)
+        if isinstance(value, IndexValue):
+            if value.expr.constant is not None:
+                return literal(value.expr.constant, value.dtype)
+            code = self.indices.code(value.expr)
+            if _is_narrow(value.dtype):
+                return cast(call("int64", code), DType.INT64, value.dtype)
+            return call(TYPES[value.dtype], code)
+        if isinstance(value, Holds):
+            return cast(self.indices.guard(value.guard), DType.BOOL, value.dtype)
+        return self._shuffle(value)
+
+    def converted(self, value: Value, dtype: DType) -> Code:
+        if isinstance(value, IndexValue) and TYPES[value.dtype] == "int64" and dtype.is_float:
+            return self.code(value._replace(dtype=dtype))
+        if isinstance(value, Constant) and value.dtype.is_float and dtype is not value.dtype:
+            self.has_odd_constants |= dtype.is_integer or not 1e-37 < abs(value.value) < 1e38
+        return cast(self.code(value), value.dtype, dtype)
+
+    def name(self, buffer: Buffer) -> str:
+        return self.names.of(buffer.space, buffer.name)
+
+    def element(self, buffer: Buffer, at: Expr) -> str:
+        if buffer.space is not Space.REGISTER:
+            return f"{self.name(buffer)}[{self.indices.text(at)}]"
+        if buffer.packed:
+            return f"{self.vector(buffer, at)}[{self.indices.text(mod(at, buffer.packed), False)}]"
+        name = self.name(buffer)
+        return name if buffer.size == 1 else f"{name}[{self.indices.text(at, False)}]"
+
+    def vector(self, buffer: Buffer, at: Expr) -> str:
+        """The vector of a packed buffer that holds an element."""
+        if vectors_in(buffer) == 1:
+            return self.name(buffer)
+        return f"{self.name(buffer)}[{self.indices.text(floor_div(at, buffer.packed), False)}]"
+
+    def address(self, buffer: Buffer, at: Expr) -> str:
+        return f"&{self.element(buffer, at)}" if at != 0 or buffer.size == 1 else self.name(buffer)
+
+    def _shuffle(self, value: Shuffle) -> Code:
+        function = {"xor": "__shfl_xor_sync", "up": "__shfl_up_sync", "index": "__shfl_sync"}
+        code = self.converted(value.value, value.dtype)
+        if value.dtype.size < 4:
+            code = call("unsigned", call("bits_of", code))
+        code = call(function[value.mode], number("~0u"), code, number(value.amount))
+        return call(f"from_bits<{TYPES[value.dtype]}>", code) if value.dtype.size < 4 else code
+
+    def _apply(self, value: Apply) -> Code:
+        name, operands = value.function, value.operands
+        if name.startswith("random_"):
+            return self._random(value)
+        row = FUNCTIONS["exp" if name == "exp_of_nonpositive" else name]
+        if name == "bit_cast":
+            bits = call("bits_of", self.code(operands[0]))
+            return call(f"from_bits<{TYPES[value.dtype]}>", bits)
+        if row.rule is TypeRule.CONVERT:
+            return self.converted(operands[0], value.dtype)
+        working = operands[-1].dtype if name == "where" else operands[-1].dtype.math
+        codes = [
+            self.converted(each, DType.BOOL if name == "where" and not position else working)
+            for position, each in enumerate(operands)
+        ]
+        template = row.cuda
+        if not working.is_float:
+            template = _ON_INTEGERS.get(name, template)
+        elif value.approximate and working is DType.FLOAT:
+            template = row.approximate or template if name == row.name else name + "({0})"
+        if name in _WITHOUT_SHORT_CIRCUIT and any("__shfl" in text for text, _ in codes[1:]):
+            template = _WITHOUT_SHORT_CIRCUIT[name]
+        level, needs = _levels(template)
+        constants = [each.value for each in operands if isinstance(each, Constant)]
+        if constants and PRIMARY > level > CHOICE:
+            suspect = (name == "div" and 0 in constants) or not working.is_signed
+            self.has_odd_constants |= suspect or len(constants) == len(operands)
+        suffix = "f" if working is DType.FLOAT else ""
+        code = template.format(*map(operand, codes, needs), f=suffix), level
+        if row.rule in (TypeRule.PREDICATE, TypeRule.LOGICAL):
+            working = DType.BOOL
+        elif level == BITS and working.size < 4:
+            working = DType.INT  # C++ promotes
+        return cast(code, working, value.dtype)
+
+    def _random(self, value: Apply) -> Code:
+        seed, offset, position = value.operands
+        distribution, working = value.function.removeprefix("random_"), value.dtype.math
+        count = 16 // working.size // (2 if distribution == "normal" else 1)  # from one Philox
+        if isinstance(position, IndexValue):
+            block, part = (self.indices.code(f(position.expr, count)) for f in (floor_div, mod))
+        else:
+            whole = operand(self.code(position), UNARY)
+            block = f"{whole} >> {count.bit_length() - 1}", BITS
+            part = f"{whole} & {count - 1}", BITS
+        bits = call("philox", self.code(seed), self.code(offset), block)
+        code = call(f"{distribution}_{working.short}", *([bits, part] if count > 1 else [bits]))
+        return cast(code, working, value.dtype)
+
+
+def vectors_in(buffer: Buffer) -> int:
+    return max(1, -(-(buffer.size.constant or 0) // buffer.packed))
