@@ -27,24 +27,24 @@ def crossing_key(transform: Transform, forward: bool) -> Hashable:
     return "inner", targets[1].extent
 
 
-def loop_labels(
-    tensor: Tensor, given: Mapping[Axis, Hashable], through: Iterable[Transform] = ()
-) -> Labels:
-    """The label of each loop, from those `given`. The transforms `through` change no label."""
-    labels = dict(given)
-    for transform, forward in find_path(tensor.transforms, given, tensor.loop):
+def _spread(tensor: Tensor, labels: dict[Axis, Hashable]) -> dict[Axis, Hashable]:
+    """Add the labels of the axes from those given up to the loops."""
+    for transform, forward in find_path(tensor.transforms, labels, tensor.loop):
         sources, targets = transform.ends(forward)
-        parts = [labels.get(axis) for axis in sources]
-        present = tuple(part for part in parts if part is not None)
-        if transform in through or (len(sources) == len(targets) and len(present) < len(parts)):
-            made = parts
-        elif len(present) < len(parts):
-            made = [present[0] if present else None] * len(targets)
-        else:
+        made = [labels.get(axis) for axis in sources]
+        present = tuple(label for label in made if label is not None)
+        if len(present) == len(sources):
             key = crossing_key(transform, forward)
             made = [(key, present, position) for position in range(len(targets))]
+        elif len(sources) != len(targets):
+            made = [present[0] if present else None] * len(targets)
         for axis, label in zip(targets, made, strict=True):
             labels.setdefault(axis, label)
+    return labels
+
+
+def loop_labels(tensor: Tensor, labels: Mapping[Axis, Hashable]) -> Labels:
+    """A loop that has no label, such as a scatter's, matches no other."""
     return [labels.get(axis, None if axis.is_broadcast else axis) for axis in tensor.loop]
 
 
@@ -64,8 +64,10 @@ def boundary(consumer: Tensor, linked: Iterable[Axis | None]) -> Domain:
     return own if own and any(axis in own for axis in linked) else consumer.root
 
 
-def paired_labels(fusion: Fusion, producer: str, consumer: str) -> tuple[Labels, Labels]:
-    """The labels of the producer's loops and of the consumer's."""
+def axis_labels(
+    fusion: Fusion, producer: str, consumer: str
+) -> tuple[dict[Axis, Hashable], dict[Axis, Hashable]]:
+    """The labels of the producer's axes and of the consumer's."""
     made, user = fusion[producer], fusion[consumer]
     links, *others = operand_links(fusion, producer, consumer)
     ours: dict[Axis, Hashable] = {axis: axis for axis in made.logical}
@@ -78,7 +80,13 @@ def paired_labels(fusion: Fusion, producer: str, consumer: str) -> tuple[Labels,
             whole = link.producer.is_broadcast or link.producer.size == link.consumer.size
             if whole or link.relation is Relation.SAME:
                 theirs[link.consumer] = link.producer
-    return loop_labels(made, ours), loop_labels(user, theirs)
+    return _spread(made, ours), _spread(user, theirs)
+
+
+def paired_labels(fusion: Fusion, producer: str, consumer: str) -> tuple[Labels, Labels]:
+    """The labels of the producer's loops and of the consumer's."""
+    ours, theirs = axis_labels(fusion, producer, consumer)
+    return loop_labels(fusion[producer], ours), loop_labels(fusion[consumer], theirs)
 
 
 def matching_loops(ours: Labels, theirs: Labels) -> list[int | None]:
