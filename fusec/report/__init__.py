@@ -1,0 +1,1 @@
+"""What fusec shows of a fusion: tables, JSON, listings and graphs."""

@@ -1,0 +1,40 @@
+"""Showing a report in the format that was asked for."""
+
+import json
+import sys
+from collections.abc import Callable, Sequence
+
+import click
+
+from fusec.cli.job import Callback, output_option
+from fusec.cli.output import STANDARD_OUTPUT, check_destinations, write_files
+from fusec.report.graphviz import render_svg
+from fusec.report.tables import Table, format_plain, format_rich
+
+
+def report_options(*formats: str) -> Callable[[Callback], Callback]:
+    choose = click.option(
+        "--format", type=click.Choice(["text", *formats]), default="text", show_default=True
+    )
+    output = output_option("Where it goes.  [default: standard output]", STANDARD_OUTPUT)
+    return lambda callback: choose(output(callback))
+
+
+def show_report(
+    file: str,
+    output: str,
+    format: str,
+    tables: Callable[[], Sequence[Table]],
+    data: Callable[[], object],
+    graph: Callable[[], str] | None = None,
+) -> None:
+    check_destinations([output], [file])
+    if format == "json":
+        text = json.dumps(data(), indent=2) + "\n"
+    elif graph and format != "text":
+        text = graph() if format == "dot" else render_svg(graph())
+    elif output == STANDARD_OUTPUT and sys.stdout.isatty():
+        text = format_rich(tables())
+    else:
+        text = format_plain(tables())
+    write_files([(output, text)])

@@ -1,0 +1,171 @@
+"""What all commands share: the file, the sizes, the steps, and the options of the compiler."""
+
+import re
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+from fusec.auto.choice import SCHEDULERS
+from fusec.cli.messages import report_warnings, say, texts_read
+from fusec.cli.sizes import Given, given_sizes, read_shapes, read_sizes
+from fusec.cli.step_flags import StepOption, format_steps, take_steps
+from fusec.ir.fusion import Fusion, Source, StepText
+from fusec.lower.target import parse_target
+from fusec.pipeline import Compilation, Options, apply_schedule, compile_source
+from fusec.schedule import STEPS
+from fusec.text import print_fusion, read_file, read_source
+
+Callback = TypeVar("Callback", bound=Callable[..., Any])
+
+# Paths are only completed here: a missing or unreadable file is a refusal, not wrong usage.
+PATH = click.Path(readable=False, allow_dash=True)
+file_argument = click.argument("file", type=PATH)
+
+
+def output_option(help: str, default: str | None = None) -> Callable[[Callback], Callback]:
+    return click.option("-o", "--output", metavar="OUT", type=PATH, default=default, help=help)
+
+
+def read_text(file: str) -> tuple[str, str]:
+    text, source_name = read_file(file)
+    texts_read()[source_name] = text
+    return text, source_name
+
+
+class Job(NamedTuple):
+    """One file, read, with the options that apply to it."""
+
+    source: Source
+    options: Options
+    strict: bool
+    print_after_all: bool
+
+    def with_options(self, **changes: Any) -> "Job":
+        return self._replace(options=self.options._replace(**changes))
+
+    def schedule(self) -> Fusion:
+        fusion = apply_schedule(self.source, self.options, self._after_step())
+        report_warnings(fusion.notices, self.strict)
+        return fusion
+
+    def compile(self) -> Compilation:
+        compilation = compile_source(self.source, self.options, self._after_step())
+        report_warnings(compilation.program.notices, self.strict)
+        return compilation
+
+    def _after_step(self) -> Callable[[StepText, Fusion], None] | None:
+        def show(step: StepText, fusion: Fusion) -> None:
+            say(f"# After {step.name} {','.join(step.arguments)}".rstrip())
+            say(print_fusion(fusion))
+
+        return show if self.print_after_all else None
+
+
+class Request(NamedTuple):
+    """The shared part of a command line."""
+
+    steps: tuple[StepText, ...] = ()
+    bind: Sequence[Given] = ()
+    shapes: Sequence[Given] = ()
+    hints: Sequence[Given] = ()
+    scheduler: str | None = None
+    arch: str | None = None
+    exact_math: bool = False
+    strict: bool = False
+    print_after_all: bool = False
+
+    def open(self, file: str) -> Job:
+        return self.open_all([file])[0]
+
+    def open_all(self, files: Sequence[str]) -> list[Job]:
+        target = parse_target(self.arch or "sm_90", self.exact_math)
+        sources = [read_source(*read_text(file)) for file in files]
+        fusions = [source.fusion for source in sources]
+        binds = given_sizes(fusions, self.bind, self.shapes)
+        hints = given_sizes(fusions, self.hints)
+        return [
+            Job(
+                source,
+                Options(_name(file), self.steps, bind, hint, self.scheduler, target),
+                self.strict,
+                self.print_after_all,
+            )
+            for file, source, bind, hint in zip(files, sources, binds, hints, strict=True)
+        ]
+
+
+def _name(file: str) -> str:
+    return "fusion" if re.fullmatch(r"-|/dev/(stdin|fd/\d+)", file) else PurePath(file).stem
+
+
+def _size_options() -> list[click.Parameter]:
+    return [
+        click.Option(
+            ["--bind"],
+            metavar="SIZE=N",
+            callback=read_sizes,
+            multiple=True,
+            help="Fix a size. One left unbound is an argument of the kernel.",
+        ),
+        click.Option(
+            ["--shape", "shapes"],
+            metavar="T=N,N,...",
+            callback=read_shapes,
+            multiple=True,
+            help="Fix the sizes in a tensor's logical shape.",
+        ),
+    ]
+
+
+def _compiler_options() -> list[click.Parameter]:
+    return [
+        click.Option(
+            ["--hint", "hints"],
+            metavar="SIZE=N",
+            callback=read_sizes,
+            multiple=True,
+            help="Tune for this value of a size, but leave it unbound.",
+        ),
+        click.Option(
+            ["--scheduler"],
+            type=click.Choice(["auto", *SCHEDULERS]),
+            help="Drop any schedule and apply this scheduler's.",
+        ),
+        click.Option(["--arch"], metavar="sm_NN", help="sm_80 or later.  [default: sm_90]"),
+        click.Option(["--exact-math"], is_flag=True, help="Use no approximate instructions."),
+        click.Option(["--strict"], is_flag=True, help="Refuse whatever gives a warning."),
+        click.Option(
+            ["--print-after-all"],
+            is_flag=True,
+            help="Show the IR after each step, on standard error.",
+        ),
+    ]
+
+
+class FusionCommand(click.Command):
+    """A command with the shared flags, which its callback receives as `request`."""
+
+    def __init__(self, *args: Any, compiles: bool = True, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += _size_options() + (_compiler_options() if compiles else [])
+        self.params += map(StepOption, STEPS)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if ctx.resilient_parsing:  # completing a command line that is still being typed
+            return super().parse_args(ctx, args)
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        valued = {flag for each in options if not each.is_flag for flag in each.opts}
+        try:
+            steps, rest = take_steps(args, valued)
+        except click.UsageError as error:
+            ctx.fail(error.message)
+        rest = super().parse_args(ctx, rest)
+        shared = {name: ctx.params.pop(name) for name in Request._fields if name in ctx.params}
+        ctx.params["request"] = Request(tuple(steps), **shared)
+        return rest
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        super().format_options(ctx, formatter)
+        format_steps(formatter)

@@ -1,0 +1,94 @@
+"""Writing results, so that a failure leaves every existing file as it was."""
+
+import os
+import re
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from fusec.errors import Location, Refusal
+
+STANDARD_OUTPUT = "-"
+
+
+def show(text: str) -> None:
+    write_files([(STANDARD_OUTPUT, text)])
+
+
+def check_destinations(paths: Sequence[str], inputs: Sequence[str | None]) -> None:
+    """Refuse to write over an input, or to write two results to one file."""
+    taken = {_identity(path): "is an input" for path in inputs if path and path != "-"}
+    for path in paths:
+        if is_stream(path):
+            continue
+        if problem := taken.get(_identity(path)):
+            raise Refusal(f"this file {problem}: name another with -o", Location(path))
+        taken[_identity(path)] = "would be written twice"
+        if os.path.isdir(path) or not os.path.basename(path):
+            raise Refusal("cannot write: a file name is needed, not a folder", Location(path))
+        if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+            raise Refusal("cannot write: its folder does not exist", Location(path))
+        if os.path.exists(path) and not os.access(path, os.W_OK):
+            raise Refusal("cannot write: the file is read-only", Location(path))
+
+
+def write_files(files: Sequence[tuple[str, str | bytes]]) -> None:
+    """Write each beside its destination, then move all into place. "-" is standard output."""
+    staged: list[tuple[str, str, str]] = []
+    try:
+        for path, content in files:
+            data = content.encode(errors="replace") if isinstance(content, str) else content
+            with _refusing(path):
+                if is_stream(path):
+                    _write_stream(path, data)
+                    continue
+                target = os.path.realpath(path)  # a symbolic link stays one
+                draft = os.path.join(os.path.dirname(target), f".fusec-{os.urandom(6).hex()}")
+                with open(draft, "xb") as file:
+                    staged.append((path, draft, target))
+                    file.write(data)
+                with suppress(FileNotFoundError):
+                    os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
+        for path, draft, target in staged:
+            with _refusing(path):
+                os.replace(draft, target)
+    finally:
+        for _, draft, _ in staged:
+            with suppress(FileNotFoundError):
+                os.unlink(draft)
+
+
+def is_stream(path: str) -> bool:
+    """Whether it is a pipe, a device or an open descriptor, none of which can be replaced."""
+    if re.fullmatch(r"-|/dev/(stdout|stderr|fd/\d+)|/proc/self/fd/\d+", path):
+        return True
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def _write_stream(path: str, data: bytes) -> None:
+    if path in (STANDARD_OUTPUT, "/dev/stdout"):
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    else:
+        with open(path, "ab") as stream:
+            stream.write(data)
+
+
+def _identity(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
+@contextmanager
+def _refusing(path: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        place = "standard output" if path == STANDARD_OUTPUT else path
+        raise Refusal(f"cannot write: {error.strerror}", Location(place)) from None

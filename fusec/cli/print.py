@@ -1,0 +1,22 @@
+"""`fusec print`: the IR in the full form."""
+
+import click
+
+from fusec.cli.job import FusionCommand, Request, file_argument
+from fusec.cli.output import show
+from fusec.text import print_fusion
+
+
+@click.command("print", cls=FusionCommand)
+@file_argument
+def command(request: Request, file: str) -> None:
+    """Print the IR after the given steps.
+
+    The text is in the full form, and reads back to the same IR.
+
+    \b
+    Examples:
+      fusec print dump.fir --split tv3,-1,5 --computeAt tv1,tv3,-1
+      fusec print softmax.fir --bind N=4096 --scheduler auto
+    """
+    show(print_fusion(request.open(file).schedule()))

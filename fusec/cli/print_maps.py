@@ -1,0 +1,61 @@
+"""`fusec print-maps`: which axes are the same."""
+
+import click
+
+from fusec.cli.formats import report_options, show_report
+from fusec.cli.job import FusionCommand, Request, file_argument
+from fusec.errors import Location, Refusal
+from fusec.maps import MODES, build_maps, find_axis
+from fusec.report.axis_graph import axis_graph
+from fusec.report.maps import map_tables, maps_json, why_json, why_tables
+from fusec.text import split_arguments
+
+
+@click.command("print-maps", cls=FusionCommand)
+@file_argument
+@click.option(
+    "--mode",
+    "modes",
+    type=click.Choice(MODES),
+    multiple=True,
+    help="May be repeated.  [default: all; for a graph, exact]",
+)
+@click.option("--why", metavar="AXIS,AXIS", help="Show the ops and transforms that join two axes.")
+@report_options("json", "dot", "svg")
+def command(
+    request: Request, file: str, modes: tuple[str, ...], why: str | None, format: str, output: str
+) -> None:
+    """Show the groups of axes that are mapped to each other.
+
+    \b
+    Examples:
+      fusec print-maps dump.fir --mode exact --mode permissive
+      fusec print-maps dump.fir --why iS3,iS17
+      fusec print-maps dump.fir --mode loop --format svg -o loops.svg
+    """
+    is_graph = format in ("dot", "svg")
+    if why is not None and (is_graph or len(split_arguments(why)) != 2):
+        raise click.UsageError("--why takes two axes, as in --why iS3,iS17, and has no graph")
+    fusion = request.open(file).schedule()
+    maps = build_maps(fusion, modes or (MODES[:1] if is_graph else MODES))
+    if why is None:
+        show_report(
+            file,
+            output,
+            format,
+            lambda: map_tables(fusion, maps),
+            lambda: maps_json(fusion, maps),
+            lambda: axis_graph(fusion, maps),
+        )
+        return
+    try:
+        first, second = (find_axis(fusion, text) for text in split_arguments(why))
+    except Refusal as refusal:
+        raise refusal.at(Location(f"--why {why}")) from None
+    show_report(
+        file,
+        output,
+        format,
+        lambda: why_tables(fusion, maps, (first, second)),
+        lambda: why_json(fusion, maps, (first, second)),
+    )

@@ -1,0 +1,112 @@
+"""`fusec run`: run a fusion on the GPU, on the simulator or in NumPy, and check the result."""
+
+from math import isnan
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from fusec.cli.job import PATH, FusionCommand, Request, file_argument, output_option
+from fusec.cli.messages import say
+from fusec.cli.output import check_destinations, is_stream, show, write_files
+from fusec.cli.workload import Workload, input_options, load_workload
+from fusec.errors import Location, Refusal
+from fusec.execute.arrays import load_arrays, save_arrays
+from fusec.execute.compare import Difference, check_outputs, compare_outputs, require_agreement
+from fusec.execute.evaluate import evaluate
+from fusec.execute.numerics import Array
+from fusec.execute.simulate import simulate
+from fusec.ir.sizes import check_requirements
+
+TOLERANCE = click.FloatRange(min=0)
+
+
+@click.command("run", cls=FusionCommand)
+@file_argument
+@input_options
+@output_option("Write the outputs, by name, to a .npz file.")
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "cuda", "sim", "numpy"]),
+    default="auto",
+    help="sim runs the kernels on the CPU, numpy only the math.  [default: cuda, or else sim]",
+)
+@click.option("--check", is_flag=True, help="Compare with the math in float64.")
+@click.option("--expect", metavar="GOLD.npz", type=PATH, help="Compare with these arrays.")
+@click.option("--rtol", type=TOLERANCE, metavar="X", help="Relative tolerance.  [default: by type]")
+@click.option("--atol", type=TOLERANCE, metavar="X", help="Absolute tolerance.  [default: by type]")
+def command(
+    request: Request,
+    file: str,
+    inputs: str | None,
+    dynamic: bool,
+    seed: int,
+    output: str | None,
+    device: str,
+    check: bool,
+    expect: str | None,
+    rtol: float | None,
+    atol: float | None,
+) -> None:
+    """Run a fusion, and check its results.
+
+    Sizes come from the arrays, --bind and --shape; any that are left get small values.
+
+    \b
+    Examples:
+      fusec run softmax.fir --shape x=8,1000 --check
+      fusec run softmax.fir --inputs in.npz -o out.npz --device sim --dynamic
+    """
+    if any(isnan(each or 0) for each in (rtol, atol)):
+        raise click.UsageError("nan is no tolerance")
+    if (rtol is not None or atol is not None) and not check and expect is None:
+        raise click.UsageError("--rtol and --atol need --check or --expect")
+    check_destinations([] if output is None else [output], [file, inputs, expect])
+    workload = load_workload(request, file, inputs, dynamic, seed)
+    expected = None if expect is None else load_arrays(expect)
+    outputs, ran = _run(workload, device, request)
+
+    fusion = workload.fusion
+    differences: list[Difference] = []
+    if check:
+        differences += check_outputs(fusion, workload.inputs, workload.sizes, outputs, rtol, atol)
+    if expected is not None:
+        try:
+            differences += compare_outputs(fusion, outputs, expected, rtol, atol)
+        except Refusal as refusal:
+            raise refusal.at(Location(str(expect))) from None
+
+    lines = [ran + workload.describe_sizes()]
+    lines += [f"  {name}: {fusion[name].dtype}{list(x.shape)}" for name, x in outputs.items()]
+    lines += [str(each) for each in differences if each.passed]
+    if output is not None and is_stream(output):
+        say("\n".join(lines))  # the arrays may be going to standard output
+    else:
+        show("\n".join(lines) + "\n")
+    require_agreement(differences)
+    if output is not None:
+        _save(output, outputs)
+
+
+def _save(output: str, arrays: dict[str, Array]) -> None:
+    if not is_stream(output):
+        save_arrays(output, arrays)
+        return
+    with TemporaryDirectory() as folder:  # a zip file is written with seeks
+        save_arrays(draft := Path(folder, "out.npz"), arrays)
+        write_files([(output, draft.read_bytes())])
+
+
+def _run(workload: Workload, device: str, request: Request) -> tuple[dict[str, Array], str]:
+    """The outputs, and a sentence that says on what it ran."""
+    job, inputs, sizes = workload
+    if device == "numpy":
+        fusion = job.schedule()
+        check_requirements(fusion.assumptions, sizes)
+        return evaluate(fusion, inputs, sizes), "Evaluated the math in NumPy (numpy)"
+    if device != "sim":
+        from fusec.execute.gpu import run_on_gpu, why_no_gpu
+
+        if device == "cuda" or not why_no_gpu():
+            return run_on_gpu(job.compile().program, inputs, sizes), "Ran on the GPU (cuda)"
+    return simulate(job.compile().program, inputs, sizes), "Ran on the simulator (sim)"

@@ -1,0 +1,92 @@
+"""What `run`, `bench` and `tune` share: a fusion with the arrays to run it on."""
+
+from typing import NamedTuple
+
+import click
+
+from fusec.cli.job import PATH, Callback, Job, Request
+from fusec.cli.sizes import given_sizes
+from fusec.errors import Location, Refusal
+from fusec.execute.arrays import load_arrays, prepare_inputs
+from fusec.execute.evaluate import check_indices
+from fusec.execute.numerics import Array
+from fusec.execute.shapes import integer_scalars
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Random
+from fusec.ir.sizes import size_names, size_requirements
+
+
+def input_options(callback: Callback) -> Callback:
+    inputs = click.option(
+        "--inputs", metavar="IN.npz", type=PATH, help="Arrays by name. Those not given are random."
+    )
+    dynamic = click.option(
+        "--dynamic", is_flag=True, help="Compile for any sizes, other than those of --bind."
+    )
+    seed = click.option(
+        "--seed",
+        type=click.IntRange(0, 2**63 - 1),
+        metavar="N",
+        default=0,
+        help="For random inputs, and the `seed` input of random ops.  [default: 0]",
+    )
+    return inputs(dynamic(seed(callback)))
+
+
+class Workload(NamedTuple):
+    job: Job  # with the sizes bound, unless they are to be dynamic
+    inputs: dict[str, Array]
+    sizes: dict[str, int]
+
+    @property
+    def fusion(self) -> Fusion:
+        return self.job.source.fusion
+
+    def describe_sizes(self) -> str:
+        """Such as ` with N = 8, and at run time M = 3`."""
+        bound, free = (
+            ", ".join(
+                f"{name} = {self.sizes[name]}"
+                for name in _shaping_sizes(self.fusion)
+                if (name in self.job.options.bind) == is_bound
+            )
+            for is_bound in (True, False)
+        )
+        parts = [bound, free and f"{free} at run time"]
+        return " with " + " bound and ".join(filter(None, parts)) if bound or free else ""
+
+
+def load_workload(
+    request: Request, file: str, inputs: str | None, dynamic: bool, seed: int
+) -> Workload:
+    job = request.open(file)
+    fusion, known = job.source.fusion, dict(job.options.bind)
+    given: dict[str, object] = {**load_arrays(inputs)} if inputs is not None else {}
+    if not any(name in given for name in fusion.inputs if not fusion[name].is_scalar):
+        known = {**job.options.hints, **known}
+    if "seed" in fusion.inputs and "seed" not in known and _draws(fusion):
+        given.setdefault("seed", seed)
+    try:
+        arrays, sizes = prepare_inputs(fusion, given, known, seed)
+        check_indices(fusion, arrays, sizes)
+    except Refusal as refusal:
+        raise refusal.at(Location(inputs) if inputs else None) from None
+    if dynamic:
+        bind = given_sizes([fusion], request.bind)[0]
+    else:
+        bind = {**job.options.bind, **{name: sizes[name] for name in _shaping_sizes(fusion)}}
+    return Workload(job.with_options(bind=bind), arrays, sizes)
+
+
+def _draws(fusion: Fusion) -> bool:
+    return any(isinstance(op, Random) for op in fusion.definitions.values())
+
+
+def _shaping_sizes(fusion: Fusion) -> list[str]:
+    """The sizes, and the integer scalar inputs that extents and slice bounds depend on."""
+    tensors = fusion.tensors.values()
+    exprs = [axis.size for tensor in tensors for axis in tensor.all_axes]
+    exprs += [p for tensor in tensors for each in tensor.transforms for p in each.parameters]
+    exprs += [each.left - each.right for each in size_requirements(fusion)]
+    used = {name for expr in exprs for name in expr.names}
+    return [*size_names(fusion), *(name for name in integer_scalars(fusion) if name in used)]

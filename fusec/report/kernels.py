@@ -1,0 +1,126 @@
+"""The kernels of a compiled fusion: who scheduled each, how it is launched, and why."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from fusec.auto.choice import KernelChoice
+from fusec.lower.kernel_ir import Buffer
+from fusec.lower.plan import Kernel, Variant
+from fusec.pipeline import Compilation
+from fusec.report.loops import format_launch
+from fusec.report.tables import Table
+from fusec.symbolic import ZERO, Expr
+
+
+def kernel_choices(compilation: Compilation, variant: int = 0) -> list[tuple[Kernel, KernelChoice]]:
+    """Each kernel of a variant, with the choice that led to it.
+
+    Lowering makes two kernels of a choice that reduces across blocks, and adds copies.
+    """
+    choices = compilation.choices[variant] if compilation.choices else ()
+    chosen = {name: choice for choice in choices for name in choice.writes}
+    earlier: dict[str, None] = {}
+    pairs = []
+    for kernel in compilation.program.variants[variant].kernels:
+        choice = next((chosen[name] for name in kernel.writes if name in chosen), None)
+        passed = [buffer.name for buffer in kernel.buffers if buffer.name in earlier]
+        if choice is None:
+            cuts = dict.fromkeys(passed, "an earlier kernel stores it, and this one reads it")
+            choice = KernelChoice("copy" if choices else "manual", (), (), {}, cuts, {}, {})
+        pairs.append((kernel, choice))
+        earlier.update(dict.fromkeys(kernel.writes))
+    return pairs
+
+
+def kernels_json(compilation: Compilation) -> dict[str, Any]:
+    program = compilation.program
+    first, *others = (
+        {
+            "kernels": [_entry(*pair) for pair in kernel_choices(compilation, number)],
+            "conditions": _conditions(variant),
+            "derived_sizes": {name: _size(value) for name, value in variant.derived},
+            "workspace": {each.name: _bytes([each]) for each in variant.workspace},
+        }
+        for number, variant in enumerate(program.variants)
+    )
+    return {**first, "requirements": list(map(str, program.requirements)), "variants": others}
+
+
+def kernel_tables(compilation: Compilation) -> list[Table]:
+    program = compilation.program
+    tables = []
+    if program.requirements:
+        rows = [(str(each), each.reason) for each in program.requirements]
+        tables.append(Table("Checked before launch", (), rows))
+    for number, variant in enumerate(program.variants):
+        rows = [("when", each) for each in _conditions(variant)]
+        rows += [("size", f"{name} = {value}") for name, value in variant.derived]
+        rows += [("workspace", f"{b.name}: {b.dtype}[{b.size}]") for b in variant.workspace]
+        several = len(program.variants) > 1
+        if rows or several:
+            title = f"Variant {number + 1} of {len(program.variants)}" if several else "Launch plan"
+            tables.append(Table(title, (), _labelled_once(rows)))
+        for position, (kernel, choice) in enumerate(kernel_choices(compilation, number), 1):
+            title = f"Kernel {position} of {len(variant.kernels)}: {choice.scheduler}"
+            tables.append(Table(title, (), _labelled_once(_rows(kernel, choice))))
+    return tables
+
+
+def _conditions(variant: Variant) -> list[str]:
+    aligned: dict[int, list[str]] = {}
+    for name, multiple in variant.alignment.items():
+        aligned.setdefault(multiple, []).append(name)
+    addresses = [f"{', '.join(names)} aligned to {n} bytes" for n, names in aligned.items()]
+    return [*map(str, variant.conditions), *addresses]
+
+
+def _size(value: Expr) -> int | str:
+    return str(value) if value.constant is None else value.constant
+
+
+def _bytes(buffers: Iterable[Buffer]) -> int | str:
+    return _size(sum((each.size * each.dtype.size for each in buffers), ZERO))
+
+
+def _reads(kernel: Kernel) -> list[str]:
+    return [buffer.name for buffer in kernel.buffers if buffer.name not in kernel.written]
+
+
+def _entry(kernel: Kernel, choice: KernelChoice) -> dict[str, Any]:
+    return {
+        "scheduler": choice.scheduler,
+        "references": list(choice.references),
+        "rejected": dict(choice.rejected),
+        "reads": _reads(kernel),
+        "writes": list(kernel.writes),
+        "cuts": dict(choice.cuts),
+        "parameters": dict(choice.parameters),
+        "launch": {
+            "grid": [_size(each) for each in kernel.grid],
+            "block": [_size(each) for each in kernel.block],
+            "cluster": list(kernel.cluster),
+            "shared_bytes": _bytes(kernel.shared),
+            "index_bits": kernel.index_bits,
+        },
+    }
+
+
+def _rows(kernel: Kernel, choice: KernelChoice) -> list[tuple[str, str]]:
+    shared = f", {_bytes(kernel.shared)} bytes shared" if kernel.shared else ""
+    rows = [
+        ("reads", ", ".join(_reads(kernel))),
+        ("writes", ", ".join(kernel.writes)),
+        ("references", ", ".join(choice.references)),
+        ("launch", format_launch(kernel) + shared),
+        ("parameters", ", ".join(f"{name} = {n}" for name, n in choice.parameters.items())),
+        *(("cut at", f"{name}: {why}") for name, why in choice.cuts.items()),
+        *(("rejected", f"{name}: {why}") for name, why in choice.rejected.items()),
+    ]
+    return [row for row in rows if row[1]]
+
+
+def _labelled_once(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    above = ["", *(label for label, _ in rows)]
+    return [
+        ("" if row[0] == last else row[0], row[1]) for row, last in zip(rows, above, strict=False)
+    ]

@@ -1,0 +1,1 @@
+"""Searches that run the compiler many times: for the fastest schedule, for the smallest failure."""

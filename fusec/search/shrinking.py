@@ -1,0 +1,71 @@
+"""Making a .fir file as small as it can be while something stays true of it."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import islice
+
+from fusec.ir.fusion import Source
+from fusec.ir.sizes import size_names
+from fusec.search.op_edits import drop_ops
+from fusec.search.text_edits import Edit, drop_comments, drop_lines, drop_terms, lower_numbers
+from fusec.text import read_source
+
+
+def shrink(text: str, still_fails: Callable[[str], bool]) -> Iterator[str]:
+    """Ever simpler texts that still fail, until no single edit gives another.
+
+    If fusec can read `text`, only texts that it can read are tried, which saves most runs.
+    """
+    must_read = _read(text) is not None
+    tried = {hash(text)}
+    improved = True
+    while improved:
+        improved = False
+        for edits in (drop_comments, _drop_ops, drop_lines, drop_terms, lower_numbers):
+            start = 0  # after a success, go on from the same place rather than from the top
+            while True:
+                for position, edit in enumerate(islice(edits(text), start, None), start):
+                    candidate = _attempt(edit)
+                    if candidate is None or hash(candidate) in tried:
+                        continue
+                    tried.add(hash(candidate))
+                    if _weight(candidate) >= _weight(text) or (must_read and not _read(candidate)):
+                        continue
+                    if still_fails(candidate):
+                        text, start, improved = candidate, position, True
+                        yield text
+                        break
+                else:
+                    break
+
+
+def names_in(text: str) -> set[str]:
+    """The names of its tensors and sizes, which a message may mention; none if it is unreadable."""
+    source = _read(text)
+    return {*source.fusion.tensors, *size_names(source.fusion)} if source else set()
+
+
+def _drop_ops(text: str) -> Iterator[Edit]:
+    if source := _read(text):
+        yield from drop_ops(text, source)
+
+
+def _weight(text: str) -> tuple[int, int, int]:
+    """Falls with every accepted edit, so the search ends."""
+    return text.count("="), len(text), sum(map(int, re.findall(r"[0-9]{1,18}", text)))
+
+
+# The failure being reduced may be a bug in the reader or the printer, so these expect anything.
+
+
+def _read(text: str) -> Source | None:
+    with suppress(Exception):
+        return read_source(text, "candidate")
+    return None
+
+
+def _attempt(edit: Edit) -> str | None:
+    with suppress(Exception):
+        return edit()
+    return None
