@@ -1,5 +1,6 @@
 """The C functions that run a launch plan: the launcher, and the size of its workspace."""
 
+import re
 from collections.abc import Iterable, Sequence
 from math import prod
 
@@ -70,6 +71,9 @@ class _Function:
 
     def finish(self, signature: str) -> tuple[str, set[str]]:
         lines, words = self.indices.blocks[0].finish()
+        signature = re.sub(
+            r"(?<= )\w+(?=[,)])", lambda m: m[0] if m[0] in words else f"/*{m[0]}*/", signature
+        )
         return "\n".join([wrap(f'extern "C" {signature} {{'), *lines, "}"]), words
 
 

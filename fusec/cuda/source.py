@@ -59,9 +59,10 @@ def print_header(program: Program) -> str:
     launcher = _commented(
         [
             "Queues the kernels on `stream`, with no allocation or synchronisation. Returns "
-            "cudaErrorInvalidValue if the sizes break a precondition, cudaErrorInvalidConfiguration "
-            "if they pass a launch limit, cudaErrorInvalidDevicePointer for a null or misaligned "
-            "pointer, cudaErrorNotSupported if it has clusters but was built for less than sm_90, "
+            "cudaErrorInvalidValue if the sizes break a precondition, "
+            "cudaErrorInvalidConfiguration if they pass a launch limit, "
+            "cudaErrorInvalidDevicePointer for a null or misaligned pointer, "
+            "cudaErrorNotSupported if it has clusters but was built for less than sm_90, "
             "or else the status of the launches."
         ]
     )

@@ -1,0 +1,173 @@
+"""The Python entry: `fusec.compile`, and the kernels that it returns."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+from warnings import warn
+
+import numpy as np
+
+from fusec.cuda import print_cuda, print_header
+from fusec.cuda.launcher import passed_arguments
+from fusec.errors import Refusal
+from fusec.execute.arrays import match_names, portable, prepare_inputs
+from fusec.execute.calls import Calls
+from fusec.execute.gpu import card_target
+from fusec.execute.numerics import numpy_type
+from fusec.execute.shapes import integer_scalars
+from fusec.execute.simulate import simulate
+from fusec.ir.fusion import Fusion, Source
+from fusec.ir.sizes import size_names
+from fusec.lower.target import Target
+from fusec.pipeline import Options, compile_source
+from fusec.text import read_file, read_source
+
+
+def compile(
+    path_or_text: str | os.PathLike[str],
+    *,
+    bind: Mapping[str, int] | None = None,
+    hints: Mapping[str, int] | None = None,
+    device: Literal["cuda", "sim"] = "cuda",
+    name: str | None = None,
+    exact_math: bool = False,
+) -> "Kernel":
+    """Compile a .fir file, or its text, for the current GPU or for the simulator.
+
+    Sizes in `bind` are fixed. The others come from each call's arrays, and `hints` says which
+    values to tune for. Raises `Refusal` for what cannot be accepted.
+    """
+    if device not in ("cuda", "sim"):
+        raise Refusal(f'device must be "cuda" or "sim", not {device!r}')
+    if isinstance(path_or_text, str) and ("\n" in path_or_text or "%kernel" in path_or_text):
+        source, stem = read_source(path_or_text, "<text>"), "fusion"
+    else:
+        source, stem = read_source(*read_file(os.fspath(path_or_text))), Path(path_or_text).stem
+    options = Options(
+        name=name or stem,
+        bind=_sizes(source.fusion, "bind", bind or {}),
+        hints=_sizes(source.fusion, "hints", hints or {}),
+        target=card_target(exact_math) if device == "cuda" else Target(exact_math=exact_math),
+    )
+    return Kernel(source, options, device)
+
+
+def _sizes(fusion: Fusion, role: str, given: Mapping[str, int]) -> dict[str, int]:
+    sizes, scalars = size_names(fusion), integer_scalars(fusion)
+    for name, value in given.items():
+        if name not in sizes and name not in scalars:
+            legal = ", ".join([*sizes, *scalars]) or "none"
+            raise Refusal(f"{role} names {name}, which is no size; the sizes are: {legal}")
+        if not isinstance(value, int | np.integer) or not (0 <= value < 2**63 or name in scalars):
+            raise Refusal(f"{role} gives {name} as {value!r}; a size is a whole number from 0")
+    return {name: int(value) for name, value in given.items()}
+
+
+class Kernel:
+    """A compiled fusion. Call it with its inputs, by position or by name."""
+
+    def __init__(self, source: Source, options: Options, device: str = "cuda") -> None:
+        self._fusion = source.fusion
+        self._program = program = compile_source(source, options).program
+        for notice in program.notices:
+            warn(str(notice), stacklevel=3)
+        self.inputs: tuple[str, ...] = tuple(each.name for each in program.inputs)
+        self.outputs: tuple[str, ...] = tuple(source.fusion.outputs)
+        buffers = [each.buffer for each in passed_arguments(program)]
+        slots = {each.name: buffers.index(each.buffer) for each in program.outputs}
+        self._output_slots = [slots[name] for name in self.outputs]
+        self._blanks = [None] * (len(buffers) - len(self.inputs))
+        self._run: Callable[[list[Any], Any], None] = (
+            Calls(source, options, program) if device == "cuda" else self._simulate
+        )
+
+    @cached_property
+    def source(self) -> str:
+        """The .cu text."""
+        return print_cuda(self._program)
+
+    @cached_property
+    def header(self) -> str:
+        """The .h text that declares the launcher in `source`."""
+        return print_header(self._program)
+
+    def __repr__(self) -> str:
+        inputs, outputs = ", ".join(self.inputs), ", ".join(self.outputs)
+        return f"<fusec.Kernel {self._program.name}({inputs}) -> {outputs}>"
+
+    def __call__(
+        self, /, *inputs: Any, out: Any = None, stream: Any = None, **named: Any
+    ) -> tuple[Any, ...]:
+        """Queue the kernels, and return the outputs in their declared order.
+
+        `out` has an array, or None, for each output. `stream` is a CuPy or PyTorch stream or a
+        raw handle; by default it is the current one of the first array's library.
+        """
+        if named or len(inputs) != len(self.inputs):
+            slots = self._in_order(inputs, named) + self._blanks
+        else:
+            slots = [*inputs, *self._blanks]
+        if out is not None:
+            self._place_outputs(out if isinstance(out, tuple | list) else (out,), slots)
+        self._run(slots, stream)
+        return tuple([slots[slot] for slot in self._output_slots])
+
+    def _in_order(self, inputs: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        rest = self.inputs[len(inputs) :]
+        if len(inputs) + len(named) == len(self.inputs):
+            try:
+                return [*inputs, *[named[name] for name in rest]]
+            except KeyError:
+                pass
+        named, legal = match_names(named, self.inputs, "input"), ", ".join(self.inputs) or "none"
+        if len(inputs) > len(self.inputs):
+            raise Refusal(f"{len(inputs)} inputs are too many; the inputs are: {legal}")
+        if twice := [name for name in named if name not in rest]:
+            raise Refusal(f"the input {twice[0]} is given both by position and by name")
+        if missing := [name for name in rest if name not in named]:
+            raise Refusal(f"no value is given for {', '.join(missing)}; the inputs are: {legal}")
+        return [*inputs, *[named[name] for name in rest]]
+
+    def _place_outputs(self, out: Sequence[Any], slots: list[Any]) -> None:
+        if len(out) != len(self.outputs):
+            legal = ", ".join(self.outputs)
+            raise Refusal(
+                f"out has {len(out)} arrays, but needs one, or None, for each of: {legal}"
+            )
+        for name, slot, array in zip(self.outputs, self._output_slots, out, strict=True):
+            if slots[slot] is None:
+                slots[slot] = array
+            elif array is not None and array is not slots[slot]:
+                place = f"over {self.inputs[slot]}" if slot < len(self.inputs) else "only once"
+                raise Refusal(f"{name} is stored {place}, so out must give that array, or None")
+
+    def _simulate(self, slots: list[Any], stream: Any) -> None:
+        program = self._program
+        if stream is not None:
+            raise Refusal('device="sim" has no streams')
+        for argument, value in zip(passed_arguments(program), slots, strict=True):
+            if argument in program.inputs and argument.is_scalar:
+                continue
+            if value is None and argument not in program.inputs:
+                continue
+            name, dtype = argument.name, numpy_type(argument.dtype)
+            if not isinstance(value, np.ndarray | np.generic):
+                kind = type(value).__name__
+                raise Refusal(f'with device="sim", {name} must be a NumPy array, not a {kind}')
+            if value.dtype not in (dtype, portable(np.empty(0, dtype)).dtype):
+                problem = f"{name} is declared as {argument.dtype}, but its array is {value.dtype}"
+                raise Refusal(problem)
+        given = dict(zip(self.inputs, slots, strict=False))
+        results = simulate(program, *prepare_inputs(self._fusion, given, program.fusion.bound))
+        places = dict(zip(self._output_slots, self.outputs, strict=True))
+        for slot, name in places.items():
+            array, shape = slots[slot], results[name].shape
+            if array is not None and (array.shape != shape or not array.flags.writeable):
+                raise Refusal(f"the output {name} needs a writable array of shape {list(shape)}")
+        for slot, name in places.items():
+            if slots[slot] is None:
+                slots[slot] = results[name]
+            else:
+                slots[slot][...] = results[name]

@@ -1,0 +1,82 @@
+"""Fitting a fusion's declared memory layouts to the arrays that a caller has."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from fusec.errors import Refusal
+from fusec.ir.fusion import Fusion
+from fusec.ir.tensor import Tensor
+from fusec.symbolic import Symbol
+
+
+class Layout(NamedTuple):
+    """Positions of axes."""
+
+    order: tuple[int, ...]  # outermost in memory first
+    strided: tuple[int, ...]  # whose strides are given at run time
+
+
+def dense_strides(tensor: Tensor, shape: Sequence[int]) -> tuple[int, ...]:
+    """The strides of a new array in the tensor's memory order, with no gaps."""
+    strides, span = [0] * len(shape), 1
+    for axis in reversed(tensor.memory_order):
+        place = tensor.axes.index(axis)
+        if not axis.is_broadcast or shape[place] == 1:
+            strides[place] = span
+            span *= max(1, shape[place])
+    return tuple(strides)
+
+
+def stride_values(
+    tensor: Tensor, shape: Sequence[int], strides: Sequence[int], sizes: Mapping[str, int]
+) -> dict[str, int] | None:
+    """The run-time strides under which `tensor` describes an array; None if there are none."""
+    found = {
+        wanted.atom.name: max(0, given)
+        for axis, wanted, given in zip(tensor.axes, tensor.strides, strides, strict=True)
+        if axis in tensor.strided and isinstance(wanted.atom, Symbol)
+    }
+    known = {**sizes, **found}
+    rows = zip(shape, tensor.strides, strides, strict=True)
+    fits = all(size == 1 or wanted.evaluate(known) == given for size, wanted, given in rows)
+    return found if fits or 0 in shape else None
+
+
+def layout_of(tensor: Tensor, shape: Sequence[int], strides: Sequence[int]) -> Layout:
+    """The layout with the fewest run-time strides that describes an array."""
+    # Axes that take no room go outermost, where they do not part dense neighbours.
+    order = sorted(range(len(shape)), key=lambda p: (shape[p] > 1 and strides[p] > 0, -strides[p]))
+    strided, dense = [], 1
+    for place in reversed(order):
+        if tensor.axes[place].is_broadcast:
+            if shape[place] > 1 and strides[place]:
+                problem = f"axis {place} of {tensor.name} is an expanded broadcast, stored once"
+                raise Refusal(f"{problem}, so its stride must be 0, not {strides[place]}")
+        elif shape[place] > 1:
+            if strides[place] != dense:
+                strided.append(place)
+            dense = strides[place] * shape[place]
+    return Layout(tuple(order), tuple(strided))
+
+
+def with_layouts(fusion: Fusion, layouts: Mapping[str, Layout]) -> Fusion:
+    """A copy whose inputs and outputs lie as given. An in-place output follows its input."""
+    result = fusion.copy()
+    followers = {y: layouts[x] for y, x in fusion.inplace.items() if x in layouts}
+    for name, (order, strided) in {**layouts, **followers}.items():
+        tensor = fusion[name]
+        reduced = [axis for axis in tensor.logical if axis.is_reduction]
+        allocation = (*(tensor.axes[place] for place in order), *reduced)
+        given = tuple(tensor.axes[place] for place in sorted(strided))
+        result.put(tensor._replace(allocation=allocation, strided=given))
+    return result
+
+
+def repeats_elements(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether two indices may share an address: some axis does not step over those inside it."""
+    span = 0
+    for stride, size in sorted(zip(strides, shape, strict=True)):
+        if size > 1 and stride <= span:
+            return 0 not in shape
+        span += stride * (size - 1)
+    return False
