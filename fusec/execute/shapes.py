@@ -11,6 +11,7 @@ from fusec.ir.sizes import check_requirements, holds, size_names, size_requireme
 from fusec.symbolic import ONE, Expr, Symbol, as_expr, substitute
 
 _ATTEMPTS = 200
+_CONSTANTS = 12  # of the fusion, whose products are tried as sizes
 
 
 def integer_scalars(fusion: Fusion) -> list[str]:
@@ -113,7 +114,8 @@ def choose_sizes(fusion: Fusion, known: Mapping[str, int]) -> dict[str, int]:
     rank = max([len(tensor.axes) for tensor in fusion.tensors.values()], default=0)
     small = [12, 8, 6, 16, 10, 4] if rank <= 4 else [4, 6, 2] if rank <= 7 else [2, 1]
     spare = [3, 2, 1, 5, 24, 32, 48, 64, 128, 256, 1024]
-    spare += sorted({n * k for n in _constants(exprs) for k in (1, 2, 4)} - {*spare, *small})
+    constants = sorted(_constants(exprs))[:_CONSTANTS]
+    spare += sorted({n * k for n in constants for k in (1, 2, *constants)} - {*spare, *small})
     shuffler = Random(0)
     for attempt in range(_ATTEMPTS):
         conditions = required + wished * (attempt < _ATTEMPTS // 2)

@@ -1,0 +1,224 @@
+"""One case of the differential fuzzer: drawing it, checking it, and making it smaller."""
+
+import re
+import traceback
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from fusec.cuda import print_cuda
+from fusec.errors import Fault, Refusal
+from fusec.execute.compare import Tolerance, compare_array
+from fusec.execute.evaluate import evaluate
+from fusec.execute.simulate import simulate
+from fusec.ir.dtypes import DType
+from fusec.lower.target import Target
+from fusec.pipeline import Options, compile_source
+from fusec.schedule import apply_steps, format_schedule
+from fusec.text import print_fusion, read_source
+from tests.fuzz.fusions import LARGE, SMALL, Generator, render, spacing, words
+from tests.fuzz.schedules import Scheduler
+
+# Small resources make small tensors take the paths that large ones take on a real card.
+TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_math=True)]
+TARGETS += [Target(90, 2, 1 << 14, 48 << 10, 16384), Target(90, 4, 1 << 16, 99 << 10)]
+HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
+
+
+class Case(NamedTuple):
+    inputs: list
+    statements: list
+    outputs: dict
+    arrays: dict
+    sizes: dict
+    steps: tuple = ()
+    options: Options = Options()
+    misaligned: tuple = ()  # inputs that start one element past an aligned address
+
+    @property
+    def math(self):
+        return render(self.inputs, self.statements, self.outputs)
+
+    @property
+    def text(self):
+        return self.math + (format_schedule(self.steps) if self.steps else "")
+
+    def describe(self):
+        """The file, under a comment with what else it takes to run it."""
+        options = self.options
+        flags = [f"--bind {name}={value}" for name, value in options.bind.items()]
+        flags += [f"--hint {name}={value}" for name, value in options.hints.items()]
+        notes = [f"flags: {' '.join(flags)}", f"sizes: {self.sizes}"]
+        notes += [f"target: {options.target}"] * (options.target != Target())
+        notes += [f"misaligned: {', '.join(self.misaligned)}"] * bool(self.misaligned)
+        return "".join(f"# {note}\n" for note in notes) + self.text
+
+
+class Failure(NamedTuple):
+    kind: str  # the same for failures that probably have one cause
+    report: str
+    case: Case
+
+
+def failure_of(error, case):
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    if isinstance(error, Fault | Refusal | AssertionError) and str(error):
+        message = re.sub(r"^kernel .*?: ", "", getattr(error, "message", str(error)))
+        gist = " ".join(
+            w for w in message.split("\n")[0].split() if not re.search(r"\d|^-?inf|nan", w)
+        )
+        return Failure(f"{type(error).__name__}: {gist[:48]}", str(error), case)
+    kind = f"{type(error).__name__} in {Path(place.filename).name}, {place.name}"
+    return Failure(kind, "".join(traceback.format_exception(error, limit=-5)), case)
+
+
+def check(case, device="sim"):
+    """Returns "right" or "refused". Any exception is a failure."""
+    source = read_source(case.text, "fuzz.fir")
+    fusion = source.fusion
+    inputs = {name: case.arrays[name] for name in fusion.inputs}
+    expected = evaluate(fusion, inputs, case.sizes, wide=True)
+
+    def agree(got, who):
+        for value in case.statements:
+            if value.name in case.outputs:
+                # An exact value converts in one way; a rounded one may land on either neighbour.
+                step = spacing(fusion[value.name].dtype) * bool(value.error)
+                tolerance = Tolerance(step, 0, value.error * (1 + step) + step / 32)
+                found = compare_array(value.name, got[value.name], expected[value.name], tolerance)
+                assert found.passed, f"wrong values from {who}\n{found}"
+
+    printed = print_fusion(fusion)
+    again = read_source(printed, "printed.fir").fusion
+    assert print_fusion(again) == printed, "print does not read back"
+    agree(evaluate(again, inputs, case.sizes), "the printed fusion")
+    try:
+        if case.steps:
+            agree(evaluate(apply_steps(fusion, source.steps), inputs, case.sizes), "the steps")
+        compiled = compile_source(source, case.options)
+        if device == "sim":
+            addresses = {
+                name: fusion[name].dtype.size for name in case.misaligned if name in inputs
+            }
+            got = simulate(compiled.program, inputs, case.sizes, addresses)
+        else:
+            from fusec.execute.gpu import run_on_gpu
+
+            got = run_on_gpu(compiled.program, inputs, case.sizes)
+    except Refusal:
+        if case.steps:
+            return "refused"
+        raise
+    agree(got, "the kernels")
+    emitted = read_source(case.text + format_schedule(compiled.steps), "fuzz.fir")
+    same = print_cuda(compile_source(emitted, case.options).program) == print_cuda(compiled.program)
+    assert same, "the emitted schedule compiles to other text"
+    return "right"
+
+
+def draw_options(random, sizes, device):
+    unbound = random.choice([[], [], list(sizes), list(sizes), list(sizes)[:1]])
+    hints = {name: random.choice([max(1, sizes[name]), random.choice(HINTS)]) for name in unbound}
+    return Options(
+        bind={name: value for name, value in sizes.items() if name not in unbound},
+        hints={name: value for name, value in hints.items() if random.random() < 0.7},
+        target=random.choice([t for t in TARGETS if device == "sim" or t.arch == 90]),
+    )
+
+
+def run_case(seed, device="sim"):
+    """Draw and check a case. Returns how it went, such as "steps: refused", or a Failure."""
+    random = Random(seed)
+    by_steps = random.random() < 0.45
+    # Steps may leave everything to one thread, which the simulator is slowest at.
+    drawn = Generator(random, 400 if by_steps else random.choice([500, 10_000, 40_000]))
+    try:
+        drawn.generate()
+    except Exception as error:
+        found = failure_of(error, None)
+        return found._replace(report=f"{found.report}\nwhile drawing:\n{drawn.text}")
+    named = {word for each in drawn.inputs for word in words(each.text)}
+    sizes = {name: value for name, value in drawn.sizes.items() if name in named}
+    options = draw_options(random, sizes, device)
+    case = Case(drawn.inputs, drawn.statements, drawn.outputs, drawn.arrays, sizes, (), options)
+    if device == "sim" and not by_steps and random.random() < 0.1:
+        misaligned = tuple(each.name for each in drawn.inputs if each.dtype is not DType.BOOL)
+        case = case._replace(misaligned=misaligned, options=options._replace(aligned=False))
+    steps = []
+    try:
+        if by_steps:
+            scheduler = Scheduler(random, read_source(case.math, "fuzz.fir").fusion, sizes)
+            steps = scheduler.steps
+            scheduler.generate()
+        # Of a schedule that is refused as a whole, a leading part may well be legal.
+        for _ in range(3):
+            outcome = check(case._replace(steps=tuple(steps)), device)
+            if outcome == "right" or len(steps) < 2:
+                break
+            del steps[-random.randint(1, 1 + len(steps) // 3) :]
+    except Exception as error:
+        return failure_of(error, case._replace(steps=tuple(steps)))
+    return f"{'steps' if steps else 'automatic'}: {outcome}"
+
+
+def _pruned(case, outputs):
+    needed, statements = set(outputs) | set(words(" ".join(outputs.values()))), []
+    for each in reversed(case.statements):
+        if each.name in needed:
+            needed.update(words(each.text))
+            statements.insert(0, each)
+    inputs = [each for each in case.inputs if each.name in needed]
+    named = {word for each in inputs for word in words(each.text)}
+
+    def kept(sizes):
+        return {name: value for name, value in sizes.items() if name in named}
+
+    options = case.options._replace(bind=kept(case.options.bind), hints=kept(case.options.hints))
+    return Case(
+        inputs,
+        statements,
+        outputs,
+        case.arrays,
+        kept(case.sizes),
+        case.steps,
+        options,
+        case.misaligned,
+    )
+
+
+def _smaller(case):
+    for each in case.statements:
+        if list(case.outputs) != [each.name]:
+            yield _pruned(case, {each.name: case.outputs.get(each.name, "")})
+    for name, declared in case.outputs.items():
+        if len(case.outputs) > 2:
+            yield _pruned(case, {n: text for n, text in case.outputs.items() if n != name})
+        if declared:
+            yield _pruned(case, case.outputs | {name: ""})
+    for place in reversed(range(len(case.steps))):
+        yield case._replace(steps=case.steps[:place] + case.steps[place + 1 :])
+    plain = [
+        each._replace(text=re.sub(r" (order|strided).*", "", each.text)) for each in case.inputs
+    ]
+    options = case.options
+    yield case._replace(inputs=plain)
+    yield case._replace(misaligned=(), options=options._replace(aligned=True))
+    yield case._replace(options=options._replace(target=Target()))
+    yield case._replace(options=options._replace(bind=case.sizes, hints={}))
+
+
+def shrink(failure, device="sim"):
+    """The same kind of failure with fewer outputs, statements, steps and options."""
+    while failure.case:
+        for case in _smaller(failure.case):
+            if case.describe() == failure.case.describe():
+                continue
+            try:
+                check(case, device)
+            except Exception as error:
+                if (found := failure_of(error, case)).kind == failure.kind:
+                    failure = found
+                    break
+        else:
+            break
+    return failure
