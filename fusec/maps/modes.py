@@ -8,6 +8,7 @@ from fusec.ir.fusion import AxisLink, Fusion
 from fusec.ir.ops import Elementwise, Op, Rearrange, Relation, Scatter
 from fusec.ir.shared_loops import axis_labels, shared_loops
 from fusec.maps.closure import AxisMap, Edge
+from fusec.symbolic import ZERO
 
 MODES = ("exact", "almost-exact", "broadcast", "permissive", "loop")
 
@@ -93,7 +94,7 @@ def _trivial_edges(fusion: Fusion) -> Iterator[Edge]:
         for transform in tensor.transforms:
             parts, whole = sorted(transform.ends(True), key=len, reverse=True)
             reason = f"{transform.kind.value} in {name} changes no index"
-            if transform.kind is TransformKind.RESIZE and transform.parameters == (0, 0):
+            if transform.kind is TransformKind.RESIZE and transform.parameters == (ZERO, ZERO):
                 yield Edge(parts[0], whole[0], reason)
             elif len(parts) > len(whole):
                 for part, other in (parts, parts[::-1]):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, StepText
-from fusec.schedule import dumps, inlining, loops, parallel, sizes, storage
+from fusec.schedule import dumps, inlining, loops, parallel, propagation, sizes, storage
 from fusec.schedule.one_pass import one_pass
 from fusec.schedule.rfactor import RFACTOR
 from fusec.schedule.step import Step, step
@@ -23,6 +23,11 @@ STEPS: dict[str, Step] = {
         loops.merge,
         loops.reorder,
         parallel.parallelize,
+        inlining.computeAt,
+        propagation.propagate_from,
+        propagation.parallelize_like,
+        inlining.inline_at,
+        inlining.inline_most,
         inlining.inline,
         storage.cache_after,
         storage.cache_before,
@@ -38,10 +43,12 @@ STEPS: dict[str, Step] = {
         parallel.prefetch,
         parallel.resident_blocks,
         sizes.assume,
+        sizes.concretize,
+        sizes.replace_sizes,
         variant,
         dumps.reset,
     )
-}
+} | {"compute-at": inlining.computeAt}
 
 
 def format_step(text: StepText) -> str:

@@ -48,6 +48,7 @@ class Replay:
         self.pairs = dict(pairs)
         self.frontier = list(onto)  # always a complete loop domain of the target
         self.made: list[Transform] = []
+        self.used: set[Transform] = set()  # of its own; none is crossed there and back
         # No loop may stay on the root side of these: that side has other elements.
         is_reduction = isinstance(fusion.definitions.get(target.name), Reduce)
         self.one_way = structure_of(target) if is_reduction else resizes_of(target)
@@ -113,7 +114,8 @@ class Replay:
         for own in self.target.transforms:
             for direction in (True,) if own in self.one_way else (True, False):
                 sources, targets = own.ends(direction)
-                if sources == axes and crossing_key(own, direction) == key:
+                if sources == axes and crossing_key(own, direction) == key and own not in self.used:
+                    self.used.add(own)
                     return targets
         return None
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, find_path
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Reduce
+from fusec.ir.ops import Elementwise, Reduce
 from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule.replay import structure_of
@@ -29,7 +29,11 @@ def rfactor(fusion: Fusion, name: str, axes: Sequence[Axis], new_name: str) -> s
         fusion.put(first._replace(name=partials[-1]))
         fusion.put(second)
     fusion.define(replace(op, results=tuple(partials)))
-    fusion.define(replace(op, operands=tuple(partials)))
+    if any(axis.is_reduction for axis in fusion[name].logical):
+        fusion.define(replace(op, operands=tuple(partials)))
+    else:
+        for result, partial in zip(op.results, partials, strict=True):
+            fusion.define(Elementwise((result,), (partial,), "cast"))
     return partials[op.results.index(name)]
 
 
