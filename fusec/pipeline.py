@@ -5,9 +5,18 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from fusec.auto.choice import KernelChoice, Tuning
+from fusec.auto.context import Goal
+from fusec.auto.scheduling import schedule_automatically
+from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
+from fusec.ir.sizes import bind_sizes, size_names
+from fusec.lower.lowering import lower
 from fusec.lower.plan import Program
 from fusec.lower.target import Target
+from fusec.schedule import apply_steps, is_scheduled, split_variants, steps_of
+
+_RESET = StepText("reset", ())
+_KEPT_BY_A_SCHEDULER = ("concretize", "replace-sizes")
 
 
 class Options(NamedTuple):
@@ -31,10 +40,66 @@ class Compilation(NamedTuple):
 AfterStep = Callable[[StepText, Fusion], None]
 
 
+class _Plan(NamedTuple):
+    math: Fusion  # with sizes bound
+    steps: list[StepText]  # complete
+    choices: tuple[tuple[KernelChoice, ...], ...]
+
+
 def apply_schedule(source: Source, options: Options, after: AfterStep | None = None) -> Fusion:
     """The IR after the given steps, or the named scheduler's; of the first variant, if several."""
-    raise NotImplementedError
+    if options.scheduler:
+        math, steps, _ = _plan(source, options)
+        return apply_steps(math, steps, after)
+    return apply_steps(_bind(source.fusion, options), (*source.steps, *options.steps), after)
 
 
 def compile_source(source: Source, options: Options, after: AfterStep | None = None) -> Compilation:
-    raise NotImplementedError
+    plan = _plan(source, options)
+    try:
+        return _lower(plan, options, after)
+    except Refusal:
+        if not any(plan.choices):
+            raise
+    # The segmenter and lowering each prove which thread holds what, and the proofs are not
+    # complete. Where lowering's falls short, passing everything through memory needs none.
+    return _lower(_plan(source, options, fuse=False), options, after)
+
+
+def _lower(plan: _Plan, options: Options, after: AfterStep | None) -> Compilation:
+    scheduled = tuple(apply_steps(plan.math, each, after) for each in split_variants(plan.steps))
+    program = lower(options.name, plan.math, scheduled, options.target)
+    choices = plan.choices or ((),) * len(scheduled)
+    return Compilation(program, tuple(plan.steps), scheduled, choices)
+
+
+def _plan(source: Source, options: Options, fuse: bool = True) -> _Plan:
+    math = _bind(source.fusion, options)
+    given = [*source.steps, *options.steps]
+    resets = [position for position, step in enumerate(given) if step.name == "reset"]
+    # A dump's own schedule becomes steps too, so that one list says it all.
+    dumped = steps_of(math) if is_scheduled(math) and not resets else []
+    steps = [_RESET, *dumped, *given[resets[-1] + 1 if resets else 0 :]]
+    fusion = apply_steps(math, steps)
+    if is_scheduled(fusion) or any(step.name == "variant" for step in steps):
+        if not options.scheduler:
+            return _Plan(math, steps, ())
+        steps = [_RESET, *(step for step in steps if step.name in _KEPT_BY_A_SCHEDULER)]
+        fusion = apply_steps(math, steps)
+    goal = Goal(options.hints, False, options.aligned, fuse, options.scheduler or "auto")
+    automatic = schedule_automatically(fusion, goal, options.target, options.tuning)
+    return _Plan(math, steps + automatic.steps, automatic.choices)
+
+
+def _bind(fusion: Fusion, options: Options) -> Fusion:
+    scalars = [n for n in fusion.inputs if fusion[n].is_scalar and fusion[n].dtype.is_integer]
+    sizes = size_names(fusion)
+    for flag, values in (("--bind", options.bind), ("--hint", options.hints)):
+        for name, value in values.items():
+            where = Location(f"{flag} {name}={value}")
+            if name not in (*sizes, *scalars):
+                known = ", ".join((*sizes, *scalars)) or "none"
+                raise Refusal(f"there is no size {name}; the sizes are: {known}", where)
+            if not (0 if name in sizes else -(2**63)) <= value < 2**63:
+                raise Refusal("a size must be at least 0 and fit in 64 bits", where)
+    return bind_sizes(fusion, options.bind) if options.bind else fusion

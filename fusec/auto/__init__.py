@@ -1,0 +1,1 @@
+"""The segmenter and the automatic schedulers. They return steps and nothing else."""

@@ -17,3 +17,4 @@ class KernelChoice(NamedTuple):
     cuts: Mapping[str, str]  # each tensor that an earlier kernel passes to this one, and why
     parameters: Mapping[str, int]  # the heuristics' values
     alternatives: Mapping[str, tuple[int, ...]]  # the values of each that are worth a try
+    is_tail: bool = False  # it merges the partial results of the kernel before

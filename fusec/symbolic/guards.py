@@ -33,7 +33,14 @@ def guard(conditions: Iterable[Expr]) -> Guard:
 def _implies(known: Expr, wanted: Expr) -> bool:
     if not known.names <= wanted.names and not wanted.names <= known.names:
         return False
-    return (wanted - known).range[0] >= 0
+    if (wanted - known).range[0] >= 0:
+        return True
+    # The bound of a split's outer part follows from that of the whole: k * w >= known - (k - 1).
+    ours = dict(known.terms)
+    shared = ((ours.get(m, 0), c) for m, c in wanted.terms if any(atom.varies for atom in m))
+    scaled, unit = next(shared, (0, 1))
+    k = scaled // unit
+    return k > 1 and is_nonnegative(wanted * k + (k - 1) - known)
 
 
 def _without_division(condition: Expr) -> Expr:

@@ -1,0 +1,161 @@
+"""An automatic schedule: its variants, and for each the steps of every kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from fusec.auto.anchors import find_anchors
+from fusec.auto.choice import KernelChoice, Tuning
+from fusec.auto.context import AUTOMATIC, Context, Goal
+from fusec.auto.segmenter import Segmenter
+from fusec.auto.transpose import use_transposes
+from fusec.errors import Location, Refusal
+from fusec.ir.fusion import Fusion, StepText
+from fusec.ir.sizes import size_names, unify_sizes
+from fusec.lower.prepare import apply_assumptions
+from fusec.lower.target import VECTOR_BYTES, Target
+from fusec.schedule import apply_steps, one_pass_candidates
+from fusec.symbolic import Call, Symbol, product
+
+_TYPICAL_ELEMENTS = 1 << 26
+_TYPICAL_ROW = 4096
+_ROW_IN_REGISTERS = 16384  # elements; a longer row is worth the arithmetic of one pass
+_COLUMN_IN_REGISTERS = 16
+
+
+class Schedule(NamedTuple):
+    steps: list[StepText]
+    choices: tuple[tuple[KernelChoice, ...], ...]
+
+
+def schedule_automatically(fusion: Fusion, goal: Goal, target: Target, tuning: Tuning) -> Schedule:
+    """Steps for a fusion that has no schedule. `goal.sample` need only hold the hints."""
+    unified = unify_sizes(fusion)
+    names = [*size_names(unified), *_scalars_in_sizes(unified)]
+    sample = _sample(unified, names, goal.sample)
+    goals = [goal._replace(sample=sample)]
+    if names:
+        # The last variant takes any size at any address.
+        goals.append(goal._replace(sample=sample, any_size=True, vectors=False))
+    steps: list[StepText] = []
+    choices = []
+    for each in goals:
+        steps += [StepText("variant", (), AUTOMATIC)] * (len(goals) > 1)
+        variant, kernels = _schedule_variant(
+            unified, each, target, tuning if each is goals[0] else {}
+        )
+        steps += variant
+        choices.append(kernels)
+    if goal.scheduler != "auto":
+        for kernel in choices[0]:
+            if goal.scheduler in kernel.rejected and not kernel.is_tail:
+                reason = kernel.rejected[goal.scheduler]
+                problem = f"the {goal.scheduler} scheduler does not apply: {reason}"
+                advice = f"use --scheduler auto, which picks {kernel.scheduler}"
+                raise Refusal(f"{problem}; {advice}", Location(f"--scheduler {goal.scheduler}"))
+    return Schedule(steps, tuple(choices))
+
+
+def _scalars_in_sizes(fusion: Fusion) -> list[str]:
+    used = {n for t in fusion.tensors.values() for axis in t.all_axes for n in axis.size.names}
+    used |= {
+        n
+        for t in fusion.tensors.values()
+        for each in t.transforms
+        for p in each.parameters
+        for n in p.names
+    }
+    return [name for name in fusion.inputs if name in used]
+
+
+def _sample(fusion: Fusion, names: list[str], hints: Mapping[str, int]) -> dict[str, int]:
+    """The hints and, for sizes without one, values that make the largest tensors typical."""
+    sample = {name: hints[name] for name in names if name in hints}
+    tensors = [fusion[name] for name in (*fusion.inputs, *fusion.outputs)]
+    for tensor in sorted(tensors, key=lambda each: -len(each.axes)):
+        sizes = [axis.size for axis in reversed(tensor.memory_order)]
+        missing = list(
+            dict.fromkeys(s.name for e in sizes for s in e.symbols if s.name not in sample)
+        )
+        for count, name in zip(range(len(missing), 0, -1), missing, strict=True):
+            so_far = max(1, abs(product(sizes).evaluate(dict.fromkeys(missing, 1) | sample)))
+            share = max(1, _TYPICAL_ELEMENTS // so_far).bit_length() // count
+            innermost = name in sizes[0].names and len(sizes) > 1
+            sample[name] = min(1 << share, _TYPICAL_ROW) if innermost else max(32, 1 << share)
+    return dict.fromkeys(names, 32) | sample
+
+
+def _assumptions(fusion: Fusion, goal: Goal) -> list[str]:
+    """What the sample suggests of the sizes, as far as it buys wider or simpler accesses."""
+    if goal.any_size:
+        return []
+    found = [f"{name} >= 1" for name in size_names(fusion) if goal.sample[name] >= 1]
+    tensors = [fusion[name] for name in (*fusion.inputs, *fusion.outputs)]
+    sizes = [product(tensor.shape).evaluate(goal.sample) for tensor in tensors]
+    halved = {
+        name
+        for tensor in fusion.tensors.values()
+        for axis in tensor.logical
+        for atom in axis.size.atoms
+        if isinstance(atom, Call)
+        for name in atom.names
+    }
+    multiples: dict[str, int] = {}
+    for tensor, size in zip(tensors, sizes, strict=True):
+        stored = [axis.extent.atom for axis in tensor.memory_order if not axis.is_broadcast]
+        if (
+            goal.vectors
+            and len(stored) > 1
+            and 8 * size >= max(sizes)
+            and isinstance(stored[-1], Symbol)
+        ):
+            name, lanes = stored[-1].name, VECTOR_BYTES // tensor.dtype.size
+            for multiple in (lanes, 2 * lanes)[: 1 + (name in halved)]:
+                if goal.sample[name] % multiple == 0 and name not in fusion.inputs:
+                    multiples[name] = max(multiple, multiples.get(name, 1))
+    return found + [f"{name} % {multiple} == 0" for name, multiple in multiples.items()]
+
+
+def _one_pass_steps(fusion: Fusion, goal: Goal, tuning: Tuning) -> list[StepText]:
+    """Dependent reductions are made in one pass where a second would have to read memory again."""
+    steps = []
+    for name in one_pass_candidates(fusion):
+        logical = fusion[name].logical
+        length = product(axis.extent for axis in logical if axis.is_reduction)
+        held = _ROW_IN_REGISTERS if logical[-1].is_reduction else _COLUMN_IN_REGISTERS
+        unbounded = goal.any_size and length.constant is None
+        if tuning.get("one_pass", unbounded or length.evaluate(goal.sample) > held):
+            steps.append(StepText("one-pass", (name,), AUTOMATIC))
+    return steps
+
+
+def _schedule_variant(
+    fusion: Fusion, goal: Goal, target: Target, tuning: Tuning
+) -> tuple[list[StepText], tuple[KernelChoice, ...]]:
+    first = [StepText("assume", (each,), AUTOMATIC) for each in _assumptions(fusion, goal)]
+    first += _one_pass_steps(fusion, goal, tuning)
+    # Plan on the very sizes that lowering will reason with.
+    fusion, derived = apply_assumptions(apply_steps(fusion, first))
+    graph = find_anchors(fusion)
+    context = Context(fusion, goal, derived, target, tuning, graph.anchors.keys())
+    segments = Segmenter(context, graph).run()
+    if goal.fuse and goal.scheduler != "pointwise":
+        segments = use_transposes(segments, graph)
+
+    context.step("recompute")
+    stored = {name for segment in segments for name in segment.stored}
+    for name, anchor in graph.anchors.items():
+        if name in fusion.outputs:
+            if anchor.readers and (anchor.reason or anchor.ends_kernel):
+                context.step("set-memory", name, "global")
+        elif stored.isdisjoint(anchor.op.results) and (
+            anchor.reason or fusion[name].memory.name != "LOCAL"
+        ):
+            context.step("set-memory", name, "local")
+    choices = []
+    for segment in segments:
+        segment.write()
+        context.step("segment", *segment.stored)
+        choices.append(segment.choice())
+    return first + context.steps, tuple(choices)

@@ -1,0 +1,278 @@
+"""Loads and stores: as vectors under a Vectorize loop, and ahead of their Unroll loops.
+
+Note [Any run is a vector]. Consecutive elements at any address lie within two aligned vectors,
+so a load never needs alignment: it reads both and shifts. Nor need all its lanes be in range,
+if the buffer is not written meanwhile: the spare lanes' values go unused. A store has no such
+freedom, so schedules align their loops to the outputs, and partial vectors are stored as scalars.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from fusec.ir.axes import ParallelType
+from fusec.ir.dtypes import DType
+from fusec.ir.ops import Constant
+from fusec.lower.code import Code, Placed, converted, over, position_in, when
+from fusec.lower.kernel_ir import (
+    Apply,
+    Buffer,
+    Declare,
+    Holds,
+    If,
+    Load,
+    Space,
+    Statement,
+    Store,
+    Value,
+    VectorLoad,
+    VectorMove,
+    VectorStore,
+)
+from fusec.lower.stages import Loop
+from fusec.lower.target import VECTOR_BYTES
+from fusec.symbolic import (
+    ZERO,
+    Expr,
+    Facts,
+    Guard,
+    as_expr,
+    floor_div,
+    guard,
+    product,
+    residue,
+    substitute,
+    within,
+)
+
+_UNPACKED_TILE = 32  # up to this many elements of a tile may stay in registers as floats
+
+
+class Access(NamedTuple):
+    buffer: Buffer
+    at: Expr
+    conditions: Facts  # not simplified, so that they stay right under substitution
+    steady: bool = False  # all of the buffer may be read, and nothing writes it meanwhile
+
+    def moved(self, loop: Loop, index: Expr) -> Access:
+        values = {loop.name: index}
+        conditions = tuple(substitute(each, values) for each in self.conditions)
+        return self._replace(at=substitute(self.at, values), conditions=conditions)
+
+
+class Run(NamedTuple):
+    """An access to consecutive elements along a Vectorize loop."""
+
+    lanes: int
+    width: int  # elements in one machine access
+    start: Expr
+    shift: Expr  # how far `start` is past an aligned address
+    uniform: Guard  # conditions that all lanes share
+    partial: Guard  # conditions that differ from lane to lane
+
+
+def _as_run(access: Access, lane: Loop | None) -> Run | None:
+    if lane is None or access.buffer.space is Space.REGISTER:
+        return None
+    start, lanes = access.at - lane.counter, lane.extent.constant or 1
+    if lane.name in start.names:
+        return None
+    width = min(lanes, VECTOR_BYTES // access.buffer.dtype.size)
+    uniform, partial = split_by_lane(access.conditions, lane)
+    return Run(lanes, width, start, residue(start, width), uniform, partial)
+
+
+def split_by_lane(conditions: Facts, lane: Loop) -> tuple[Guard, Guard]:
+    """The conditions that hold for all lanes or for none, and the others."""
+    uniform, partial = [], []
+    for condition in guard(conditions):
+        if lane.name not in condition.names:
+            uniform.append(condition)
+        elif lane.name not in (coarse := floor_div(condition, lane.extent)).names:
+            uniform.append(coarse)  # c >= 0 is c / n >= 0
+        else:
+            partial.append(condition)
+    return guard(uniform), tuple(partial)
+
+
+def _at_end(condition: Expr, lane: Loop, every: bool) -> Expr | None:
+    """The condition for every lane, or for some lane; None unless it is linear in the lane."""
+    slope = dict(condition.terms).get(tuple(lane.counter.atoms), 0)
+    rest = condition - lane.counter * slope
+    if lane.name in rest.names:
+        return None
+    return rest + (lane.extent - 1) * slope if (slope < 0) == every else rest
+
+
+class Accesses:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.alignment: dict[str, int] = {}
+        self._unpacked_in: dict[Buffer, object] = {}
+
+    def _lane(self) -> Loop | None:
+        loop = self.code.frames[-1].loop
+        return loop if loop and loop.kind is ParallelType.Vectorize else None
+
+    def _require_alignment(self, buffer: Buffer, width: int) -> None:
+        wanted = width * buffer.dtype.size
+        self.alignment[buffer.name] = max(wanted, self.alignment.get(buffer.name, 0))
+
+    def load(self, access: Access, floor: int, repeated: bool) -> tuple[Placed, int]:
+        """The element, and the depth at which memory is read, which is at least `floor`."""
+        code, lane = self.code, self._lane()
+        run = self._loadable_run(access, lane)
+        names = access.at.names.union(*(each.names for each in guard(access.conditions)))
+        own_depth = max([floor, *(code.index_depths.get(name, 0) for name in names)])
+        tile, depth = self._tile(names, floor, access.buffer.space is Space.GLOBAL)
+        stays_in_loop = any(
+            frame.loop and frame.loop.kind is ParallelType.Serial
+            for frame in code.frames[depth + 1 :]
+        )
+        prefetched = code.frames[depth].prefetched and not self._picks(names, depth)
+        if repeated and not (stays_in_loop or prefetched):
+            # It comes from the cache, so loading early would only cost registers.
+            tile = [lane] if run and lane else []
+            depth = max([floor, *(code.index_depths.get(n, 0) for n in names - _names(tile))])
+        if lane not in tile:
+            run = None
+        if not tile and not prefetched:
+            return Placed(Load(access.buffer, access.at, guard(access.conditions)), depth, 1), depth
+
+        key = access.buffer, access.at, guard(access.conditions), tuple(tile)
+        held = code.frames[depth].buffers
+        if key not in held:
+            held[key] = self._fetch(access, tile, run is not None, depth, prefetched)
+        if run and lane:
+            return Placed(self._lane_of(held[key], tile, run, lane), code.depth), depth
+        return Placed(Load(held[key], position_in(tile)), own_depth), depth
+
+    def _picks(self, names: frozenset[str], depth: int) -> bool:
+        """Whether an index that was read from memory is defined at `depth`."""
+        loop = self.code.frames[depth].loop
+        own = names - {loop.name} if loop else names
+        return any(self.code.index_depths.get(name, 0) == depth for name in own)
+
+    def _tile(self, names: frozenset[str], floor: int, early: bool) -> tuple[list[Loop], int]:
+        """The unrolled loops that a load can leave, as far as it needs them, and its depth then."""
+        frames, tile = self.code.frames, []
+        depth = self.code.depth
+        while depth > floor and not self._picks(names, depth):
+            loop = frames[depth].loop
+            assert loop
+            if loop.name in names:
+                if loop.kind is ParallelType.Serial or not (early or loop is self._lane()):
+                    break
+                tile.append(loop)
+            depth -= 1
+        return tile[::-1], depth
+
+    def _loadable_run(self, access: Access, lane: Loop | None) -> Run | None:
+        """See Note [Any run is a vector]."""
+        run = _as_run(access, lane)
+        if run is None or (run.shift != 0 and run.width * access.buffer.dtype.size < 4):
+            return None
+        only_the_tail = run.partial in ((), (access.buffer.size - 1 - access.at,))
+        return run if access.steady or (only_the_tail and run.shift == 0) else None
+
+    def _fetch(
+        self, access: Access, tile: list[Loop], as_vectors: bool, depth: int, prefetched: bool
+    ) -> Buffer:
+        """Read a tile into registers; if `prefetched`, one iteration before it is used."""
+        code, source = self.code, access.buffer
+        run = self._loadable_run(access, tile[-1]) if as_vectors else None
+        loops = tile[:-1] if run else tile
+        count = run.lanes + run.width * (run.shift != 0) if run else 1
+        size = product(loop.extent for loop in loops) * count
+        width = run.width if run else 0
+        start, zero = position_in(loops) * count, Constant(0, source.dtype)
+
+        def registers(role: str) -> Buffer:
+            name = code.name(f"{source.name}.{role}")
+            return Buffer(name, source.dtype, size, Space.REGISTER, width)
+
+        def read(target: Buffer, each: Access) -> list[Statement]:
+            if not run:
+                value = Load(source, each.at, guard(each.conditions))
+                return over(loops, [Store(target, start, value)])
+            return over(loops, self._vector_loads(each, tile[-1], run, target, start))
+
+        held = registers("tile" if loops else "vector" if run else "value")
+        frame = code.frames[depth]
+        if not prefetched or frame.loop is None or (run and frame.loop.name in run.shift.names):
+            code.add(Declare(held, zero if run else None), *read(held, access), depth=depth)
+            return held
+        ahead = registers("next")
+        first, following = (access.moved(frame.loop, at) for at in (ZERO, frame.loop.counter + 1))
+        code.add(Declare(ahead, zero), *read(ahead, first), depth=depth - 1)
+        copies: list[Statement] = [
+            VectorMove(held, start + at, ahead, start + at, ZERO)
+            if run
+            else Store(held, start, Load(ahead, start))
+            for at in range(0, count, width or 1)
+        ]
+        frame.head += [Declare(held), *over(loops, copies), *read(ahead, following)]
+        return held
+
+    def _vector_loads(
+        self, access: Access, lane: Loop, run: Run, target: Buffer, start: Expr
+    ) -> list[Statement]:
+        source = access.buffer
+        self._require_alignment(source, run.width)
+        uniform, partial = split_by_lane(access.conditions, lane)
+        some_lane = [c for each in partial if (c := _at_end(each, lane, every=False)) is not None]
+        clipped = bool(partial or run.shift != 0) and residue(source.size, run.width) != 0
+        loads: list[Statement] = []
+        for offset in range(0, run.lanes + run.width * (run.shift != 0), run.width):
+            at = access.at - lane.counter - run.shift + offset
+            needed = [*uniform, *some_lane, *(within(at, source.size) if partial else ())]
+            if offset == run.lanes:
+                needed.append(run.shift - 1)
+            loads += when(guard(needed), [VectorLoad(target, start + offset, source, at, clipped)])
+        return loads
+
+    def _lane_of(self, held: Buffer, tile: list[Loop], run: Run, lane: Loop) -> Value:
+        """One lane of a fetched run, which is shifted into place only now that it is needed."""
+        code = self.code
+        start = position_in(tile[:-1]) * (run.lanes + run.width * (run.shift != 0))
+        again = self._unpacked_in.setdefault(held, code.frames[-1]) is not code.frames[-1]
+        opaque = again and held.dtype.size < 4 and (held.size.constant or 0) > _UNPACKED_TILE
+        if run.shift == 0 and not opaque:
+            return Load(held, start + lane.counter)
+        moved = code.frames[-1].buffers
+        if held not in moved:
+            name = code.name(held.name.rpartition(".")[0] + ".lanes")
+            moved[held] = Buffer(name, held.dtype, as_expr(run.lanes), Space.REGISTER, run.width)
+            code.add(Declare(moved[held]), depth=-2)
+            for at in map(as_expr, range(0, run.lanes, run.width)):
+                code.add(VectorMove(moved[held], at, held, start + at, run.shift, opaque), depth=-2)
+        return Load(moved[held], lane.counter)
+
+    def store(self, access: Access, value: Value) -> None:
+        code, lane, target = self.code, self._lane(), access.buffer
+        run = _as_run(access, lane)
+        ends = [_at_end(each, lane, every=True) for each in run.partial] if run and lane else []
+        every_lane = [each for each in ends if each is not None]
+        if not run or not lane or run.shift.range[0] > 0 or len(every_lane) < len(ends):
+            store = Store(target, access.at, converted(value, target.dtype))
+            code.add(*when(guard(access.conditions), [store]))
+            return
+        self._require_alignment(target, run.width)
+        value = converted(value, target.dtype)
+        if isinstance(value, Apply) and value.function == "cast" and target.dtype.is_float:
+            wide = value.operands[0]
+            value = wide if wide.dtype is DType.FLOAT and target.dtype.size < 4 else value
+        lanes, _ = code.allocate(f"{target.name}.lanes", value.dtype, lane.extent, depth=-2)
+        code.add(Store(lanes, lane.counter, value))
+        stores: list[Statement] = [
+            VectorStore(target, run.start + at, lanes, as_expr(at), run.width)
+            for at in range(0, run.lanes, run.width)
+        ]
+        if whole := guard([*every_lane, -run.shift]):
+            one = Store(target, access.at, converted(Load(lanes, lane.counter), target.dtype))
+            stores = [If(Holds(whole), stores, over([lane], when(run.partial, [one])))]
+        code.frames[-1].after += when(run.uniform, stores)
+
+
+def _names(loops: list[Loop]) -> set[str]:
+    return {loop.name for loop in loops}

@@ -1,0 +1,249 @@
+"""The statements of one kernel, from its arranged stages."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from fusec.errors import Refusal
+from fusec.ir.axes import ParallelType, flatten
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
+from fusec.ir.tensor import Memory
+from fusec.lower.accesses import Access, Accesses, split_by_lane
+from fusec.lower.code import Code, Frame, Placed, apply, converted, position_in, when
+from fusec.lower.collectives import TIDX, all_reduce, warp_scan
+from fusec.lower.kernel_ir import Barrier, Buffer, Holds, If, Load, Statement, Store, Value
+from fusec.lower.memory import GlobalMemory
+from fusec.lower.nesting import Item, Nest, Task
+from fusec.lower.reducers import State, absorb_tile
+from fusec.lower.stages import Stage
+from fusec.lower.target import WARP
+from fusec.lower.uses import Use
+from fusec.lower.values import Values
+from fusec.symbolic import ZERO, Expr, Guard, guard, product
+
+
+class Home(NamedTuple):
+    """Where readers in the same kernel find a tensor."""
+
+    stage: Stage
+    memory: Memory
+    buffer: Buffer
+    start: Expr
+
+
+class Body:
+    def __init__(
+        self,
+        fusion: Fusion,
+        code: Code,
+        stages: list[Stage],
+        memory: GlobalMemory,
+        tolerant: Set[str],
+        exact_math: bool,
+    ) -> None:
+        self.fusion, self.code, self.memory = fusion, code, memory
+        self.tolerant, self.exact_math = tolerant, exact_math
+        self.accesses = Accesses(code)
+        self.prefetched = {
+            stage.loops[axis] for stage in stages if (axis := stage.tensor.prefetch) in stage.loops
+        }
+        self.homes: dict[str, Home] = {}
+        self.states: dict[Stage, State] = {}
+        self.unsynchronized: set[Stage] = set()
+        self.input_reads: list[tuple[str, Access, bool]] = []  # and whether before its store
+        self.stores: dict[str, tuple[Access, list[Frame]]] = {}  # by buffer
+
+    def emit(self, items: list[Item]) -> None:
+        for item in items:
+            if isinstance(item, Nest):
+                with self.code.loop(item.loop, item.loop in self.prefetched):
+                    self.emit(item.items)
+                continue
+            self._finish([task.stage for task in item if task.finish])
+            for task in item:
+                if not task.finish:
+                    self._compute(task)
+
+    def _compute(self, task: Task) -> None:
+        stage, code = task.stage, self.code
+        top = stage.uses[-1]
+        values = Values(
+            self.fusion, code, stage.conditions, self.tolerant, lambda use: self._read(stage, use)
+        )
+        if isinstance(stage.op, Reduce):
+            self._reduce(stage, stage.op, values)
+            return
+        values.emit(stage.uses)
+        if isinstance(stage.op, Scatter):
+            self._scatter(stage, stage.op, values)
+        elif isinstance(stage.op, Scan):
+            element = values.operand(top, 0, stage.tensor.dtype.math).value
+            self._write(stage, top.name, self._scan(stage, stage.op, element))
+        else:
+            self._write(stage, top.name, values.compute(top).value)
+
+    def _read(self, reader: Stage, use: Use) -> Placed:
+        code, dtype = self.code, self.fusion[use.name].dtype
+        home = self.homes.get(use.name)
+        if home is None:
+            access = self.memory.access(use.name, use.index)
+            placed, depth = self.accesses.load(access, 0, use.repeated)
+            if use.name in self.fusion.inputs:
+                self.input_reads.append((use.name, access, self._precedes_store(access, depth)))
+            return placed
+        stage = home.stage
+        if stage in self.unsynchronized:
+            code.add(Barrier(), depth=stage.depth)
+            self.unsynchronized.remove(stage)
+        at, _, inside = stage.slot(home.memory, stage.demand(reader, use.index))
+        access = Access(home.buffer, home.start + at, inside)
+        if home.memory is Memory.SHARED:
+            placed = self.accesses.load(access, stage.depth, repeated=True)[0]
+        else:
+            needed = guard(inside)
+            depth = max(stage.depth, code.depth_of(access.at, *needed))
+            placed = Placed(Load(home.buffer, access.at, needed), depth)
+        return placed._replace(value=converted(placed.value, dtype))
+
+    def _precedes_store(self, access: Access, depth: int) -> bool:
+        if access.buffer.name not in self.stores:
+            return True
+        frames_then = self.stores[access.buffer.name][1]
+        return self.code.frames[depth + 1 : depth + 2] == frames_then[depth + 1 : depth + 2] != []
+
+    def _write(self, stage: Stage, name: str, value: Value) -> None:
+        """Put one element of a result wherever it is to be kept."""
+        code, tensor = self.code, self.fusion[name]
+        value = converted(value, tensor.dtype)
+        shared = tensor.memory is Memory.SHARED and Memory.GLOBAL not in stage.memories
+        if shared:
+            at, size, inside = stage.slot(Memory.SHARED, stage.indices)
+            buffer = code.allocate_shared(name, tensor.dtype, size)
+            self.homes[name] = Home(stage, Memory.SHARED, buffer, ZERO)
+            self.accesses.store(Access(buffer, at, inside + stage.first_only(Memory.SHARED)), value)
+            if stage.synchronized:
+                self.unsynchronized.add(stage)
+                # The next iteration overwrites what other threads may still be reading.
+                code.frames[stage.depth].foot[:] = [Barrier()] * (stage.depth > 0)
+        elif stage.readers and name not in self.homes:
+            buffer, at = self._allocate(stage, name, tensor.dtype)
+            code.add(Store(buffer, at, value))
+            value = Load(buffer, at)
+        if tensor.memory is Memory.GLOBAL:
+            access = self.memory.access(name, stage.uses[-1].index)
+            conditions = access.conditions + stage.result_conditions
+            access = access._replace(conditions=conditions + stage.first_only(Memory.GLOBAL))
+            self.accesses.store(access, value)
+            self.stores[access.buffer.name] = access, list(code.frames)
+
+    def _allocate(
+        self, stage: Stage, name: str, dtype: DType, fill: Constant | None = None
+    ) -> tuple[Buffer, Expr]:
+        at, size, _ = stage.slot(Memory.LOCAL, stage.indices)
+        buffer, start = self.code.allocate(name, dtype, size, stage.depth, fill)
+        if buffer in self.code.private:
+            problem = f"{name} needs {size} elements for each thread, too many for registers"
+            advice = "it is kept in workspace, which is slow: inline it further"
+            self.fusion.warn(f"{problem}; {advice}", self.fusion.blame(name))
+        self.homes[name] = Home(stage, Memory.LOCAL, buffer, start)
+        return buffer, start + at
+
+    def _valid(self, stage: Stage) -> Guard:
+        """Whether this iteration is an element, in a form that a vector's lanes can share."""
+        loop = self.code.frames[-1].loop
+        if loop is None or loop.kind is not ParallelType.Vectorize:
+            return guard(stage.conditions)
+        uniform, partial = split_by_lane(stage.conditions, loop)
+        return uniform + partial
+
+    def _reduce(self, stage: Stage, op: Reduce, values: Values) -> None:
+        code, top = self.code, stage.uses[-1]
+        types = [self.fusion[name].dtype.math for name in op.results]
+        parts = zip(op.results, types, identity(op.reducer, types), strict=True)
+        slots = [self._allocate(stage, *part) for part in parts]
+        state = self.states[stage] = State(op.reducer, slots, not self.exact_math)
+
+        def operands() -> list[Value]:
+            values.emit(stage.uses)
+            return [values.operand(top, k, types[k]).value for k in range(len(op.operands))]
+
+        if len(op.operands) == len(op.results):
+            given = operands()
+            with code.guarded(self._valid(stage)):
+                state.absorb(code, given)
+            return
+        tile = stage.nest[stage.tile_start :]
+        kept = [each for a, each in stage.loops.items() if each in tile and a not in stage.carried]
+        absorb_tile(code, state, tile, kept, lambda: self._valid(stage), lambda: operands()[0])
+
+    def _finish(self, stages: list[Stage]) -> None:
+        """Reduce across threads, all independent states in one exchange, and store results."""
+        batches: dict[frozenset[ParallelType], list[State]] = {}
+        for stage in stages:
+            kinds = frozenset(stage.launched(carried=True))
+            batches.setdefault(kinds, []).append(self.states[stage])
+        for kinds, states in batches.items():
+            if kinds:
+                all_reduce(self.code, states, kinds)
+        for stage in stages:
+            for name, value in zip(stage.op.results, self.states[stage].values, strict=True):
+                self._write(stage, name, value)
+
+    def _scan(self, stage: Stage, op: Scan, element: Value) -> Value:
+        code, tensor = self.code, stage.tensor
+        along = [axis for axis in stage.axes if axis in stage.carried]
+        kinds = [tensor.parallel_type(axis) for axis in along]
+        across_warp = kinds[-1:] == [TIDX] and along[-1].extent == code.launch.extent(TIDX) == WARP
+        in_order = flatten([stage.indices[a] for a in along], [a.extent for a in along])
+        if in_order != stage.indices[tensor.axes[op.axis]] or any(
+            kind.is_launched for kind in kinds[: len(kinds) - across_warp]
+        ):
+            raise Refusal(
+                f"the loops over the scanned axis of {tensor.name} must run in order in one "
+                f"thread, except that the innermost may be all {WARP} threads of TIDx",
+                self.fusion.blame(tensor.name),
+            )
+        inner = stage.nest[stage.prefix :]
+        kept = [each for a, each in stage.loops.items() if each in inner and a not in along]
+        nothing = identity(op.reducer, [element.dtype])[0]
+        size = product(each.extent for each in kept)
+        buffer, start = code.allocate("carry", element.dtype, size, stage.prefix, nothing)
+        carry = State(op.reducer, [(buffer, start + position_in(kept))], False)
+        if valid := guard(stage.conditions):
+            element = apply("where", Holds(valid), element, nothing)
+        if across_warp:
+            return warp_scan(code, carry, element)
+        carry.absorb(code, [element])
+        return carry.values[0]
+
+    def _scatter(self, stage: Stage, op: Scatter, values: Values) -> None:
+        top, tensor = stage.uses[-1], stage.tensor
+        index = [stage.indices[axis] for axis in tensor.initial_loop]
+        index[op.axis] = values.picked(top)
+        access = self.memory.access(tensor.name, tuple(index))
+        source = values.operand(top, 2, tensor.dtype).value
+        body: list[Statement] = [Store(access.buffer, access.at, source, op.accumulate, True)]
+        if len(op.operands) > 3:
+            body = [If(values.operand(top, 3, DType.BOOL).value, body)]
+        conditions = (*stage.conditions, *access.conditions, *stage.first_only(Memory.GLOBAL))
+        self.code.add(*when(guard((*conditions, top.picked)), body))
+        self.stores[access.buffer.name] = access, []
+
+    def overwritten_inputs(self, earlier: Set[str]) -> list[str]:
+        """The inputs that this kernel may read after an in-place output has replaced them.
+
+        A read is safe only if the same thread stores to the same element, later.
+        """
+        unsafe = []
+        for name, read, precedes in self.input_reads:
+            if name in self.stores:
+                store = self.stores[name][0]
+                same_guard = set(guard(read.conditions)) == set(guard(store.conditions))
+                if not (precedes and read.at == store.at and same_guard):
+                    unsafe.append(name)
+            if name in earlier:
+                unsafe.append(name)
+        return unsafe

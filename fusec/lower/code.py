@@ -1,0 +1,179 @@
+"""A kernel body under construction: its open loops, its names and its buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from fusec.ir.axes import ParallelType, flatten
+from fusec.ir.dtypes import DType
+from fusec.ir.ops import Constant
+from fusec.lower.kernel_ir import (
+    Apply,
+    Buffer,
+    Declare,
+    For,
+    Holds,
+    If,
+    Let,
+    Space,
+    Statement,
+    Store,
+    Value,
+    Variable,
+)
+from fusec.lower.launch import Launch
+from fusec.lower.stages import Loop
+from fusec.symbolic import ZERO, Expr, Guard, as_expr, product, symbol
+
+MAX_REGISTER_BYTES = 16 << 10
+_UNROLLED_ITERATIONS = 64
+
+
+class Placed(NamedTuple):
+    """A value, and the depth of the outermost open loop body in which it can be computed."""
+
+    value: Value
+    depth: int
+    size: int = 0  # the operations in it that have no name yet
+
+
+class Frame:
+    """The body of an open loop. What is added to an outer frame comes before the inner loop."""
+
+    def __init__(self, loop: Loop | None, prefetched: bool = False) -> None:
+        self.loop, self.prefetched = loop, prefetched
+        self.head: list[Statement] = []  # first in each iteration
+        self.body: list[Statement] = []
+        self.foot: list[Statement] = []  # last in each iteration
+        self.after: list[Statement] = []  # after the loop
+        self.values: dict[Hashable, Placed] = {}
+        self.buffers: dict[Hashable, Buffer] = {}
+        self.copies = 1  # how many times unrolling repeats its innermost statement
+
+
+class Code:
+    def __init__(self, launch: Launch, taken: Iterable[str]) -> None:
+        self.launch = launch
+        self.frames = [Frame(None)]
+        self.shared: list[Buffer] = []
+        self.private: list[Buffer] = []  # workspace that stands in for registers
+        self.index_depths: dict[str, int] = {}
+        self._counts = dict.fromkeys(taken, 1)
+
+    @property
+    def depth(self) -> int:
+        return len(self.frames) - 1
+
+    def name(self, wanted: str) -> str:
+        name = wanted
+        while name in self._counts:
+            self._counts[wanted] += 1
+            name = f"{wanted}_{self._counts[wanted]}"
+        self._counts[name] = 1
+        return name
+
+    def add(self, *statements: Statement, depth: int = -1) -> None:
+        self.frames[depth].body.extend(statements)
+
+    def let(self, name: str, value: Value, depth: int = -1) -> Value:
+        if isinstance(value, (Variable, Constant)):
+            return value
+        variable = Variable(self.name(name), value.dtype)
+        self.add(Let(variable, value), depth=depth)
+        return variable
+
+    def depth_of(self, *indices: Expr) -> int:
+        depths = self.index_depths
+        return max((depths.get(name, 0) for index in indices for name in index.names), default=0)
+
+    @contextmanager
+    def loop(self, loop: Loop, prefetched: bool = False) -> Iterator[None]:
+        self.frames.append(Frame(loop, prefetched))
+        self.index_depths[loop.name] = self.depth
+        yield
+        frame, outer = self.frames.pop(), self.frames[-1]
+        # Short loops are unrolled unasked, which keeps the indices of registers constant.
+        copies = frame.copies * loop.extent.range[1]
+        unroll = loop.extent.constant is not None and (
+            loop.kind is not ParallelType.Serial or copies <= _UNROLLED_ITERATIONS
+        )
+        outer.copies = max(outer.copies, int(copies) if unroll else _UNROLLED_ITERATIONS)
+        if body := frame.head + frame.body + frame.foot:
+            self.add(For(loop.name, loop.extent, body, unroll))
+        self.add(*frame.after)
+
+    @contextmanager
+    def loops(self, loops: Sequence[Loop]) -> Iterator[None]:
+        if not loops:
+            yield
+            return
+        with self.loop(loops[0]), self.loops(loops[1:]):
+            yield
+
+    @contextmanager
+    def guarded(self, conditions: Guard) -> Iterator[None]:
+        """Put what is added to the innermost frame under a condition."""
+        body = self.frames[-1].body
+        start = len(body)
+        yield
+        body[start:] = when(conditions, body[start:])
+
+    def new_loop(self, name: str, extent: Expr) -> Loop:
+        name = self.name(name)
+        return Loop(name, extent, ParallelType.Serial, symbol(name, limit=extent))
+
+    def allocate(
+        self, name: str, dtype: DType, size: Expr, depth: int, fill: Constant | None = None
+    ) -> tuple[Buffer, Expr]:
+        """A buffer for each thread, and where this thread's part of it starts."""
+        most = size.range[1]
+        if most * dtype.size <= MAX_REGISTER_BYTES:
+            buffer = Buffer(self.name(name), dtype, as_expr(max(1, int(most))), Space.REGISTER)
+            self.add(Declare(buffer, fill), depth=depth)
+            return buffer, ZERO
+        indices, extents = list(self.launch.indices.values()), list(self.launch.extents.values())
+        buffer = Buffer(self.name(name), dtype, size * product(extents), Space.GLOBAL)
+        self.private.append(buffer)
+        start = flatten(indices, extents) * size
+        if fill is not None:
+            each = self.new_loop("slot", size)
+            self.add(For(each.name, size, [Store(buffer, start + each.counter, fill)]), depth=depth)
+        return buffer, start
+
+    def allocate_shared(self, name: str, dtype: DType, size: Expr) -> Buffer:
+        self.shared.append(Buffer(self.name(name), dtype, size, Space.SHARED))
+        return self.shared[-1]
+
+
+def when(conditions: Guard, body: list[Statement]) -> list[Statement]:
+    return [If(Holds(conditions), body)] if conditions and body else body
+
+
+def over(loops: Sequence[Loop], body: list[Statement]) -> list[Statement]:
+    """`body` inside unrolled copies of `loops`."""
+    for loop in reversed(loops):
+        body = [For(loop.name, loop.extent, body, unroll=True)]
+    return body
+
+
+def position_in(loops: Sequence[Loop]) -> Expr:
+    return flatten([loop.counter for loop in loops], [loop.extent for loop in loops])
+
+
+def apply(function: str, *operands: Value, dtype: DType | None = None) -> Value:
+    """`function` with the type of its last operand, unless given one."""
+    return Apply(function, operands, dtype or operands[-1].dtype)
+
+
+def converted(value: Value, dtype: DType) -> Value:
+    if value.dtype is dtype:
+        return value
+    if isinstance(value, Constant) and dtype in (DType.FLOAT, DType.DOUBLE):
+        return Constant(float(value.value), dtype)
+    if isinstance(value, Constant) and value.dtype.is_integer and dtype.is_integer:
+        low, high = dtype.limits
+        if low <= value.value <= high:
+            return Constant(value.value, dtype)
+    return Apply("cast", (value,), dtype)

@@ -1,0 +1,172 @@
+"""Rewrites of lowering's private copy, after which every stage fits in one launch."""
+
+from collections.abc import Set
+from dataclasses import replace
+from math import inf, lcm
+
+from fusec.ir.axes import Axis, AxisKind, ParallelType
+from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.ops import Elementwise, Reduce, Scan, Scatter
+from fusec.ir.sizes import substitute_sizes
+from fusec.ir.tensor import Memory, Tensor
+from fusec.ir.transforms import merge, split
+from fusec.lower.launch import is_trivial
+from fusec.schedule.rfactor import rfactor
+from fusec.symbolic import Call, Expr, Symbol, as_expr, floor_div, symbol
+
+_THREADS = 256
+_COPIES_PER_THREAD = 4
+
+
+def apply_assumptions(fusion: Fusion) -> tuple[Fusion, list[tuple[str, Expr]]]:
+    """Build what is assumed of single sizes into their symbols; also give the sizes this adds.
+
+    A size that is a multiple of k becomes k times a new size, so that no rule needs to know.
+    """
+    found: dict[Symbol, list[int | float]] = {}
+    for each in fusion.assumptions:
+        slack = each.right - each.left
+        atom = each.left.atom
+        if each.relation == "==" and each.right == 0 and isinstance(atom, Call):
+            size, multiple = atom.args[0].atom, atom.args[-1].constant
+            if atom.function == "mod" and isinstance(size, Symbol) and multiple:
+                known = found.setdefault(size, [size.low, size.high, 1])
+                known[2] = lcm(int(known[2]), multiple)
+        elif each.relation == "<=" and len(slack.atoms) == 1:
+            size, slope = slack.atoms[0], slack.terms[-1][1]
+            if isinstance(size, Symbol):
+                known = found.setdefault(size, [size.low, size.high, 1])
+                if slope > 0:
+                    known[0] = max(known[0], -(slack.offset // slope))
+                else:
+                    known[1] = min(known[1], slack.offset // -slope)
+    values, derived = {}, []
+    for size, (low, high, step) in found.items():
+        name = size.name if step == 1 else f"{size.name}.over{step}"
+        least = low if low == -inf else -(-low // step)
+        most = high if high == inf else max(least, high // step)
+        values[size.name] = symbol(name, least, most) * int(step)
+        if step != 1:
+            derived.append((name, floor_div(Expr.of(size), int(step))))
+    return substitute_sizes(fusion, values), derived
+
+
+def split_grid_reductions(fusion: Fusion) -> None:
+    """Blocks leave partial results in workspace, and a later kernel merges them in order."""
+    for op in fusion.ops():
+        tensor = fusion[op.results[0]]
+        reduced = [axis for axis in tensor.loop if axis.is_reduction]
+        blocks = [axis for axis in reduced if _is_across_grid(tensor, axis)]
+        if not isinstance(op, Reduce) or not blocks:
+            continue
+        within_block = [axis for axis in reduced if axis not in blocks]
+        partial = rfactor(
+            fusion, tensor.name, within_block, fusion.fresh_name(f"{tensor.name}.partial")
+        )
+        for name in fusion.siblings(partial):
+            fusion.put(fusion[name]._replace(memory=Memory.GLOBAL, compute_at=0, segment=None))
+        for name in op.results:
+            final = fusion[name]
+            kept = {axis: kind for axis, kind in final.parallel.items() if not axis.is_reduction}
+            fusion.put(final._replace(parallel=kept, cluster=None))
+        _reduce_with_a_block(fusion, op.results)
+
+
+def _is_across_grid(tensor: Tensor, axis: Axis) -> bool:
+    across_blocks = tensor.parallel_type(axis).is_block and axis is not tensor.cluster
+    return across_blocks and not is_trivial(axis)
+
+
+def _reduce_with_a_block(fusion: Fusion, names: tuple[str, ...]) -> None:
+    tensor = fusion[names[0]]
+    if any(kind.is_thread for kind in tensor.parallel.values()) or any(
+        map(fusion.consumers, names)
+    ):
+        return
+    axis = next(axis for axis in tensor.loop if axis.is_reduction)
+    parts = split(fusion, axis, as_expr(_THREADS))
+    at = tensor.loop.index(axis)
+    loop = (*tensor.loop[:at], *parts.outputs, *tensor.loop[at + 1 :])
+    parallel = {**tensor.parallel, parts.outputs[1]: ParallelType.TIDx}
+    fusion.put(
+        tensor._replace(loop=loop, transforms=(*tensor.transforms, parts), parallel=parallel)
+    )
+
+
+def add_copies(fusion: Fusion, staged: Set[str]) -> dict[str, str]:
+    """Add the copies that outputs and scatters need; give the tensors that share a buffer.
+
+    The in-place outputs in `staged` are made in workspace, and copied over their inputs last.
+    """
+    owners: dict[str, str] = {}
+    for name in dict.fromkeys(fusion.outputs):
+        if name in fusion.inputs:
+            _add_copy(fusion, name, passed_through(name))
+        elif name in staged:
+            fusion.put(fusion[name]._replace(recomputed=False, strided=()))
+            owners[_add_copy(fusion, name, f"{name}.staged")] = fusion.inplace[name]
+        elif name in fusion.inplace:
+            owners[name] = fusion.inplace[name]
+    for op in fusion.ops():
+        if isinstance(op, Scatter):
+            name, base = op.results[0], str(op.operands[0])
+            fusion.put(fusion[name]._replace(memory=Memory.GLOBAL, compute_at=0))
+            if owners.get(name) != base:
+                _recompute_unscheduled(fusion, base)
+                copy = _add_copy(fusion, base, fusion.fresh_name(f"{name}.base"), fusion[name])
+                owners[copy] = name
+                fusion.define(replace(op, operands=(copy, *op.operands[1:])))
+    return owners
+
+
+def passed_through(name: str) -> str:
+    """The buffer of an output that is also an input."""
+    return f"{name}.out"
+
+
+def _recompute_unscheduled(fusion: Fusion, base: str) -> None:
+    """A scatter's base has other loops than the scatter, so its copy computes what it can."""
+    for name in fusion.upstream([base], lambda each: fusion[each].memory is Memory.GLOBAL):
+        tensor, op = fusion[name], fusion.definitions.get(name)
+        if op and tensor.memory is not Memory.GLOBAL:
+            keeps_loops = isinstance(op, (Reduce, Scan, Scatter))
+            changed = (
+                {"memory": Memory.GLOBAL, "compute_at": 0} if keeps_loops else {"recomputed": True}
+            )
+            fusion.put(tensor._replace(**changed))
+
+
+def _add_copy(fusion: Fusion, source: str, name: str, like: Tensor | None = None) -> str:
+    """A global copy of `source` with a flat schedule, laid out as `like` or as `source`."""
+    like = like or fusion[source]
+    twins = {
+        axis: fusion.new_axis(
+            axis.kind if axis.is_broadcast else AxisKind.ITERATION, axis.extent, axis.expanded
+        )
+        for axis in like.axes
+    }
+    order = tuple(twins[axis] for axis in like.memory_order)
+    logical, transforms = tuple(twins.values()), []
+    loop, parallel = list(order[:1]), {}
+    for axis in order[1:]:
+        transforms.append(merge(fusion, loop[0], axis))
+        loop = list(transforms[-1].outputs)
+    if loop:
+        for factor in (_THREADS, _COPIES_PER_THREAD):
+            transforms.append(split(fusion, loop[0], as_expr(factor)))
+            loop[:1] = transforms[-1].outputs
+        kinds = ParallelType.BIDx, ParallelType.Unroll, ParallelType.TIDx
+        parallel = dict(zip(loop, kinds, strict=True))
+    copy = Tensor(name, like.dtype, logical, logical, tuple(loop), tuple(transforms), order)
+    fusion.put(copy._replace(memory=Memory.GLOBAL, parallel=parallel, location=like.location))
+    fusion.define(Elementwise((name,), (source,), "set"))
+    return name
+
+
+def fixed_scalars(fusion: Fusion) -> list[Requirement]:
+    """An integer scalar input that was bound is still an argument, and must have that value."""
+    return [
+        Requirement(symbol(name, low=-inf), "==", as_expr(value), f"{name} was bound to {value}")
+        for name, value in fusion.bound.items()
+        if name in fusion.inputs
+    ]

@@ -1,0 +1,337 @@
+"""Stages: the loops of each tensor that a kernel computes, and its place among its consumers'.
+
+Note [Placement by demand]. A consumer reads a producer at some index. Carried forward through
+the producer's own transforms, that gives the iteration of each producer loop that makes the
+element. An inlined loop is simply *bound* to that expression of the consumer's loop variables.
+Where the two are scheduled alike it is one variable; under a merged broadcast it is a quotient,
+which is all that promotion needs. The same expressions index the producer's buffer, and show
+whether the reader is the thread that wrote. Nothing here trusts a map.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from fusec.errors import Refusal
+from fusec.ir.axes import Axis, ParallelType, find_path, flatten, follow
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Reduce, Scan
+from fusec.ir.tensor import Memory
+from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
+from fusec.lower.uses import Index, Use, trace
+from fusec.symbolic import ZERO, Expr, Facts, guard, product, symbol, within
+
+MAX_UNROLL = 256
+
+
+class Loop(NamedTuple):
+    """A loop that a thread runs. It is named by its depth, so equal loops compare equal."""
+
+    name: str
+    extent: Expr
+    kind: ParallelType  # Serial, Unroll or Vectorize
+    counter: Expr
+
+
+class NeedsCut(Exception):
+    """A global tensor is read where it was not computed, so its readers need a later kernel."""
+
+
+class Stage:
+    """One op that has loops of its own."""
+
+    def __init__(self, fusion: Fusion, name: str, launch: Launch) -> None:
+        self.fusion, self.launch = fusion, launch
+        self.op = fusion.definitions[name]
+        self.tensor = fusion[name]
+        self.memories = {fusion[result].memory for result in self.op.results}
+        self.axes = [axis for axis in self.tensor.loop if not is_trivial(axis)]
+        self.carried = self._carried_axes()
+        self.readers: list[tuple[Stage, Index]] = []
+        self.bound: dict[Axis, Expr] = {}
+        self.depth = 0  # how many loops it shares with its readers
+        self.nest: list[Loop] = []
+        self.loops: dict[Axis, Loop] = {}
+        self.indices: dict[Axis, Expr] = {}
+        self.conditions: Facts = ()  # for an iteration to be an element
+        self.result_conditions: Facts = ()  # those of them that concern no reduced axis
+        self.uses: list[Use] = []
+        self.synchronized = False  # other threads read it
+        self._demands: dict[tuple[Facts, Index], dict[Axis, Expr]] = {}
+
+    def _carried_axes(self) -> set[Axis]:
+        """The loop axes along which a value is accumulated."""
+        if not isinstance(self.op, Scan):
+            return {axis for axis in self.axes if axis.is_reduction}
+        carried = {self.tensor.axes[self.op.axis]}
+        for transform, forward in find_path(self.tensor.transforms, self.tensor.logical, self.axes):
+            sources, targets = transform.ends(forward)
+            if not carried.isdisjoint(sources):
+                carried.update(targets)
+        return carried & set(self.axes)
+
+    @property
+    def prefix(self) -> int:
+        """How many loops of the nest lie outside all accumulation."""
+        carrying = [self.nest.index(loop) for a, loop in self.loops.items() if a in self.carried]
+        return min(carrying, default=len(self.nest))
+
+    @property
+    def tile_start(self) -> int:
+        """Where the loops begin that the stage runs by itself, in several passes."""
+        start = len(self.nest)
+        if isinstance(self.op, Reduce) and len(self.op.operands) < len(self.op.results):
+            while start > self.prefix and self.nest[start - 1].kind is not ParallelType.Serial:
+                start -= 1
+        return start
+
+    def launched(self, carried: bool) -> dict[ParallelType, Axis]:
+        """Its own block and thread axes: those that it accumulates along, or the others."""
+        return {
+            self.tensor.parallel_type(axis): axis
+            for axis in self.axes
+            if axis not in self.bound
+            and self.tensor.parallel_type(axis).is_launched
+            and (axis in self.carried and axis.is_reduction) == carried
+        }
+
+    def demand(self, reader: Stage, index: Index) -> dict[Axis, Expr]:
+        """The iteration of each loop that computes the element which `reader` reads."""
+        key = reader.conditions, index
+        if key not in self._demands:
+            known = dict.fromkeys((*self.tensor.logical, *self.axes), ZERO)
+            found = dict.fromkeys(self.tensor.logical, ZERO)
+            found.update(zip(self.tensor.axes, index, strict=True))
+            follow(find_path(self.tensor.transforms, found, self.axes), found, reader.conditions)
+            self._demands[key] = known | found
+        return self._demands[key]
+
+    def build(self, outer: list[Loop], fresh_name: Callable[[str], str]) -> None:
+        """Give every axis its index, inside the loops `outer`, and find what is read."""
+        tensor = self.tensor
+        self.nest, self.loops = list(outer), {}
+        known = dict.fromkeys(tensor.loop, ZERO)
+        limits: dict[Axis, Facts] = {}
+        for axis in self.axes:
+            kind = tensor.parallel_type(axis)
+            if axis in self.bound or kind.is_launched:
+                known[axis] = self.bound.get(axis, self.launch.index(kind))
+                if axis in self.bound or axis.extent != self.launch.extent(kind):
+                    limits[axis] = guard(within(known[axis], axis.extent))
+            else:
+                name = f"loop.{len(self.nest)}"
+                known[axis] = symbol(name, limit=axis.extent)
+                self.loops[axis] = Loop(name, axis.extent, self._loop_kind(axis), known[axis])
+                self.nest.append(self.loops[axis])
+        conditions = tuple(each for some in limits.values() for each in some)
+        results = tuple(c for axis, some in limits.items() if not axis.is_reduction for c in some)
+        wanted = (*tensor.initial_loop, *(tensor.root if tensor.scatter_loop is None else ()))
+        for transform, forward in find_path(tensor.transforms, tensor.loop, wanted):
+            # A result's index may rely only on conditions that hold when it is stored.
+            reduced = transform.ends(forward)[1][-1].is_reduction
+            found = follow([(transform, forward)], known, conditions if reduced else results)
+            conditions += found
+            results += () if reduced else found
+        self.conditions, self.result_conditions = conditions, results
+        self.indices = dict.fromkeys(wanted, ZERO) | known
+        self.retrace(fresh_name)
+
+    def retrace(self, fresh_name: Callable[[str], str]) -> None:
+        axes = self.tensor.axes
+        index = tuple(ZERO if a.is_broadcast else self.indices.get(a, ZERO) for a in axes)
+        top = Use(self.tensor.name, index)
+        top.roots = self.indices
+        self.uses = trace(self.fusion, top, self.conditions, fresh_name)
+
+    def _loop_kind(self, axis: Axis) -> ParallelType:
+        kind, extent = self.tensor.parallel_type(axis), axis.extent.constant
+        unrolled = [loop.extent for loop in self.nest if loop.kind is not ParallelType.Serial]
+        if kind not in (ParallelType.Unroll, ParallelType.Vectorize) or not extent:
+            return ParallelType.Serial
+        if (product(unrolled).constant or 1) * extent > MAX_UNROLL:
+            return ParallelType.Serial
+        own = [a for a in self.axes if not self.tensor.parallel_type(a).is_launched]
+        if axis is not own[-1] or extent & (extent - 1):
+            return ParallelType.Unroll
+        return kind
+
+    def stored_axes(self, memory: Memory) -> list[Axis]:
+        """The loop axes that a register or shared buffer spans."""
+        return [
+            axis
+            for axis in self.axes
+            if axis not in self.bound
+            and not axis.is_reduction
+            and (
+                self.nest.index(self.loops[axis]) >= self.depth
+                if axis in self.loops
+                else memory is Memory.SHARED and self.tensor.parallel_type(axis).is_thread
+            )
+        ]
+
+    def slot(self, memory: Memory, indices: Mapping[Axis, Expr]) -> tuple[Expr, Expr, Facts]:
+        """In a register or shared buffer: one iteration's position, the size, and the bounds."""
+        pairs = [(indices[axis], axis.extent) for axis in self.stored_axes(memory)]
+        if memory is Memory.SHARED:
+            pairs[:0] = [(self.launch.index(k), self.launch.extent(k)) for k in self.bound_threads]
+        at, extents = [at for at, _ in pairs], [extent for _, extent in pairs]
+        return flatten(at, extents), product(extents), tuple(c for p in pairs for c in within(*p))
+
+    @property
+    def bound_threads(self) -> list[ParallelType]:
+        names = {name for index in self.bound.values() for name in index.names}
+        return [kind for kind in THREAD_TYPES if kind.value in names]
+
+    def first_only(self, memory: Memory) -> Facts:
+        """The conditions that pick one writer among the threads that hold the same value."""
+        distinct = [*self.launched(carried=False), *self.bound_threads]
+        return tuple(
+            -index
+            for kind, index in self.launch.indices.items()
+            if kind not in distinct and (kind.is_thread or memory is Memory.GLOBAL)
+        )
+
+
+def place_stages(
+    fusion: Fusion,
+    leaders: list[str],
+    launch: Launch,
+    caps: Mapping[str, int],
+    fresh_name: Callable[[str], str],
+) -> list[Stage]:
+    """The stages of one kernel, producers first. `caps` limits how deep each is inlined."""
+    stages = {name: Stage(fusion, name, launch) for name in leaders}
+
+    def register(reader: Stage, only: set[str] | None = None) -> None:
+        for use in reader.uses:
+            leader = fusion.siblings(use.name)[0]
+            if use.roots is None and leader in stages and (only is None or leader in only):
+                stages[leader].readers.append((reader, use.index))
+
+    for name in reversed(leaders):
+        stage = stages[name]
+        cap = caps.get(name, 1 << 30)
+        if Memory.GLOBAL in stage.memories or isinstance(stage.op, Scan):
+            stage.build([], fresh_name)
+            _share_equal_loops(stage, cap)
+        elif _bind(stage, cap):
+            stage.build(stage.readers[0][0].nest[: stage.depth], fresh_name)
+            _check_readers(stage)
+        else:
+            fusion.put(stage.tensor._replace(recomputed=True))
+            del stages[name]
+            for reader in dict.fromkeys(reader for reader, _ in stage.readers):
+                earlier = set(leaders[: leaders.index(name)])
+                for producer in earlier:
+                    readers = stages[producer].readers
+                    readers[:] = [each for each in readers if each[0] is not reader]
+                reader.retrace(fresh_name)
+                register(reader, earlier)
+            continue
+        register(stage)
+    return list(stages.values())
+
+
+def _common_loops(stage: Stage, cap: int) -> list[Loop]:
+    """The outer loops that all readers have."""
+    nests = [reader.nest[: reader.tile_start] for reader, _ in stage.readers]
+    common = []
+    for loops in zip(*nests, strict=False):
+        if len(set(loops)) > 1:
+            break
+        common.append(loops[0])
+    return common[:cap]
+
+
+def _bind(stage: Stage, cap: int) -> bool:
+    """Bind the inlined axes; see Note [Placement by demand]. False if recomputing is better."""
+    tensor = stage.tensor
+    demands = [stage.demand(*read) for read in stage.readers]
+    if not demands:
+        return False
+    common = _common_loops(stage, cap)
+    kept = [axis for axis in stage.axes if axis not in stage.carried]
+    inlined = [axis for axis in kept if axis in tensor.loop[: tensor.compute_at]]
+
+    def bindable(axes: list[Axis]) -> dict[Axis, Expr]:
+        while True:
+            own = {tensor.parallel_type(axis) for axis in stage.axes if axis not in axes}
+            in_scope = {loop.name for loop in common}
+            in_scope |= {kind.value for kind in stage.launch.indices if kind not in own}
+            fit = [
+                axis
+                for axis in axes
+                if all(demand[axis] == demands[0][axis] for demand in demands)
+                and _index_names(demands[0][axis]) <= in_scope
+            ]
+            if fit == axes:
+                return {axis: demands[0][axis] for axis in axes}
+            axes = fit
+
+    stage.bound = bindable(inlined)
+    # Under a merged broadcast the consumer's inner loops may decide an inlined axis too.
+    mixed = {
+        name
+        for demand in demands
+        for axis in inlined
+        if demand[axis].atom not in demand[axis].symbols
+        for name in _index_names(demand[axis])
+    }
+    free = [axis for axis in kept if axis not in stage.bound]
+    if any(mixed & demand[axis].names for demand in demands for axis in free):
+        if not isinstance(stage.op, Reduce):
+            return False
+        stage.bound = bindable(kept)
+    used = {name for index in stage.bound.values() for name in index.names}
+    stage.depth = max((d + 1 for d, loop in enumerate(common) if loop.name in used), default=0)
+    return True
+
+
+def _index_names(index: Expr) -> set[str]:
+    return {each.name for each in index.symbols if each.varies}
+
+
+def _crossings(stage: Stage) -> list[tuple[ParallelType, Stage]]:
+    """The block and thread types along which some reader is not where the element was made."""
+    return [
+        (kind, reader)
+        for kind, axis in stage.launched(carried=False).items()
+        for reader, index in stage.readers
+        if stage.demand(reader, index)[axis] != stage.launch.index(kind)
+    ]
+
+
+def _check_readers(stage: Stage) -> None:
+    name, fusion = stage.tensor.name, stage.fusion
+    crossings = _crossings(stage)
+    for kind, reader in crossings:
+        if kind.is_block or stage.memories != {Memory.SHARED}:
+            unit, memory = ("block", "global") if kind.is_block else ("thread", "shared")
+            raise Refusal(
+                f"{reader.tensor.name} reads elements of {name} that another {unit} computes, "
+                f"along {kind.name}: {name} needs {memory} memory (set-memory {name},{memory}), "
+                "or the same parallel types as its reader",
+                fusion.blame(name, reader.tensor.name),
+            )
+    if Memory.SHARED in stage.memories:
+        stage.synchronized = bool(crossings or stage.first_only(Memory.SHARED))
+
+
+def _share_equal_loops(stage: Stage, cap: int) -> None:
+    """A global tensor or a scan runs all its own loops. Readers in its kernel get a local copy."""
+    stage.depth = stage.prefix
+    if not stage.readers:
+        return
+    axes = {loop: axis for axis, loop in stage.loops.items()}
+    demands = [stage.demand(*read) for read in stage.readers]
+    stage.depth = 0
+    complete = stage.nest[: stage.prefix] if isinstance(stage.op, Reduce) else stage.nest
+    for own, theirs in zip(complete, _common_loops(stage, cap), strict=False):
+        if own != theirs or any(demand[axes[own]] != own.counter for demand in demands):
+            break
+        stage.depth += 1
+    if Memory.GLOBAL not in stage.memories:
+        _check_readers(stage)
+    elif _crossings(stage) or stage.slot(Memory.LOCAL, stage.indices)[1].range[1] > MAX_UNROLL:
+        raise NeedsCut(stage.tensor.name)

@@ -1,0 +1,118 @@
+"""The one indexer: where each operand is read, for one element of a result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from fusec.errors import Refusal
+from fusec.ir.axes import Axis, AxisKind, find_path, follow
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Gather, Relation, Scatter, Take
+from fusec.ir.tensor import Tensor
+from fusec.symbolic import ZERO, Expr, Facts, is_negative, symbol, within
+
+Index = tuple[Expr, ...]
+"""A position in a tensor's `axes`."""
+
+MAX_USES = 200_000
+MAX_INDEX_WEIGHT = 50_000
+
+
+def bounds(tensor: Tensor, index: Index) -> Facts:
+    """The conditions, not yet simplified, for `index` to name an element of `tensor`."""
+    pairs = zip(index, tensor.axes, strict=True)
+    return tuple(c for at, axis in pairs if not axis.is_broadcast for c in within(at, axis.extent))
+
+
+def root_indices(tensor: Tensor, index: Index, facts: Facts) -> dict[Axis, Expr]:
+    """The index of each root axis. It is right wherever `index` is in range and `facts` hold."""
+    known = dict(zip(tensor.axes, index, strict=True))
+    if path := find_path(tensor.transforms, tensor.logical, tensor.root):
+        follow(path, known, facts + tuple(c for c in bounds(tensor, index) if c.range[0] < 0))
+    return known
+
+
+def indexed_extent(fusion: Fusion, name: str) -> Expr | None:
+    """The size of the axis along which the op that defines `name` takes positions from data."""
+    op = fusion.definitions[name]
+    if isinstance(op, (Take, Gather, Scatter)):
+        return fusion[str(op.operands[0])].shape[op.axis]
+    return None
+
+
+def operand_reads(
+    fusion: Fusion, name: str, roots: dict[Axis, Expr], picked: Expr
+) -> Iterator[tuple[int, Index, bool]]:
+    """For each named operand: its position, its index, and whether a broadcast repeats it."""
+    op, result = fusion.definitions[name], fusion[name]
+    for position, operand in enumerate(op.operands):
+        if not isinstance(operand, str) or (position == 0 and isinstance(op, Scatter)):
+            continue  # a scatter's base is in place before the scatter runs
+        axes = fusion[operand].axes
+        index, repeated = [], False
+        links = op.links(position, result) if axes else []
+        for axis, (relation, consumer) in zip(axes, links, strict=True):
+            at = roots.get(consumer, ZERO) if consumer else ZERO
+            if axis.is_broadcast:
+                repeated, at = repeated or at.varies, ZERO
+            elif relation is Relation.INDEXED:
+                at = picked
+            elif axis.kind is AxisKind.SYMBOLIC and consumer and axis.extent != consumer.size:
+                at *= 1 - is_negative(axis.extent - 2)
+            index.append(at)
+        yield position, tuple(index), repeated
+
+
+class Use:
+    """One tensor at one index. A use of a tensor that is in memory has no `roots`."""
+
+    __slots__ = ("index", "name", "operands", "picked", "repeated", "roots", "users")
+
+    def __init__(self, name: str, index: Index, repeated: bool = False) -> None:
+        self.name = name
+        self.index = index
+        self.repeated = repeated  # many iterations read this one element
+        self.roots: dict[Axis, Expr] | None = None
+        self.operands: dict[int, Use] = {}
+        self.picked = ZERO  # the position that its index operand gives; -1 if out of range
+        self.users = 0
+
+
+def trace(fusion: Fusion, top: Use, facts: Facts, fresh_name: Callable[[str], str]) -> list[Use]:
+    """All that `top`, whose `roots` are given, reads through recomputed tensors; operands first."""
+    found: dict[tuple[str, Index], Use] = {}
+    order: list[Use] = []
+    entered: set[Use] = set()
+    stack = [(top, False)]
+    while stack:
+        use, finished = stack.pop()
+        if finished:
+            order.append(use)
+        if use in entered:
+            continue
+        entered.add(use)
+        stack.append((use, True))
+        tensor = fusion[use.name]
+        if use is not top:
+            if use.name not in fusion.definitions or not (tensor.recomputed or tensor.is_scalar):
+                continue
+            use.roots = root_indices(tensor, use.index, facts)
+        assert use.roots is not None
+        heavy = tensor.transforms and sum(at.weight for at in use.index) > MAX_INDEX_WEIGHT
+        if heavy or len(found) > MAX_USES:
+            problem = f"recomputing {use.name} for each way it is read takes too much code"
+            advice = "keep a tensor near it in memory, with set-memory"
+            raise Refusal(f"{problem}: {advice}", fusion.blame(use.name))
+        if (extent := indexed_extent(fusion, use.name)) is not None:
+            use.picked = symbol(fresh_name(f"{use.name}.at"), low=-1, limit=extent)
+        operands = fusion.definitions[use.name].operands
+        for position, index, repeated in operand_reads(fusion, use.name, use.roots, use.picked):
+            key = str(operands[position]), index
+            if key not in found:
+                found[key] = Use(*key, use.repeated or repeated)
+            use.operands[position] = found[key]
+            found[key].users += 1
+        # The last operand goes first: an index is needed before the table that it indexes.
+        first_to_last = list(use.operands.values())
+        stack += [(u, False) for u in (first_to_last[::-1] if extent is None else first_to_last)]
+    return order
