@@ -102,4 +102,4 @@ def _emitted(compilation: Compilation, emit: str) -> str | bytes:
         return format_loops(program)
     from fusec.cuda.nvrtc import build
 
-    return build(print_cuda(program), program.target.name, emit).code
+    return build(print_cuda(program), program.target.name, emit).binary

@@ -1,6 +1,7 @@
 """What goes to standard error: refusals and warnings with their source line, and bug reports."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterable
 
@@ -43,9 +44,8 @@ def report_bug(error: Exception) -> None:
     _report("internal error", "red", Notice(f"{type(error).__name__}: {error}"))
     arguments = click.get_current_context().meta.get(ARGUMENTS, [])
     say(f"This is a bug in fusec. To reproduce it:\n  fusec {shlex.join(arguments)}")
-    source = next(reversed(texts_read()), None)
-    file = source if source in arguments else "-"
-    if source is not None and file in arguments and arguments[0] != "reduce":
+    files = [name if name in arguments else "-" for name in texts_read()]
+    if len(files) == 1 and (file := files[0]) in arguments and arguments[0] != "reduce":
         command = " ".join("{}" if each == file else shlex.quote(each) for each in arguments)
         command += " -o /dev/null" * (arguments[0] in ("compile", "run", "tune"))
         say(f"To make its input small:\n  fusec reduce {shlex.quote(file)} -- fusec {command}")
@@ -58,7 +58,7 @@ def _report(label: str, colour: str, notice: Notice) -> None:
         place, label = click.style(place, bold=True), click.style(label, fg=colour, bold=True)
     click.echo(f"{place}: {label}: {_printable(message)}", err=True)
     if location and location.line:
-        lines = texts_read().get(location.source, "").split("\n")
+        lines = re.split(r"\r\n?|\n", texts_read().get(location.source, ""))
         if location.line <= len(lines) and lines[location.line - 1].strip():
             say(_excerpt(lines[location.line - 1].rstrip(), location))
 

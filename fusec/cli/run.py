@@ -9,11 +9,12 @@ import click
 from fusec.cli.job import PATH, FusionCommand, Request, file_argument, output_option
 from fusec.cli.messages import say
 from fusec.cli.output import check_destinations, is_stream, show, write_files
-from fusec.cli.workload import Workload, input_options, load_workload
+from fusec.cli.workload import Workload, gpu_target, input_options, load_workload
 from fusec.errors import Location, Refusal
 from fusec.execute.arrays import load_arrays, save_arrays
 from fusec.execute.compare import Difference, check_outputs, compare_outputs, require_agreement
 from fusec.execute.evaluate import evaluate
+from fusec.execute.gpu import card_name, run_on_gpu, why_no_gpu
 from fusec.execute.numerics import Array
 from fusec.execute.simulate import simulate
 from fusec.ir.sizes import check_requirements
@@ -62,7 +63,7 @@ def command(
     if (rtol is not None or atol is not None) and not check and expect is None:
         raise click.UsageError("--rtol and --atol need --check or --expect")
     check_destinations([] if output is None else [output], [file, inputs, expect])
-    workload = load_workload(request, file, inputs, dynamic, seed)
+    workload = load_workload(request.open(file), request, inputs, dynamic, seed)
     expected = None if expect is None else load_arrays(expect)
     outputs, ran = _run(workload, device, request)
 
@@ -104,9 +105,7 @@ def _run(workload: Workload, device: str, request: Request) -> tuple[dict[str, A
         fusion = job.schedule()
         check_requirements(fusion.assumptions, sizes)
         return evaluate(fusion, inputs, sizes), "Evaluated the math in NumPy (numpy)"
-    if device != "sim":
-        from fusec.execute.gpu import run_on_gpu, why_no_gpu
-
-        if device == "cuda" or not why_no_gpu():
-            return run_on_gpu(job.compile().program, inputs, sizes), "Ran on the GPU (cuda)"
-    return simulate(job.compile().program, inputs, sizes), "Ran on the simulator (sim)"
+    if device == "sim" or (device == "auto" and why_no_gpu()):
+        return simulate(job.compile().program, inputs, sizes), "Ran on the simulator (sim)"
+    program = job.with_options(target=gpu_target(request)).compile().program
+    return run_on_gpu(program, inputs, sizes), f"Ran on {card_name()} (cuda)"

@@ -9,11 +9,13 @@ from fusec.cli.sizes import given_sizes
 from fusec.errors import Location, Refusal
 from fusec.execute.arrays import load_arrays, prepare_inputs
 from fusec.execute.evaluate import check_indices
+from fusec.execute.gpu import card_target
 from fusec.execute.numerics import Array
-from fusec.execute.shapes import integer_scalars
+from fusec.execute.shapes import integer_scalars, solve_sizes
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Random
 from fusec.ir.sizes import size_names, size_requirements
+from fusec.lower.target import Target, parse_target
 
 
 def input_options(callback: Callback) -> Callback:
@@ -57,9 +59,8 @@ class Workload(NamedTuple):
 
 
 def load_workload(
-    request: Request, file: str, inputs: str | None, dynamic: bool, seed: int
+    job: Job, request: Request, inputs: str | None, dynamic: bool, seed: int
 ) -> Workload:
-    job = request.open(file)
     fusion, known = job.source.fusion, dict(job.options.bind)
     given: dict[str, object] = {**load_arrays(inputs)} if inputs is not None else {}
     if not any(name in given for name in fusion.inputs if not fusion[name].is_scalar):
@@ -76,6 +77,28 @@ def load_workload(
     else:
         bind = {**job.options.bind, **{name: sizes[name] for name in _shaping_sizes(fusion)}}
     return Workload(job.with_options(bind=bind), arrays, sizes)
+
+
+def load_for_timing(
+    request: Request, file: str, inputs: str | None, dynamic: bool, seed: int
+) -> Workload:
+    """A workload for this machine's GPU, at sizes that the user has chosen."""
+    job = request.open(file)
+    job = job.with_options(target=gpu_target(request))
+    if inputs is None:
+        fusion = job.source.fusion
+        known = solve_sizes(fusion, {}, {**job.options.hints, **job.options.bind}, partial=True)
+        if missing := [name for name in size_names(fusion) if name not in known]:
+            raise Refusal(f"timing needs {', '.join(missing)}: give --bind, --shape or --inputs")
+    return load_workload(job, request, inputs, dynamic, seed)
+
+
+def gpu_target(request: Request) -> Target:
+    card = card_target(request.exact_math)
+    if request.arch and parse_target(request.arch).arch != card.arch:
+        problem = f"this GPU is {card.name}: leave the flag out, or run with --device sim"
+        raise Refusal(problem, Location(f"--arch {request.arch}"))
+    return card
 
 
 def _draws(fusion: Fusion) -> bool:

@@ -17,7 +17,7 @@ def kernel_choices(compilation: Compilation, variant: int = 0) -> list[tuple[Ker
 
     Lowering makes two kernels of a choice that reduces across blocks, and adds copies.
     """
-    choices = compilation.choices[variant] if compilation.choices else ()
+    choices = compilation.choices[variant]
     chosen = {name: choice for choice in choices for name in choice.writes}
     earlier: dict[str, None] = {}
     pairs = []

@@ -1,10 +1,14 @@
 """Coordinate descent over the parameters of the automatic schedulers."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from fusec.auto.choice import Tuning
 from fusec.errors import Fault, Refusal
+from fusec.execute.compare import check_outputs, compare_outputs, require_agreement
+from fusec.execute.evaluate import evaluate
+from fusec.execute.numerics import Array
+from fusec.ir.fusion import Fusion
 from fusec.pipeline import Compilation
 
 NOISE = 0.005  # a smaller gain does not count, so that chance does not steer the search
@@ -16,6 +20,24 @@ class Trial(NamedTuple):
     seconds: float | None  # None if it was wrong
     fault: Fault | None = None
     is_best: bool = False  # so far
+
+
+class Referee:
+    """Checks one set of outputs after another, evaluating the math only once."""
+
+    def __init__(
+        self, fusion: Fusion, inputs: Mapping[str, Array], sizes: Mapping[str, int]
+    ) -> None:
+        self._case = fusion, inputs, sizes
+        self._exact = evaluate(fusion, inputs, sizes, wide=True)
+        self._passed: dict[str, bytes] = {}  # most schedules give the same bits as the last
+
+    def check(self, outputs: Mapping[str, Array]) -> None:
+        bits = {name: array.tobytes() for name, array in outputs.items()}
+        new = {name: x for name, x in self._exact.items() if bits[name] != self._passed.get(name)}
+        if new and not all(each.passed for each in compare_outputs(self._case[0], outputs, new)):
+            require_agreement(check_outputs(*self._case, outputs))  # which allows for cancellation
+        self._passed = bits
 
 
 def search(
