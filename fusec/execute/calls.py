@@ -13,7 +13,6 @@ from fusec.execute.libraries import CuPy, Library, View, library_of, stream_hand
 from fusec.execute.shapes import integer_scalars, solve_sizes
 from fusec.execute.strides import (
     Layout,
-    dense_strides,
     layout_of,
     repeats_elements,
     stride_values,
@@ -184,51 +183,52 @@ class Calls:
         return any(each.buffer == argument.buffer for each in self._program.outputs)
 
     def _plan(self, views: Mapping[int, View], values: list[Any], library: Library) -> _Plan:
-        fusion, arguments = self._program.fusion, self._arguments
-        inputs = len(self._program.inputs)
         sizes = self._sizes(views, values)
-        arrays = {slot: (view.shape, view.strides) for slot, view in views.items()}
-        makers = []
-        for slot in self._arrays[sum(self._is_array[:inputs]) :]:
-            name, shape = arguments[slot].name, shape_of(arguments[slot].shape, sizes)
-            if slot not in views:
-                arrays[slot] = shape, dense_strides(fusion[name], shape)
-                makers.append(
-                    (slot, library.empty(arguments[slot].dtype, *arrays[slot], self._device))
-                )
-            elif views[slot].shape != shape:
-                given = list(views[slot].shape)
-                raise Refusal(f"the output {name} has shape {list(shape)}, but its array {given}")
-        layouts = {}
-        for slot, array in arrays.items():
-            tensor = fusion[arguments[slot].name]
-            if stride_values(tensor, *array, sizes) is None:
-                layouts[tensor.name] = layout_of(tensor, *array)
-        addresses = {arguments[slot].buffer: values[slot] for slot in views}
+        layouts = self._layouts(views, sizes)
+        addresses = {self._arguments[slot].buffer: values[slot] for slot in views}
         for slot in views:
-            if values[slot] % arguments[slot].dtype.size:
-                raise Refusal(f"{arguments[slot].name} is not aligned to the size of its elements")
+            if values[slot] % self._arguments[slot].dtype.size:
+                name = self._arguments[slot].name
+                raise Refusal(f"{name} is not aligned to the size of its elements")
         for aligned in (True, False):
             loaded = self._specialised(layouts, aligned)
-            named = [(arguments[slot].name, array) for slot, array in arrays.items()]
-            named += [(y, dict(named)[x]) for y, x in fusion.inplace.items()]
-            for name, array in named:
-                strides = stride_values(loaded.program.fusion[name], *array, sizes)
-                if strides is None or any(sizes.setdefault(n, s) != s for n, s in strides.items()):
-                    raise Refusal(
-                        f"{name} is an input and an output, and must have one layout as both"
-                    )
+            arguments, known = passed_arguments(loaded.program), dict(sizes)
+            for slot, (_, shape, strides, _) in views.items():
+                found = stride_values(arguments[slot], shape, strides, sizes)
+                if found is None:
+                    problem = f"the output {arguments[slot].name} must have no gaps"
+                    raise Refusal(f"{problem}, but its array has strides {strides}")
+                known |= found
             try:
-                variant = loaded.program.choose(sizes, addresses)
+                variant = loaded.program.choose(known, addresses)
                 break
             except Refusal:
                 if not aligned or not any(at % VECTOR_BYTES for at in addresses.values()):
                     raise
-        launches = Launches(loaded, variant, sizes)
+        launches = Launches(loaded, variant, known)
+        makers = []
+        for slot in self._arrays:
+            if slot not in views:
+                _, _, dtype, _, extents, steps = arguments[slot]
+                layout = shape_of(extents, sizes), shape_of(steps, sizes)
+                makers.append((slot, library.empty(dtype, *layout, self._device)))
         size = launches.workspace_bytes
         workspace = library.empty(DType.UINT8, (size,), (1,), self._device) if size else None
         exclusive = [n for n in views if self._is_written(arguments[n]) and 0 not in views[n].shape]
         return _Plan(launches, library, makers, workspace, exclusive)
+
+    def _layouts(self, views: Mapping[int, View], sizes: Mapping[str, int]) -> dict[str, Layout]:
+        """Of the arrays that do not lie as they are declared."""
+        layouts: dict[str, Layout] = {}
+        for slot, (_, shape, strides, _) in views.items():
+            argument = self._arguments[slot]
+            name, is_output = argument.name, slot >= len(self._program.inputs)
+            if is_output and shape != (wanted := shape_of(argument.shape, sizes)):
+                problem = f"the output {name} has shape {list(wanted)}"
+                raise Refusal(f"{problem}, but its array has shape {list(shape)}")
+            if argument.buffer == name and stride_values(argument, shape, strides, sizes) is None:
+                layouts[name] = layout_of(self._program.fusion[name], shape, strides)
+        return layouts
 
     def _sizes(self, views: Mapping[int, View], values: list[Any]) -> dict[str, int]:
         fusion, names = self._program.fusion, [each.name for each in self._program.inputs]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
+from fusec.lower.plan import Argument
 from fusec.symbolic import Symbol
 
 
@@ -16,28 +17,17 @@ class Layout(NamedTuple):
     strided: tuple[int, ...]  # whose strides are given at run time
 
 
-def dense_strides(tensor: Tensor, shape: Sequence[int]) -> tuple[int, ...]:
-    """The strides of a new array in the tensor's memory order, with no gaps."""
-    strides, span = [0] * len(shape), 1
-    for axis in reversed(tensor.memory_order):
-        place = tensor.axes.index(axis)
-        if not axis.is_broadcast or shape[place] == 1:
-            strides[place] = span
-            span *= max(1, shape[place])
-    return tuple(strides)
-
-
 def stride_values(
-    tensor: Tensor, shape: Sequence[int], strides: Sequence[int], sizes: Mapping[str, int]
+    argument: Argument, shape: Sequence[int], strides: Sequence[int], sizes: Mapping[str, int]
 ) -> dict[str, int] | None:
-    """The run-time strides under which `tensor` describes an array; None if there are none."""
+    """The run-time strides under which `argument` describes an array; None if there are none."""
+    rows = list(zip(shape, argument.strides, strides, strict=True))
     found = {
         wanted.atom.name: max(0, given)
-        for axis, wanted, given in zip(tensor.axes, tensor.strides, strides, strict=True)
-        if axis in tensor.strided and isinstance(wanted.atom, Symbol)
+        for _, wanted, given in sorted(rows, key=lambda row: row[0])  # the longest axis decides
+        if isinstance(wanted.atom, Symbol) and wanted.atom.name not in sizes
     }
     known = {**sizes, **found}
-    rows = zip(shape, tensor.strides, strides, strict=True)
     fits = all(size == 1 or wanted.evaluate(known) == given for size, wanted, given in rows)
     return found if fits or 0 in shape else None
 
