@@ -213,7 +213,7 @@ class _KernelPrinter:
         self.add(f"{target} = {function}<{width}>({arguments});")
 
     def vector_store(self, store: ir.VectorStore) -> None:
-        target, target_at, source, source_at, width = store
+        target, target_at, source, source_at, width, _ = store
         if width == 1:
             self.store(ir.Store(target, target_at, ir.Load(source, source_at)))
             return

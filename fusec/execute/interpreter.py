@@ -284,8 +284,11 @@ class Interpreter:
     def vector_store(self, store: ir.VectorStore, mask: Mask) -> None:
         target = self.vector_start(store.target, store.target_at, store.width, mask)
         source = self.index(store.source_at, mask)
+        element = ir.Load(store.source, store.source_at)
+        how = ir.Store(store.target, store.target_at, element, scattered=store.scattered)
         for k in range(store.width):
-            self.write(store.target, target + k, self.read(store.source, source + k, mask), mask)
+            value = self.read(store.source, source + k, mask)
+            self.write(store.target, target + k, value, mask, how)
 
     def vector_move(self, move: ir.VectorMove, mask: Mask) -> None:
         """Elements that were never written may be moved, but are still not to be read."""
@@ -332,7 +335,7 @@ class Interpreter:
         value, threads = self.value(shuffle.value, mask), np.arange(self.lanes.threads)
         if not value.ndim or value.shape[1] == 1:
             return value
-        lane, amount = threads % WARP, shuffle.amount
+        lane, amount = threads % WARP, int(self.value(shuffle.amount, mask))
         other: dict[str, Any] = {
             "xor": lane ^ amount,
             "up": np.where(lane < amount, lane, lane - amount),

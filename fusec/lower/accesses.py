@@ -248,13 +248,13 @@ class Accesses:
                 code.add(VectorMove(moved[held], at, held, start + at, run.shift, opaque), depth=-2)
         return Load(moved[held], lane.counter)
 
-    def store(self, access: Access, value: Value) -> None:
+    def store(self, access: Access, value: Value, scattered: bool = False) -> None:
         code, lane, target = self.code, self._lane(), access.buffer
         run = _as_run(access, lane)
         ends = [_at_end(each, lane, every=True) for each in run.partial] if run and lane else []
         every_lane = [each for each in ends if each is not None]
         if not run or not lane or run.shift.range[0] > 0 or len(every_lane) < len(ends):
-            store = Store(target, access.at, converted(value, target.dtype))
+            store = Store(target, access.at, converted(value, target.dtype), None, scattered)
             code.add(*when(guard(access.conditions), [store]))
             return
         self._require_alignment(target, run.width)
@@ -265,11 +265,12 @@ class Accesses:
         lanes, _ = code.allocate(f"{target.name}.lanes", value.dtype, lane.extent, depth=-2)
         code.add(Store(lanes, lane.counter, value))
         stores: list[Statement] = [
-            VectorStore(target, run.start + at, lanes, as_expr(at), run.width)
+            VectorStore(target, run.start + at, lanes, as_expr(at), run.width, scattered)
             for at in range(0, run.lanes, run.width)
         ]
         if whole := guard([*every_lane, -run.shift]):
-            one = Store(target, access.at, converted(Load(lanes, lane.counter), target.dtype))
+            element = converted(Load(lanes, lane.counter), target.dtype)
+            one = Store(target, access.at, element, None, scattered)
             stores = [If(Holds(whole), stores, over([lane], when(run.partial, [one])))]
         code.frames[-1].after += when(run.uniform, stores)
 

@@ -14,7 +14,7 @@ from fusec.ir.tensor import Memory
 from fusec.lower.accesses import Access, Accesses, split_by_lane
 from fusec.lower.code import Code, Frame, Placed, apply, converted, position_in, when
 from fusec.lower.collectives import TIDX, all_reduce, warp_scan
-from fusec.lower.kernel_ir import Barrier, Buffer, Holds, If, Load, Statement, Store, Value
+from fusec.lower.kernel_ir import Barrier, Buffer, Holds, Load, Store, Value
 from fusec.lower.memory import GlobalMemory
 from fusec.lower.nesting import Item, Nest, Task
 from fusec.lower.reducers import State, absorb_tile
@@ -225,11 +225,13 @@ class Body:
         index[op.axis] = values.picked(top)
         access = self.memory.access(tensor.name, tuple(index))
         source = values.operand(top, 2, tensor.dtype).value
-        body: list[Statement] = [Store(access.buffer, access.at, source, op.accumulate, True)]
-        if len(op.operands) > 3:
-            body = [If(values.operand(top, 3, DType.BOOL).value, body)]
-        conditions = (*stage.conditions, *access.conditions, *stage.first_only(Memory.GLOBAL))
-        self.code.add(*when(guard((*conditions, top.picked)), body))
+        conditions = (*stage.conditions, *stage.first_only(Memory.GLOBAL), top.picked)
+        access = access._replace(conditions=access.conditions + conditions)
+        if op.accumulate:
+            store = Store(access.buffer, access.at, source, op.accumulate, scattered=True)
+            self.code.add(*when(guard(access.conditions), [store]))
+        else:
+            self.accesses.store(access, source, scattered=True)
         self.stores[access.buffer.name] = access, []
 
     def overwritten_inputs(self, earlier: Set[str]) -> list[str]:

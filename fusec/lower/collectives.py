@@ -6,16 +6,18 @@ The order of merges depends only on the launch, so results are the same bits on 
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from fusec.ir.axes import ParallelType, flatten
+from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
 from fusec.lower.code import Code, apply, when
-from fusec.lower.kernel_ir import Barrier, Holds, Load, Shuffle, Store, Value
+from fusec.lower.kernel_ir import Barrier, If, IndexValue, Load, Shuffle, Store, Value
 from fusec.lower.launch import THREAD_TYPES, Launch
 from fusec.lower.reducers import State
 from fusec.lower.target import WARP
-from fusec.symbolic import ONE, ZERO, as_expr, ceil_div, floor_div, guard, mod, product
+from fusec.symbolic import ONE, ZERO, Expr, as_expr, ceil_div, floor_div, guard, mod, product
 
 TIDX = ParallelType.TIDx
 _READ_BY_ALL = 4  # so few partial results are read by every thread, with no second shuffle
@@ -73,17 +75,36 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
         code.add(*when(guard([-lane]), [*stores]))
     code.add(Barrier(cluster=bool(blocks)))
 
+    def gather(first: Expr, step: int, count: Expr) -> None:
+        """Make the states the merge of the parts first, first + step, ... below `count`."""
+        for state in states:
+            state.assign(code, state.identity)
+        with _rounds(code, "part", first, step, count) as mine:
+            for state, buffers in zip(states, slots, strict=True):
+                state.absorb(code, [Load(each, start + mine * part_stride) for each in buffers])
+
+    # With no warp to shuffle in, a few threads first shorten a long list of parts.
+    while width == 1 and (parts.constant or 0) > 2 * _READ_BY_ALL and not blocks:
+        fewer = max(_READ_BY_ALL, (parts.constant or 0) // (2 * _READ_BY_ALL))
+        with code.guarded(guard([fewer - 1 - part])):
+            gather(part, fewer, parts)
+            code.add(*stores)
+        code.add(Barrier())
+        parts = as_expr(fewer)
     most = parts.constant or 0
     width = 1 if most <= _READ_BY_ALL else min(width, 1 << (most - 1).bit_length())
-    for state in states:
-        state.assign(code, state.identity)
-    rounds = ceil_div(parts, width)
-    loops = [code.new_loop("part", rounds)] if rounds != 1 else []
-    mine = mod(launch.index(TIDX), width) + (loops[0].counter * width if loops else ZERO)
-    with code.loops(loops), code.guarded(guard([parts - 1 - mine])):
-        for state, buffers in zip(states, slots, strict=True):
-            state.absorb(code, [Load(buffer, start + mine * part_stride) for buffer in buffers])
+    gather(mod(launch.index(TIDX), width), width, parts)
     _butterfly(code, states, width)
+
+
+@contextmanager
+def _rounds(code: Code, name: str, first: Expr, step: int, count: Expr) -> Iterator[Expr]:
+    """Run over first, first + step, ... below `count`."""
+    rounds = ceil_div(count, step)
+    loops = [code.new_loop(name, rounds)] if rounds != 1 else []
+    mine = first + (loops[0].counter * step if loops else ZERO)
+    with code.loops(loops), code.guarded(guard([count - 1 - mine])):
+        yield mine
 
 
 def _send_to_cluster(
@@ -92,35 +113,40 @@ def _send_to_cluster(
     """Make each store in every block that differs only in `blocks`; the lanes share the work."""
     launch = code.launch
     count = product(map(launch.extent, blocks))
-    rounds = ceil_div(count, width)
-    loops = [code.new_loop("peer", rounds)] if rounds != 1 else []
-    peer = mod(launch.index(TIDX), width) + (loops[0].counter * width if loops else ZERO)
-    rank, rest, stride = ZERO, peer, 1
-    for kind, extent in sorted(launch.cluster.items(), key=lambda item: item[0].name):
-        rank += (mod(rest, extent) if kind in blocks else launch.index(kind)) * stride
-        rest = floor_div(rest, extent) if kind in blocks else rest
-        stride *= extent
-    with code.loops(loops), code.guarded(guard([count - 1 - peer])):
+    with _rounds(code, "peer", mod(launch.index(TIDX), width), width, count) as peer:
+        rank, stride = ZERO, 1
+        for kind, extent in sorted(launch.cluster.items(), key=lambda item: item[0].name):
+            rank += (mod(peer, extent) if kind in blocks else launch.index(kind)) * stride
+            peer = floor_div(peer, extent) if kind in blocks else peer
+            stride *= extent
         code.add(*(store._replace(rank=rank) for store in stores))
 
 
+@contextmanager
+def _doubling(code: Code, width: int) -> Iterator[Value]:
+    """Run over the distances 1, 2, 4, ... below `width`."""
+    loop = code.new_loop("step", as_expr(width.bit_length() - 1))
+    with code.loop(loop):
+        yield apply("lshift", Constant(1, DType.INT), IndexValue(loop.counter, DType.INT))
+
+
 def _butterfly(code: Code, states: list[State], width: int) -> None:
-    for step in reversed(range(width.bit_length() - 1)):
-        for state in states:
-            state.absorb(code, [Shuffle(v, "xor", 1 << step, v.dtype) for v in state.values])
+    if width > 1:
+        with _doubling(code, width) as distance:
+            for state in states:
+                state.absorb(code, [Shuffle(v, "xor", distance, v.dtype) for v in state.values])
 
 
 def warp_scan(code: Code, carry: State, value: Value) -> Value:
     """The inclusive scan of `value` along a warp, after `carry`, which moves past the warp."""
-    dtype, lane = value.dtype, code.launch.index(TIDX)
-    value = code.let("prefix", value)
-    for step in range(WARP.bit_length() - 1):
-        below = code.let("below", Shuffle(value, "up", 1 << step, dtype))
-        inside = Holds((lane - as_expr(1 << step),))
-        nothing: Constant = carry.identity[0]
-        value = code.let(
-            "prefix", apply(carry.reducer, apply("where", inside, below, nothing), value)
-        )
-    value = code.let("prefix", apply(carry.reducer, carry.values[0], value))
-    carry.assign(code, [Shuffle(value, "index", WARP - 1, dtype)])
-    return value
+    dtype, lane = value.dtype, IndexValue(code.launch.index(TIDX), DType.INT)
+    buffer, at = code.allocate("prefix", dtype, ONE, code.depth)
+    prefix = Load(buffer, at)
+    code.add(Store(buffer, at, value))
+    with _doubling(code, WARP) as distance:
+        below = code.let("below", Shuffle(prefix, "up", distance, dtype))
+        has_below = apply("ge", lane, distance, dtype=DType.BOOL)
+        code.add(If(has_below, [Store(buffer, at, apply(carry.reducer, below, prefix))]))
+    code.add(Store(buffer, at, apply(carry.reducer, carry.values[0], prefix)))
+    carry.assign(code, [Shuffle(prefix, "index", Constant(WARP - 1, DType.INT), dtype)])
+    return prefix

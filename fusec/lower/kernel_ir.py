@@ -84,7 +84,7 @@ class Shuffle(NamedTuple):
 
     value: Value
     mode: str
-    amount: int
+    amount: Value  # the same for all lanes
     dtype: DType
 
 
@@ -144,6 +144,7 @@ class VectorStore(NamedTuple):
     source: Buffer
     source_at: Expr
     width: int
+    scattered: bool = False
 
 
 class VectorMove(NamedTuple):

@@ -42,7 +42,8 @@ def partition(fusion: Fusion, outputs: list[str], cuts: Set[str], last: Set[str]
             chosen = [
                 (t.segment + 1) * _LEVELS_PER_SEGMENT for t in siblings if t.segment is not None
             ]
-            level = max([level, *chosen])
+            after_segment = level and level % _LEVELS_PER_SEGMENT == 0 and not chosen
+            level = max([level + bool(after_segment), *chosen])
             if is_stored(fusion, name, wanted):
                 levels[name] = level
             if not fusion[name].recomputed:

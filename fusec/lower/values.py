@@ -86,6 +86,10 @@ class Values:
             use = self.pickers.pop(name)
             position, extent = self.operand(use, 1), indexed_extent(self.fusion, use.name)
             assert extent is not None
+            if len(self.fusion.definitions[use.name].operands) > 3:  # a scatter's mask
+                keep, skip = self.operand(use, 3, DType.BOOL), Placed(Constant(-1, DType.INT64), 0)
+                wide = self.operand(use, 1, DType.INT64)
+                position = self._apply(use, "where", DType.INT64, keep, wide, skip)
             self.code.add(LetIndex(name, position.value, extent), depth=position.depth)
             self.code.index_depths[name] = position.depth
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import assert_never
 
 from fusec.ir.elementwise import FUNCTIONS
+from fusec.ir.fusion import Requirement
 from fusec.ir.ops import Constant
 from fusec.lower import kernel_ir as ir
 from fusec.lower.plan import Argument, Kernel, Program, Variant
@@ -16,7 +17,7 @@ def format_loops(program: Program) -> str:
     lines += [f"  output {_argument(each)}" for each in program.outputs]
     if given := program.sizes + program.strides:
         lines.append(f"  run-time sizes {', '.join(given)}")
-    lines += [f"  requires {each}" for each in program.requirements]
+    lines += [f"  requires {format_condition(each)}" for each in program.requirements]
     for number, variant in enumerate(program.variants, 1):
         lines += ["", f"variant {number}", *_indented(_variant(variant))]
     return "\n".join(lines) + "\n"
@@ -29,6 +30,11 @@ def format_launch(kernel: Kernel) -> str:
     if kernel.resident_blocks:
         parts.append(f"{kernel.resident_blocks} resident")
     return ", ".join([*parts, f"{kernel.index_bits}-bit indices"])
+
+
+def format_condition(condition: Requirement) -> str:
+    left, relation, right, *_ = condition
+    return _inequality(right - left) if relation == "<=" and left == 0 else str(condition)
 
 
 def _listed(items: Iterable[object]) -> str:
@@ -52,10 +58,10 @@ def _buffer(buffer: ir.Buffer) -> str:
 
 
 def _variant(variant: Variant) -> Iterator[str]:
-    yield from (f"when {each}" for each in variant.conditions)
+    yield from (f"when {format_condition(each)}" for each in variant.conditions)
     yield from (f"when {name} is aligned to {n} bytes" for name, n in variant.alignment.items())
     yield from (f"size {name} = {value}" for name, value in variant.derived)
-    yield from (f"limit {each}" for each in variant.limits)
+    yield from (f"limit {format_condition(each)}" for each in variant.limits)
     yield from (f"workspace {_buffer(each)}" for each in variant.workspace)
     for number, kernel in enumerate(variant.kernels, 1):
         yield f"kernel {number} writes {_listed(kernel.writes)}: {format_launch(kernel)}"
@@ -137,7 +143,7 @@ def _value(value: ir.Value, nested: bool = False) -> str:
         case ir.Variable():
             return value.name
         case ir.Shuffle():
-            return f"shuffle_{value.mode}({_value(value.value)}, {value.amount})"
+            return f"shuffle_{value.mode}({_value(value.value)}, {_value(value.amount)})"
         case ir.IndexValue():
             text = str(value.expr)
         case ir.Holds():

@@ -3,7 +3,7 @@
 The division rules take the divisor to be positive: where it is 0, no element exists to index.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from math import gcd, inf
 
 from fusec.symbolic.bounds import Facts, is_nonnegative
@@ -256,40 +256,35 @@ def xor(a: Expr, b: Expr) -> Expr:
 
 
 def recombine(x: Expr, facts: Facts = ()) -> Expr:
-    """Apply d * (y / d) + y % d = y wherever that makes x smaller."""
-    if sum(isinstance(atom, Call) and atom.varies for atom in x.atoms) < 2:
-        return x
-    # With every remainder written as y - d * (y / d), the quotients cancel by themselves.
-    best = ZERO
-    for monomial, coefficient in x.terms:
-        best += product(_as_quotient(atom, facts) for atom in monomial) * coefficient
-    while smaller := [each for each in _refolded(best, facts) if each.weight < best.weight]:
-        best = min(smaller, key=lambda each: each.weight)
-    return best if best.weight < x.weight else x
+    """Put quotients and remainders back together, wherever that leaves fewer of them."""
+    while (count := len(_calls(x))) > 1:
+        fewer = next((each for each in _joined(x, facts) if len(_calls(each)) < count), None)
+        if fewer is None:
+            break
+        x = fewer
+    return x
 
 
-def _as_quotient(atom: Atom, facts: Facts) -> Expr:
-    if isinstance(atom, Call) and atom.function == "mod" and atom.varies:
-        y, d = atom.args
-        return y - floor_div(y, d, facts) * d
-    return Expr.of(atom)
+def _calls(x: Expr) -> list[Call]:
+    """The calls on indices in x, at any depth."""
+    found = [atom for atom in x.atoms if isinstance(atom, Call) and atom.varies]
+    return found + [inner for atom in found for arg in atom.args for inner in _calls(arg)]
 
 
-def _refolded(x: Expr, facts: Facts) -> list[Expr]:
-    """x with one quotient written through a remainder again, in each way that it can be."""
-    quotients = [a for a in x.atoms if isinstance(a, Call) and a.function == "div" and a.varies]
-    found = []
-    for atom in dict.fromkeys(quotients):
-        y, d = atom.args
-        cofactor = _separate(x, Expr.of(atom))[0]
-        # y / d is also (y / e) / (d / e), for each divisor e of another quotient.
-        for e in dict.fromkeys([ONE, *(other.args[1] for other in quotients if other != atom)]):
-            step = exact_quotient(d, e)
-            k = None if step is None or step == 1 else exact_quotient(cofactor, step)
-            if step is not None and k is not None:
-                part = floor_div(y, e, facts)
-                found.append(x - cofactor * Expr.of(atom) + k * (part - mod(part, step, facts)))
-    return found
+def _joined(x: Expr, facts: Facts) -> Iterator[Expr]:
+    remainders = [a for a in x.atoms if isinstance(a, Call) and a.function == "mod" and a.varies]
+    for atom in dict.fromkeys(remainders):
+        (y, d), low = atom.args, Expr.of(atom)
+        k, high = _separate(x, low)[0], floor_div(y, d, facts)
+        # d * (y / d) + y % d = y, and d * (y / d % e) + y % d = y % (d * e).
+        options = [(high, y)] + [
+            (mod(high, e, facts), mod(y, d * e, facts))
+            for e in dict.fromkeys(other.args[1] for other in remainders if other != atom)
+        ]
+        for part, whole in options:
+            rest = x - k * (low + d * part)
+            if not {a for a in part.atoms if isinstance(a, Call) and a.varies} & {*rest.atoms}:
+                yield rest + k * whole
 
 
 _BUILDERS: dict[str, Callable[..., Expr]] = {

@@ -82,7 +82,11 @@ def test_only_the_chosen_side_of_a_select_is_evaluated():
     [("xor", lambda k: k ^ 3), ("up", lambda k: k - 3 if k >= 3 else k), ("index", lambda k: 3)],
 )
 def test_shuffles(mode, lanes):
-    got = run([ir.Store(y, tid, ir.Shuffle(ir.Load(x, tid), mode, 3, FLOAT))], blocks=1, threads=64)
+    got = run(
+        [ir.Store(y, tid, ir.Shuffle(ir.Load(x, tid), mode, Constant(3, DType.INT), FLOAT))],
+        blocks=1,
+        threads=64,
+    )
     assert got.tolist() == [X[k // 32 * 32 + lanes(k % 32)] for k in range(64)]
 
 
@@ -124,7 +128,7 @@ def vector(at):
     return [ir.Declare(packed), ir.VectorLoad(packed, ZERO, x, at), copy]
 
 
-shuffled = ir.Store(y, gid, ir.Shuffle(ir.Load(x, gid), "xor", 1, FLOAT))
+shuffled = ir.Store(y, gid, ir.Shuffle(ir.Load(x, gid), "xor", Constant(1, DType.INT), FLOAT))
 first_block = ir.Store(y, tid, one)
 
 BROKEN = {
