@@ -1,0 +1,337 @@
+"""The base of the builder: naming, scalars, promotion, broadcasting and elementwise ops."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from fusec.errors import Location, Refusal
+from fusec.ir.axes import Axis, AxisKind, Domain, Transform
+from fusec.ir.dtypes import DType, promote
+from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Squeeze
+from fusec.ir.size_arithmetic import apply_to_sizes, conditions_of, is_manageable, is_nonzero
+from fusec.ir.sizes import check_requirements, open_requirements
+from fusec.ir.tensor import Memory, Tensor
+from fusec.ir.verify import MAX_AXES
+from fusec.symbolic import ONE, ZERO, Expr, as_expr, symbol
+
+Value = Operand | bool | int | float
+Size = Operand | int
+
+_ON_BOOLS = ("add", "mul", "max", "min", "fmax", "fmin", "abs", "relu", "clamp", "threshold")
+_ROUNDINGS = ("ceil", "floor", "nearbyint", "trunc")
+
+
+def as_operand(value: Value) -> Operand:
+    if isinstance(value, Expr) and value.constant is not None:
+        value = value.constant
+    if isinstance(value, bool):
+        return Constant(value, DType.BOOL)
+    if isinstance(value, int | float):
+        return Constant(value, DType.INT64 if isinstance(value, int) else DType.DOUBLE)
+    return value
+
+
+def describe(operand: Operand) -> str:
+    return str(operand.value if isinstance(operand, Constant) else operand)
+
+
+class ValueBuilder:
+    def __init__(self) -> None:
+        self.fusion = Fusion()
+        self.location: Location | None = None  # given to what is made next
+        self._stem = "t"
+        self._counts: dict[str, int] = {}
+        self._unnamed: set[str] = set()
+        self._casts: dict[tuple[str, DType], str] = {}
+        # Scalars that can serve as sizes, each with what must not be negative for that.
+        self._sizes: dict[str, tuple[Expr, tuple[Expr, ...]]] = {}
+
+    def begin(self, stem: str) -> None:
+        """Call what is made from now on `stem.1`, `stem.2`, ..."""
+        self._stem = stem
+        self._unnamed.clear()
+
+    def name(self, value: Value, name: str) -> Operand:
+        """Give the newest value its own name. Any other tensor is copied."""
+        old = as_operand(value)
+        fusion = self.fusion
+        if not isinstance(old, str) or old == name:
+            return old
+        if name in fusion.tensors:
+            raise Refusal(f"{name} is already defined; a name is assigned once")
+        if old not in self._unnamed or fusion.consumers(old):
+            if fusion[old].is_scalar:
+                return old
+            old = self._convert("set", old, fusion[old].dtype)
+        tensor, op = fusion[old], fusion.definitions[old]
+        fusion.remove(old)
+        fusion.put(tensor._replace(name=name))
+        fusion.define(replace(op, results=tuple(name if r == old else r for r in op.results)))
+        if old in self._sizes:
+            self._sizes[name] = self._sizes.pop(old)
+        return name
+
+    def scalar_input(self, name: str, dtype: DType) -> str:
+        self._add_input(Tensor(name, dtype, (), (), (), is_scalar=True, location=self.location))
+        if dtype.is_integer:
+            self._sizes[name] = symbol(name, low=float("-inf")), ()
+        return name
+
+    def _add_input(self, tensor: Tensor) -> None:
+        if tensor.name in self.fusion.tensors:
+            raise Refusal(f"{tensor.name} is declared twice")
+        self.fusion.put(tensor if tensor.is_scalar else tensor._replace(memory=Memory.GLOBAL))
+        self.fusion.inputs.append(tensor.name)
+
+    def require(self, left: Expr, relation: str, right: Expr, reason: str) -> None:
+        undecided = open_requirements([Requirement(left, relation, right, reason, self.location)])
+        check_requirements(undecided, {})
+        self.fusion.requirements += undecided
+
+    def _known_size(self, value: Operand) -> tuple[Expr, tuple[Expr, ...]] | None:
+        if isinstance(value, Constant):
+            return None if value.dtype.is_float else (as_expr(int(value.value)), ())
+        return (value, ()) if isinstance(value, Expr) else self._sizes.get(value)
+
+    def size(self, value: Size) -> Expr:
+        """An integer scalar as an expression of sizes."""
+        operand = as_operand(value)
+        known = self._known_size(operand)
+        if known is None or not is_manageable(known[0]):
+            dtype = self.fusion.dtype_of(operand)
+            why = "too large or too involved an expression" if dtype.is_integer else f"a {dtype}"
+            raise Refusal(
+                "a size is an integer expression of constants, sizes and integer scalar inputs, "
+                f"but {describe(operand)} is {'a tensor' if self.fusion.is_tensor(operand) else why}"
+            )
+        for condition in known[1]:
+            self.require(ZERO, "<=", condition, "a size is divided only by what is not negative")
+        return known[0]
+
+    def axes(self, x: Operand) -> Domain:
+        return self.fusion[x].axes if isinstance(x, str) else ()
+
+    def shape(self, x: Operand) -> list[Expr]:
+        return [axis.size for axis in self.axes(x)]
+
+    def _position(self, axis: int, x: Operand) -> int:
+        rank = len(self.axes(x))
+        if not -rank <= axis < rank:
+            legal = f"its axes are {-rank} to {rank - 1}" if rank else "it has none"
+            raise Refusal(f"{describe(x)} has no axis {axis}: {legal}")
+        return axis % rank
+
+    def _positions(self, axes: int | Iterable[int], x: Operand) -> list[int]:
+        found = [self._position(a, x) for a in ([axes] if isinstance(axes, int) else axes)]
+        if len(set(found)) < len(found):
+            raise Refusal(f"the axes {found} name one axis twice")
+        return found
+
+    def _sized(self, size: Expr, rfactor: bool = False) -> Axis:
+        if not is_manageable(size):
+            raise Refusal("a size of this result is too large or too involved an expression")
+        kind = AxisKind.BROADCAST if size == 1 else AxisKind.ITERATION
+        return self.fusion.new_axis(kind, size, rfactor=rfactor)
+
+    def _like(self, *axes: Axis) -> Axis:
+        """The result's axis where `axes` of the operands meet."""
+        if full := [axis.extent for axis in axes if not axis.is_broadcast]:
+            extent = next((each for each in full if each.constant is not None), full[0])
+            return self.fusion.new_axis(AxisKind.ITERATION, extent)
+        expanded = next((axis.expanded for axis in axes if axis.expanded is not None), None)
+        return self.fusion.new_axis(AxisKind.BROADCAST, ONE, expanded)
+
+    def _result(
+        self,
+        dtype: DType,
+        logical: Iterable[Axis] | None,
+        root: Iterable[Axis] | None = None,
+        transforms: Iterable[Transform] = (),
+    ) -> str:
+        """A new tensor or, with no `logical`, scalar. The caller defines it."""
+        self._counts[self._stem] = self._counts.get(self._stem, 0) + 1
+        name = self.fusion.fresh_name(f"{self._stem}.{self._counts[self._stem]}")
+        axes = tuple(logical or ())
+        if len(axes) > MAX_AXES:
+            raise Refusal(f"this needs {len(axes)} axes, more than the limit of {MAX_AXES}")
+        origin = axes if root is None else tuple(root)
+        tensor = Tensor(name, dtype, origin, axes, axes, tuple(transforms), location=self.location)
+        self.fusion.put(tensor._replace(is_scalar=True) if logical is None else tensor)
+        self._unnamed.add(name)
+        return name
+
+    def _define(self, op: Op) -> str:
+        self.fusion.define(op)
+        return op.results[0]
+
+    def _tensor(self, value: Value) -> str:
+        """`value`, as a 0-d tensor if it is a scalar."""
+        x = as_operand(value)
+        if isinstance(x, str) and self.fusion.is_tensor(x):
+            return x
+        dtype = self.fusion.dtype_of(x)
+        if isinstance(x, Constant) and dtype is DType.DOUBLE:
+            dtype = DType.FLOAT
+        return self._define(Elementwise((self._result(dtype, ()),), (x,), "set"))
+
+    def _convert(self, function: str, x: Operand, dtype: DType) -> str:
+        axes = [self._like(axis) for axis in self.axes(x)] if self.fusion.is_tensor(x) else None
+        return self._define(Elementwise((self._result(dtype, axes),), (x,), function))
+
+    def set(self, x: Value) -> Operand:
+        """A copy."""
+        x = as_operand(x)
+        return self._convert("set", x, self.fusion.dtype_of(x)) if self.fusion.is_tensor(x) else x
+
+    def cast(self, x: Value, dtype: DType) -> Operand:
+        x = as_operand(x)
+        known = self._known_size(x)
+        if self.fusion.dtype_of(x) is dtype:
+            return x
+        if known and not known[1] and dtype in (DType.INT64, DType.INDEX):
+            return as_operand(known[0]) if is_manageable(known[0]) else x
+        result = self._convert("cast", x, dtype)
+        if known and dtype is DType.BOOL:
+            self._sizes[result] = is_nonzero(known[0]), known[1]
+        elif known and dtype.is_integer:
+            low, high = map(int, dtype.limits)
+            fits = (known[0] - low, high - known[0]) if dtype.size < 8 else ()
+            self._sizes[result] = known[0], known[1] + fits
+        return result
+
+    def bit_cast(self, x: Value, dtype: DType) -> Operand:
+        x = as_operand(x)
+        given = self.fusion.dtype_of(x)
+        if given.size != dtype.size:
+            sizes = f"{given} has {given.size} bytes and {dtype} has {dtype.size}"
+            raise Refusal(f"bit_cast needs types of one size, but {sizes}")
+        return self._convert("bit_cast", x, dtype)
+
+    def _as_type(self, x: str, dtype: DType) -> str:
+        """The one implicit cast of the tensor `x` to `dtype`."""
+        if self.fusion[x].dtype is dtype:
+            return x
+        if (x, dtype) not in self._casts:
+            self._casts[x, dtype] = self._convert("cast", x, dtype)
+            self._unnamed -= {x, self._casts[x, dtype]}
+        return self._casts[x, dtype]
+
+    def broadcast(self, x: Value, flags: Sequence[bool]) -> str:
+        """Add an axis of size 1 for each true flag."""
+        x = self._tensor(x)
+        if not any(flags):
+            return x
+        old = iter(self.axes(x))
+        axes = [self._sized(ONE) if new else self._like(next(old)) for new in flags]
+        result = self._result(self.fusion[x].dtype, axes)
+        return self._define(Broadcast((result,), (x,), tuple(flags)))
+
+    def squeeze(self, x: Value, axis: int | Sequence[int] | None = None) -> str:
+        x = self._tensor(x)
+        old = self.axes(x)
+        ones = [position for position, each in enumerate(old) if each.size == 1]
+        gone = ones if axis is None else self._positions(axis, x)
+        if not gone:
+            return x
+        for position in gone:
+            if old[position].expanded is not None:
+                self.require(old[position].size, "==", ONE, "a squeezed axis must have size 1")
+        flags = tuple(position in gone for position in range(len(old)))
+        axes = [self._like(each) for each, flag in zip(old, flags, strict=True) if not flag]
+        return self._define(Squeeze((self._result(self.fusion[x].dtype, axes),), (x,), flags))
+
+    def _with_rank(self, x: str, rank: int) -> str:
+        """`x` with `rank` axes, of which all that have the constant size 1 broadcast."""
+        axes = self.axes(x)
+        if len(axes) > rank:
+            raise Refusal(f"{x} has {len(axes)} axes where at most {rank} fit")
+        rigid = [axis.size == 1 and not axis.is_broadcast for axis in axes]
+        x = self.squeeze(x, [position for position, flag in enumerate(rigid) if flag])
+        return self.broadcast(x, [True] * (rank - len(axes)) + rigid)
+
+    def _promoted(self, operands: Sequence[Operand], among_tensors: bool) -> DType:
+        """PyTorch's three ranks: tensors with axes, then 0-d tensors, then scalars."""
+        ranks: list[list[DType]] = [[], [], []]
+        for each in operands:
+            rank = 0 if self.axes(each) else 1 if self.fusion.is_tensor(each) else 2
+            ranks[rank].append(self.fusion.dtype_of(each))
+        tensors, small, scalars = ranks
+        if tensors and small:
+            best = promote(tensors, [])
+            small = [each for each in small if promote([best], [each]) is not best]
+        return promote(tensors + small or [DType.BOOL] * among_tensors, scalars)
+
+    def _types(self, function: str, operands: Sequence[Operand]) -> tuple[DType, DType]:
+        """The type of the operands, and that of the result."""
+        row = FUNCTIONS[function]
+        if row.rule is TypeRule.LOGICAL:
+            return DType.BOOL, DType.BOOL
+        tensors = any(map(self.fusion.is_tensor, operands))
+        common = self._promoted(operands[row.rule is TypeRule.SELECT :], tensors).math
+        spelling = f"`{row.operator}`" if row.operator else function
+        if row.rule is TypeRule.FLOATING and not common.is_float:
+            common = DType.FLOAT if tensors else DType.DOUBLE
+        if row.rule is TypeRule.INTEGER and common.is_float:
+            raise Refusal(f"{spelling} needs integers or bools, not {common}; cast its operands")
+        numeric = row.rule is TypeRule.ARITHMETIC or function in ("lshift", "rshift", "gcd")
+        if common is DType.BOOL and numeric and function not in _ON_BOOLS:
+            raise Refusal(f"{spelling} has no meaning on bools; cast its operands, or use ! or ^")
+        return common, DType.BOOL if row.rule is TypeRule.PREDICATE else common
+
+    def elementwise(self, function: str, *values: Value) -> Operand:
+        """A row of `FUNCTIONS`, with the casts and broadcasts that it needs."""
+        operands = [as_operand(value) for value in values]
+        row = FUNCTIONS[function]
+        if len(operands) != row.arity:
+            raise Refusal(f"{function} takes {row.arity} operand(s), not {len(operands)}")
+        if row.rule is TypeRule.CONVERT:
+            return self._convert(function, operands[0], self.fusion.dtype_of(operands[0]))
+        if function in _ROUNDINGS and not self.fusion.dtype_of(operands[0]).is_float:
+            return operands[0]
+        common, dtype = self._types(function, operands)
+        if not any(map(self.fusion.is_tensor, operands)):
+            return self.scalar_op(function, operands, dtype)
+        rank = max(len(self.axes(each)) for each in operands)
+        ready: dict[tuple[str, DType], str] = {}
+        for position, each in enumerate(operands):
+            if isinstance(each, str) and self.fusion.is_tensor(each):
+                wanted = DType.BOOL if function == "where" and not position else common
+                if (each, wanted) not in ready:
+                    ready[each, wanted] = self._with_rank(self._as_type(each, wanted), rank)
+                operands[position] = ready[each, wanted]
+        result = self._result(dtype, self._meeting({v: k[0] for k, v in ready.items()}))
+        return self._define(Elementwise((result,), tuple(operands), function))
+
+    def _meeting(self, labels: dict[str, str]) -> list[Axis]:
+        """The axes to which tensors of one rank broadcast; `labels` names each in a message."""
+        columns = list(zip(*map(self.axes, labels), strict=True))
+        for column in columns:
+            if len({axis.size.constant for axis in column} - {None, 1}) > 1:
+                shapes = " and ".join(f"{label} {self.shape(label)}" for label in labels.values())
+                raise Refusal(f"the sizes of {shapes} do not agree, and only a 1 broadcasts")
+        return [self._like(*column) for column in columns]
+
+    def scalar_op(self, function: str, operands: Sequence[Operand], dtype: DType) -> Operand:
+        """A function of scalars, which becomes an expression of sizes where it can."""
+        first = operands[0]
+        if function == "neg" and isinstance(first, Constant):
+            if first.dtype.is_float:
+                return Constant(-first.value, first.dtype)
+            if first.value == 1 << 63:
+                return Constant(-first.value, DType.INT64)
+        known = [each for each in map(self._known_size, operands) if each]
+        args = [expr for expr, _ in known]
+        whole = len(known) == len(operands) and not dtype.is_float and dtype is not DType.UINT64
+        value = apply_to_sizes(function, args) if whole else None
+        if value is not None and dtype is DType.BOOL:
+            value = is_nonzero(value)
+        conditions = [each for _, inherited in known for each in inherited]
+        if value is not None:
+            conditions = list(dict.fromkeys(conditions + conditions_of(function, args)))
+            if dtype.is_integer and not conditions:
+                return as_operand(value)
+        result = self._define(Elementwise((self._result(dtype, None),), tuple(operands), function))
+        if value is not None and len(conditions) < 64:
+            self._sizes[result] = value, tuple(conditions)
+        return result

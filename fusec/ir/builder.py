@@ -1,0 +1,235 @@
+"""Making a fusion from Python, with the meaning that the short form gives each op.
+
+b = Builder()
+x = b.input("x", DType.FLOAT, ["M", "N"])
+b.output("y", b.elementwise("sub", x, b.max(x, axis=1, keepdims=True)))
+fusion = b.finish()
+"""
+
+from collections.abc import Sequence
+
+from fusec.errors import Refusal
+from fusec.ir.axes import AxisKind, Domain
+from fusec.ir.build_shapes import Range, ShapeBuilder, element_count
+from fusec.ir.build_values import Size, Value, as_operand
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Operand, Reduce, Scan
+from fusec.ir.sizes import open_requirements
+from fusec.ir.tensor import Memory, Tensor
+from fusec.ir.verify import MAX_AXES, verify
+from fusec.symbolic import ONE, symbol
+
+__all__ = ["Builder", "Range", "drop_dead"]
+
+Axes = int | Sequence[int] | None
+
+
+def drop_dead(fusion: Fusion) -> None:
+    """Remove what no output needs, inputs excepted."""
+    live = set(fusion.upstream([*fusion.inputs, *fusion.outputs]))
+    for name in [name for name in fusion.tensors if name not in live]:
+        fusion.remove(name)
+
+
+class Builder(ShapeBuilder):
+    """Each op's method takes and returns operands: names, constants or expressions of sizes."""
+
+    def input(
+        self,
+        name: str,
+        dtype: DType,
+        shape: Sequence[Size],
+        order: Sequence[int] | None = None,
+        strided: Sequence[int] = (),
+    ) -> str:
+        """A tensor input. A string in `shape` names a size, or an integer scalar input."""
+        if len(shape) > MAX_AXES:
+            raise Refusal(f"{name} has {len(shape)} axes, more than the limit of {MAX_AXES}")
+        named = self.fusion.tensors
+        sizes = [symbol(s) if isinstance(s, str) and s not in named else s for s in shape]
+        axes = tuple(self._shape(sizes))
+        self._add_input(Tensor(name, dtype, axes, axes, axes, location=self.location))
+        self._lay_out(name, order, strided)
+        return name
+
+    def _lay_out(self, name: str, order: Sequence[int] | None, strided: Sequence[int]) -> None:
+        tensor = self.fusion[name]
+        axes = tensor.axes
+        allocation: Domain | None = None
+        if order is not None:
+            if len(order) != len(axes):
+                raise Refusal(f"order needs all {len(axes)} axes of {name}, not {len(order)}")
+            ordered = tuple(axes[position] for position in self._positions(order, name))
+            if ordered != axes:
+                allocation = ordered + tuple(a for a in tensor.logical if a.is_reduction)
+        free = [axes[position] for position in sorted(self._positions(strided, name))]
+        stored = tuple(axis for axis in free if not axis.is_broadcast)
+        self.fusion.put(tensor._replace(allocation=allocation, strided=stored))
+
+    def output(
+        self,
+        name: str,
+        value: Value,
+        dtype: DType | None = None,
+        order: Sequence[int] | None = None,
+        inplace: str | None = None,
+    ) -> Operand:
+        """Store `value` as the output `name`. Returns what later ops read: the value, uncast."""
+        fusion, value = self.fusion, as_operand(value)
+        strided: list[int] = []
+        if inplace is not None:
+            target = self._overwritten(name, value, inplace)
+            own = [target.axes.index(axis) for axis in target.memory_order]
+            if dtype not in (None, target.dtype) or (order is not None and list(order) != own):
+                raise Refusal(f"{name} is stored over {inplace}, so it has its type and order")
+            dtype, order = target.dtype, own
+            strided = [target.axes.index(axis) for axis in target.strided]
+            fusion.inplace[name] = inplace
+        if fusion.is_tensor(value) or dtype is None:
+            stored: Operand = self.dense(value)
+            stored = self.cast(stored, dtype or fusion.dtype_of(stored))
+        else:
+            stored = self.full([], value, dtype)
+        self.name(stored, name)
+        fusion.put(fusion[name]._replace(memory=Memory.GLOBAL))
+        if name not in fusion.inputs:
+            self._lay_out(name, order, strided)
+        fusion.outputs.append(name)
+        return name if stored == value else value
+
+    def _overwritten(self, name: str, value: Operand, target: str) -> Tensor:
+        fusion = self.fusion
+        if target not in fusion.inputs or fusion[target].is_scalar:
+            choices = ", ".join(each for each in fusion.inputs if fusion.is_tensor(each)) or "none"
+            raise Refusal(
+                f"{name} can be stored only over a tensor input ({choices}), not {target}"
+            )
+        own, wanted = self.shape(value), self.shape(target)
+        reason = f"{name} {own} is stored over {target} {wanted}, so it must have its shape"
+        if len(own) != len(wanted):
+            raise Refusal(reason)
+        for left, right in zip(own, wanted, strict=True):
+            self.require(left, "==", right, reason)
+        return fusion[target]
+
+    def finish(self) -> Fusion:
+        """The verified fusion, without the ops that no output needs."""
+        drop_dead(self.fusion)
+        self.fusion.requirements = open_requirements(self.fusion.requirements)
+        verify(self.fusion)
+        return self.fusion
+
+    def _to_reduce(self, value: Value, axis: Axes) -> tuple[str, list[int], list[bool]]:
+        """The operand, the axes to reduce (at least one), and the flags that put them back."""
+        x = self._tensor(value)
+        rank = len(self.axes(x))
+        positions = sorted(self._positions(range(rank) if axis is None else axis, x))
+        flags = [position in positions for position in range(rank)]
+        if not positions:
+            return self.broadcast(x, [*flags, True]), [rank], flags
+        return x, positions, flags
+
+    def _reduce(
+        self, reducer: str, operands: Sequence[str], positions: list[int], dtypes: Sequence[DType]
+    ) -> tuple[str, ...]:
+        results = []
+        for dtype in dtypes:
+            axes = [
+                self.fusion.new_axis(AxisKind.REDUCTION, axis.size)
+                if position in positions
+                else self._like(axis)
+                for position, axis in enumerate(self.axes(operands[0]))
+            ]
+            results.append(self._result(dtype, axes))
+        self._define(Reduce(tuple(results), tuple(operands), reducer))
+        return tuple(results)
+
+    def _accumulated(self, x: str, reducer: str) -> str:
+        dtype = self.fusion[x].dtype.math
+        if reducer == "welford" and not dtype.is_float:
+            dtype = DType.FLOAT
+        elif reducer in ("add", "mul") and not dtype.is_float and dtype.size < 8:
+            dtype = DType.INT64
+        return self._as_type(x, dtype)
+
+    def reduce(self, reducer: str, x: Value, axis: Axes = None, keepdims: bool = False) -> str:
+        """A reduction with one of the `REDUCERS` that have one result."""
+        x, positions, flags = self._to_reduce(x, axis)
+        x = self._accumulated(x, reducer)
+        (result,) = self._reduce(reducer, [x], positions, [self.fusion[x].dtype])
+        return self.broadcast(result, flags) if keepdims else result
+
+    def sum(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self.reduce("add", x, axis, keepdims)
+
+    def prod(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self.reduce("mul", x, axis, keepdims)
+
+    def max(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self.reduce("max", x, axis, keepdims)
+
+    def min(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self.reduce("min", x, axis, keepdims)
+
+    def any(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self.reduce("or", self._as_type(self._tensor(x), DType.BOOL), axis, keepdims)
+
+    def all(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self.reduce("and", self._as_type(self._tensor(x), DType.BOOL), axis, keepdims)
+
+    def mean(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> Operand:
+        x, positions, flags = self._to_reduce(x, axis)
+        count = element_count([self.shape(x)[position] for position in positions])
+        total = self.sum(self._accumulated(x, "welford"), axis=positions)
+        return self.broadcast(self.elementwise("div", total, count), flags if keepdims else ())
+
+    def var(
+        self, x: Value, *, axis: Axes = None, keepdims: bool = False, correction: Value = 0
+    ) -> Operand:
+        x, positions, flags = self._to_reduce(x, axis)
+        x = self._accumulated(x, "welford")
+        count = element_count([self.shape(x)[position] for position in positions])
+        freedom = self.elementwise("sub", count, self._scalar(correction, "the correction"))
+        dtype = self.fusion[x].dtype
+        _, squares, _ = self._reduce("welford", [x], positions, [dtype, dtype, DType.INDEX])
+        result = self.elementwise("div", squares, self.elementwise("max", freedom, 0))
+        return self.broadcast(result, flags if keepdims else ())
+
+    def argmax(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self._position_of("argmax", x, axis, keepdims)
+
+    def argmin(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
+        return self._position_of("argmin", x, axis, keepdims)
+
+    def _position_of(self, reducer: str, x: Value, axis: Axes, keepdims: bool) -> str:
+        """Over several axes, the position is row-major among them."""
+        x, positions, flags = self._to_reduce(x, axis)
+        x = self._accumulated(x, reducer)
+        shape = self.shape(x)
+        sizes = [shape[position] for position in positions]
+        self.require(ONE, "<=", element_count(sizes), f"{reducer} needs at least one element")
+        index = ""
+        for number, position in enumerate(positions):
+            steps = self.iota(sizes[number], 0, element_count(sizes[number + 1 :]))
+            part = self.broadcast(steps, [other != position for other in range(len(shape))])
+            index = str(self.elementwise("add", index, part)) if index else part
+        _, result = self._reduce(
+            reducer, [x, index], positions, [self.fusion[x].dtype, DType.INT64]
+        )
+        return self.broadcast(result, flags) if keepdims else result
+
+    def scan(self, reducer: str, x: Value, axis: int) -> str:
+        x = self._accumulated(self._tensor(x), reducer)
+        axis = self._position(axis, x)
+        axes = [
+            self._sized(each.size) if position == axis else self._like(each)
+            for position, each in enumerate(self.axes(x))
+        ]
+        return self._define(Scan((self._result(self.fusion[x].dtype, axes),), (x,), reducer, axis))
+
+    def cumsum(self, x: Value, *, axis: int) -> str:
+        return self.scan("add", x, axis)
+
+    def cumprod(self, x: Value, *, axis: int) -> str:
+        return self.scan("mul", x, axis)

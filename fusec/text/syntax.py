@@ -1,0 +1,98 @@
+"""The syntax tree, the same for both spellings, and a walk that needs no stack of calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from fusec.errors import Location, Refusal
+from fusec.ir.dtypes import DTYPE_NAMES, DType
+from fusec.ir.elementwise import FUNCTIONS
+from fusec.ir.ops import Constant
+
+T = TypeVar("T")
+
+OPERATORS = {(row.operator, row.arity): name for name, row in FUNCTIONS.items() if row.operator}
+NAMED_CONSTANTS = {
+    **{word: Constant(word.lower() == "true", DType.BOOL) for word in ("true", "false")},
+    **{word: Constant(word.lower() == "true", DType.BOOL) for word in ("True", "False")},
+    **{word: Constant(float(word), DType.DOUBLE) for word in ("inf", "nan")},
+}
+
+
+class Node:
+    """`kind` is the name of a rule of the grammar, and `text` that of its leading token."""
+
+    __slots__ = ("args", "grouped", "kind", "location", "text")
+
+    def __init__(self, kind: str, text: str, args: Sequence[Node], location: Location) -> None:
+        self.kind = kind
+        self.text = text
+        self.args = args
+        self.location = location
+        self.grouped = False  # written in parentheses
+
+    def all(self, kind: str) -> list[Node]:
+        return [arg for arg in self.args if arg.kind == kind]
+
+    def first(self, kind: str) -> Node | None:
+        return next((arg for arg in self.args if arg.kind == kind), None)
+
+    def refusal(self, message: str) -> Refusal:
+        return Refusal(message, self.location)
+
+
+class Document(NamedTuple):
+    inputs: list[Node] | None  # declarations; None without a header
+    outputs: Node | None  # the heading, with its declarations
+    lines: list[Node]  # statements, and the lines of the transforms section
+    steps: list[Node]
+    location: Location
+
+
+def fold(root: Node, visit: Callable[[Node, list[T]], T], leaves: Iterable[str] = ()) -> T:
+    """`visit` each node with the values of its arguments, except under the kinds in `leaves`."""
+    values: list[T] = []
+    stack = [(root, False)]
+    while stack:
+        node, entered = stack.pop()
+        args = () if node.kind in leaves else node.args
+        if args and not entered:
+            stack.append((node, True))
+            stack.extend((arg, False) for arg in reversed(args))
+            continue
+        start = len(values) - len(args)
+        try:
+            values[start:] = [visit(node, values[start:])]
+        except Refusal as refusal:
+            raise refusal.at(node.location) from None
+    return values[0]
+
+
+def number(text: str) -> Constant:
+    if not text.isdigit():
+        return Constant(float(text), DType.DOUBLE)
+    if len(text) > 20 or int(text) >> 64:
+        raise Refusal(f"the integer {shorten(text)} does not fit in 64 bits; write it as a float")
+    return Constant(int(text), DType.UINT64 if int(text) >> 63 else DType.INT64)
+
+
+def dtype_named(name: str, location: Location | None = None) -> DType:
+    if name in DTYPE_NAMES:
+        return DTYPE_NAMES[name]
+    if name.startswith("complex") or name.lstrip("_").startswith(("e8m0", "e2m1")):
+        raise Refusal(f"the type {name} is outside this release", location)
+    choices = ", ".join(dtype.short for dtype in DType)
+    raise Refusal(f"unknown type '{shorten(name)}'; the types are {choices}", location)
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A clause that offers the nearest of the `known` names, if any is near."""
+    from difflib import get_close_matches
+
+    near = get_close_matches(name[:60], list(known), n=3)
+    return f"; did you mean {' or '.join(near)}?" if near else ""
