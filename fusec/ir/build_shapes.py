@@ -11,6 +11,7 @@ from fusec.ir.build_values import Size, Value, ValueBuilder, as_operand, describ
 from fusec.ir.dtypes import DType, promote
 from fusec.ir.ops import (
     Cat,
+    Constant,
     Elementwise,
     Eye,
     Gather,
@@ -282,7 +283,7 @@ class ShapeBuilder(ValueBuilder):
         for part, start, end in zip(tensors, ends, ends[1:], strict=False):
             widths = [(ZERO, ZERO)] * len(shape)
             widths[axis] = start, ends[-1] - end
-            padded.append(self.pad(self._as_type(part, dtype), widths))
+            padded.append(self.pad(self._as_type(part, dtype), widths, Constant(0, dtype)))
         axes = [self._like(*column) for column in zip(*map(self.axes, padded), strict=True)]
         axes[axis] = self._sized(ends[-1])
         return self._define(Cat((self._result(dtype, axes),), tuple(padded), axis, tuple(ends[1:])))

@@ -118,7 +118,12 @@ def _call(op: Op, result: Tensor, args: list[str]) -> list[str]:
             return ["reshape" if op.kind == "reshape" else "expand", *args, shape]
         case Pad():
             widths = str([list(pair) for pair in widths_of(result)])
-            return ["pad", args[0], widths, *([f"value={args[1]}"] if args[1] != "0" else [])]
+            return [
+                "pad",
+                args[0],
+                widths,
+                *([f"value={args[1]}"] if args[1] not in ("0", "0.0") else []),
+            ]
         case Squeeze():
             return ["squeeze", *args, _axis(op.flags)]
         case Cat():

@@ -13,7 +13,7 @@ from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 from platformdirs import user_cache_dir
 
 from fusec.errors import Location, Refusal
-from fusec.text.paste import check_nesting, locate, refuse_outside_release, sections
+from fusec.text.paste import check_nesting, locate, refuse_outside_release
 from fusec.text.syntax import Document, Node, shorten
 
 MAX_STATEMENTS = 20_000
@@ -185,7 +185,7 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
 
 
 def parse_document(text: str, source: str) -> Document:
-    document: Document = _parse(sections(text, source), "start", source)
+    document: Document = _parse(text, "start", source)
     return document
 
 

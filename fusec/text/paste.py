@@ -21,7 +21,8 @@ _OUTSIDE_RELEASE = {
     r"(?:argsort|sort|topk)\s*\(": "sorting (sort, top-k)",
     r"std::(?:complex|real|imag)": "complex arithmetic",
     r"CpAsyncBulk\w*\s*\(|[a-z]B\d+\{": "TMA (bulk copy)",
-    r"[a-z]MMA\d+\{|[LS][dt](?:Matrix|TMem)\w*\s*\(|T\d+_t[_\[]\S*\[": "mma",
+    r"[a-z]MMA\d+\{|[LS][dt](?:Matrix|TMem)\w*\s*\(": "mma",
+    r"T\d+_(?:t|sym)(?:_\w+)?\[": "tensor or symmetric memory",
     r"DeviceMesh\s*\{|[a-z](?:deviceIdx\.[xyz]|streamIdx)\d+\{": "multi-device (DeviceMesh) work",
 }
 

@@ -156,10 +156,12 @@ class _Printer:
             return self.mentions[operand]
         return format_size(operand) if isinstance(operand, Expr) else format_constant(operand)
 
-    def typed(self, name: str, joint: str) -> str:
+    def typed(self, name: str) -> str:
         tensor = self.fusion[name]
-        if tensor.is_scalar and implied_type(name) is not tensor.dtype:
-            return f"{name}{joint} {tensor.dtype.nvfuser}"
+        # With no type, an integer statement would be read back as a size.
+        counted = tensor.dtype.is_integer and name in self.fusion.definitions
+        if tensor.is_scalar and (counted or implied_type(name) is not tensor.dtype):
+            return f"{name}: {tensor.dtype.nvfuser}"
         return self.mentions[name]
 
     def statement(self, op: Op) -> str:
@@ -173,7 +175,7 @@ class _Printer:
             value = self.call(op, result, args)
         same_line = isinstance(op, Rearrange) and op.kind in ("reshape", "expand")
         joint = " = " if result.is_scalar or same_line else "\n   = "
-        return self.typed(result.name, ":") + joint + value
+        return self.typed(result.name) + joint + value
 
     def elementwise(self, op: Elementwise, result: Tensor, args: list[str]) -> str:
         row, source = FUNCTIONS[op.function], op.operands[0]
@@ -214,7 +216,8 @@ class _Printer:
                 return f"{'Set.Permute' if op.kind == 'permute' else op.kind}( {x} )"
             case Pad():
                 widths = _braces(width for pair in widths_of(result) for width in pair)
-                return f"pad( {x}, {widths}, value = {args[1]} )"
+                default = args[1] == format_constant(Constant(0, result.dtype))
+                return f"pad( {x}, {widths}{'' if default else f', value = {args[1]}'} )"
             case Broadcast() | Squeeze():
                 return f"{type(op).__name__.lower()}( {x}, flags = {_braces(op.flags)} )"
             case Cat():
@@ -294,7 +297,7 @@ def _condition(word: str, each: Requirement) -> str:
 def print_fusion(fusion: Fusion, transforms: bool = True) -> str:
     """Without `transforms`, the text is shorter, and may not say all that the IR holds."""
     printer = _Printer(fusion)
-    lines = ["Inputs:", *(f"  {printer.typed(name, ',')}" for name in fusion.inputs), "Outputs:"]
+    lines = ["Inputs:", *(f"  {printer.typed(name)}" for name in fusion.inputs), "Outputs:"]
     for name in fusion.outputs:
         target = f" inplace({fusion.inplace[name]})" if name in fusion.inplace else ""
         lines.append(f"  {printer.mentions[name]}{target}")

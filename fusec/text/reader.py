@@ -5,7 +5,7 @@ import sys
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Source
 from fusec.text.parser import parse_document
-from fusec.text.paste import MAX_BYTES
+from fusec.text.paste import MAX_BYTES, refuse_outside_release, sections
 from fusec.text.short_form import ShortReader
 from fusec.text.steps import read_step
 from fusec.text.syntax import Document
@@ -39,9 +39,11 @@ def _is_full_form(document: Document) -> bool:
 
 
 def read_source(text: str, source_name: str) -> Source:
+    text = sections(text, source_name)
     document = parse_document(text, source_name)
     try:
         if _is_full_form(document):
+            refuse_outside_release(text, source_name)
             from fusec.text.full_form import FullReader  # a short file starts faster without it
 
             fusion = FullReader(document).read()
