@@ -79,6 +79,8 @@ def _reduction(
     for ours, theirs in zip(tensor.logical, total.logical, strict=True):
         if (ours.kind, ours.expanded) != (theirs.kind, theirs.expanded):
             return None
+        if (ours.extent == 1) != (theirs.extent == 1):  # one of them reduces an expanded copy
+            return None
     return tensor.name if _value(fusion, op.operands[0]) == _value(fusion, x) else None
 
 

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from fusec.ir.ops import Reduce
+from fusec.schedule import one_pass_candidates
+from tests.schedule.scheduling import assert_same_values, read, refusal, scheduled
+
+ROWS = "axis=1, keepdims=true"
+LOG_SUM = f"m = max(x, {ROWS}); y = sum(exp(x - m), axis=1)"
+SQUARES = [
+    f"d = x - mean(x, {ROWS}); y = sum(d * d, axis=1)",
+    f"d = x - sum(x, {ROWS}) / N; y = sum(pow(d, 2), axis=1)",
+    f"c = sum(x, {ROWS}) * (1.0 / N); y = sum((x - c) * (x - c), axis=1)",
+]
+X = np.random.default_rng(0).normal(size=(4, 9)).astype(np.float32)
+
+
+def reducers(fusion):
+    return [op.reducer for op in fusion.ops() if isinstance(op, Reduce)]
+
+
+def test_a_maximum_and_its_sum_become_one_reduction():
+    assert one_pass_candidates(read(LOG_SUM).fusion) == ["y"]
+    assert reducers(scheduled(LOG_SUM, "one-pass y")) == ["max_and_sum"]
+
+
+def test_infinite_rows_stay_nan_and_empty_ones_zero():
+    special = X.copy()
+    special[0], special[1, 2], special[2, 3] = -np.inf, np.inf, -np.inf
+    for x in (X, special, X[:, :0]):
+        assert_same_values(LOG_SUM, "one-pass y", x)
+
+
+@pytest.mark.parametrize("math", SQUARES)
+def test_squared_deviations_become_a_welford(math):
+    assert reducers(scheduled(math, "one-pass y")) == ["welford"]
+    assert_same_values(math, "one-pass y", X)
+
+
+def test_a_mean_that_is_still_read_keeps_its_sum():
+    assert sorted(reducers(scheduled(SQUARES[0], "one-pass y", outputs="y; d"))) == [
+        "add",
+        "welford",
+    ]
+
+
+@pytest.mark.parametrize(
+    "math",
+    [
+        "y = sum(exp(x - max(x, axis=0, keepdims=true)), axis=1)",
+        f"y = sum(exp(x - max(-x, {ROWS})), axis=1)",
+        f"y = sum(exp(x - min(x, {ROWS})), axis=1)",
+        f"y = sum(exp(x - cast(max(x, {ROWS}), half)), axis=1)",
+        f"d = x - sum(x, {ROWS}) / M; y = sum(d * d, axis=1)",
+        f"d = x - sum(x, {ROWS}) * (1 / N); y = sum(d * d, axis=1)",
+        f"d = x - mean(x, {ROWS}); y = sum(d * x, axis=1)",
+    ],
+)
+def test_what_only_looks_alike_is_refused(math):
+    assert one_pass_candidates(read(math).fusion) == []
+    assert "applies to no tensor here" in refusal(math, "one-pass y").message
