@@ -10,7 +10,7 @@ from fusec.ir.shared_loops import produce_position
 from fusec.ir.tensor import Tensor
 from fusec.schedule.sizes import rely_on
 from fusec.schedule.step import read_axis, read_size, read_tensor, step
-from fusec.symbolic import ONE, ZERO, exact_quotient, minimum
+from fusec.symbolic import ONE, ZERO, Expr, minimum, substitute, symbol
 
 
 def fixed_loops(fusion: Fusion, name: str) -> int:
@@ -57,6 +57,18 @@ def _with_next(tensor: Tensor, text: str) -> list[int]:
     return [axis, axis + 1]
 
 
+def _is_positive_factor(factor: Expr, extent: Expr) -> bool:
+    """Whether `factor` is at least 1 unless the loop is empty, where 0 loses nothing."""
+    if factor.range[0] >= 1 or factor == extent:
+        return True
+    needed = {
+        each.name: symbol(each.name, low=1)
+        for each in factor.symbols
+        if each.low == 0 and substitute(extent, {each.name: ZERO}) == 0
+    }
+    return substitute(factor, needed).range[0] >= 1
+
+
 @step("T,AXIS,FACTOR[,outer]")
 def split(fusion: Fusion, name: str, axis: str, factor: str, side: str = "") -> tuple[str, ...]:
     """Split a loop in two; the inner (or outer) one gets extent FACTOR, which need not divide.
@@ -69,8 +81,7 @@ def split(fusion: Fusion, name: str, axis: str, factor: str, side: str = "") -> 
     if side not in ("", "inner", "outer"):
         raise Refusal(f"the last argument of split can only be `outer`, not `{side}`")
     extent = tensor.loop[place].extent
-    # A factor of 0 loses nothing only where the loop is empty too.
-    if size != extent and (size.constant is not None or exact_quotient(extent, size) is None):
+    if not _is_positive_factor(size, extent):
         reason = f"the factor that splits {tensor.name} must be at least 1"
         least = ONE if size.constant is not None else minimum(extent, 1)
         rely_on(fusion, Requirement(least, "<=", size, reason))

@@ -197,3 +197,8 @@ def test_steps_rebuild_a_schedule():
         assert loops(rebuilt, name) == loops(fusion, name)
         assert rebuilt[name].memory is fusion[name].memory
     assert not is_scheduled(apply_steps(fusion, [StepText("reset", ())]))
+
+
+def test_a_factor_is_checked_at_launch_only_if_it_can_be_0_for_a_loop_that_is_not_empty():
+    assert not scheduled(CHAIN, "split y,1,ceilDiv(N, 8); merge t,0; split t,0,N").assumptions
+    assert len(scheduled(CHAIN, "split y,1,N / 8").assumptions) == 1
