@@ -160,7 +160,8 @@ class ShapeBuilder(ValueBuilder):
         """The size that -1 stands for."""
         if ZERO in given:
             raise Refusal("beside a size of 0, -1 could stand for any size: write it out")
-        left, unmatched = list(old), []
+        left = list(old)
+        unmatched: list[Expr] = []
         for size in given:
             (left.remove if size in left else unmatched.append)(size)
         count, divisor = element_count(left), element_count(unmatched)

@@ -101,9 +101,10 @@ class ValueBuilder:
         if known is None or not is_manageable(known[0]):
             dtype = self.fusion.dtype_of(operand)
             why = "too large or too involved an expression" if dtype.is_integer else f"a {dtype}"
+            why = "a tensor" if self.fusion.is_tensor(operand) else why
             raise Refusal(
                 "a size is an integer expression of constants, sizes and integer scalar inputs, "
-                f"but {describe(operand)} is {'a tensor' if self.fusion.is_tensor(operand) else why}"
+                f"but {describe(operand)} is {why}"
             )
         for condition in known[1]:
             self.require(ZERO, "<=", condition, "a size is divided only by what is not negative")

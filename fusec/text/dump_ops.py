@@ -29,8 +29,9 @@ from fusec.ir.ops import (
 )
 from fusec.ir.tensor import Memory, Tensor
 from fusec.symbolic import ONE, Expr
-from fusec.text.dump_domains import Domains, like, sized
+from fusec.text.dump_domains import ASK, like, sized
 from fusec.text.dump_scalars import Scalars
+from fusec.text.dump_shapes import ShapeDomains
 from fusec.text.dump_statements import Statement, cast_types
 from fusec.text.dump_tensors import axis_fields
 from fusec.text.printer import cat_ends
@@ -46,7 +47,9 @@ _RANDOM = {  # the distribution, and how many parameters it takes
 
 
 class OpReader:
-    def __init__(self, scalars: Scalars, domains: Domains, peers: dict[str, list[str]]) -> None:
+    def __init__(
+        self, scalars: Scalars, domains: ShapeDomains, peers: dict[str, list[str]]
+    ) -> None:
         self.scalars = scalars
         self.domains = domains
         self.builder = scalars.builder
@@ -84,7 +87,7 @@ class OpReader:
 
     def _define(self, op: Op, *results: Tensor) -> None:
         for tensor in results:
-            self.fusion.put(tensor)
+            self.fusion.put(self.domains.with_unit_broadcasts(tensor))
         self.fusion.define(op)
 
     def _operand(self, node: Node) -> Operand:
@@ -167,7 +170,10 @@ class OpReader:
         x, axes = self._tensor(statement.arguments(1)[0])
         flags = self._flags(statement) or self.domains.broadcast_flags(name, axes)
         if flags.count(False) != len(axes):
-            raise Refusal(f"{x} has {len(axes)} axes, but the flags keep {flags.count(False)}")
+            raise Refusal(
+                f"{x} has {len(axes)} axes, but the flags keep {flags.count(False)}; "
+                f"if it is scheduled, {ASK}"
+            )
         old = iter(axes)
         wanted = [sized(ONE) if new else like(next(old)) for new in flags]
         self._define(Broadcast((name,), (x,), flags), self.domains.result(name, wanted))
@@ -377,7 +383,7 @@ class OpReader:
     ) -> None:
         """Define a reduction or a scan. A start that is not the identity is one more op."""
         op = make(result.name)
-        start = node and self._operand(node)
+        start = self._operand(node) if node else None
         neutral = identity(op.reducer, [result.dtype])[0].value
         if start is None or (isinstance(start, Constant) and start.value == neutral):
             self._define(op, result)

@@ -157,7 +157,9 @@ def _clues(statement: Statement) -> Iterator[_Clue]:
     elif function in ("reduction", "scan"):
         start = options.get("initial") or options.get("init")
         yield 0, [*results[:1], *args[:1]], None
-        yield 1, results[:1], _constant_type(start)
+        # Only a sum starts from a constant of its own type; the others start from a double.
+        dtype, sums = _constant_type(start), "op" in options and options["op"].text == "add"
+        yield 1, results[:1], dtype if sums or dtype is not DType.DOUBLE else None
         yield 2, results[:1], DType.INT64 if start and start.kind in ("number", "unary") else None
     elif function in ("full", "iota", "eye") or function.startswith("rng_"):
         yield 0, results, _constant_type(args[-1] if args else None)

@@ -12,9 +12,9 @@ from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Cat, Elementwise, Reduce, Scan
 from fusec.ir.sizes import substitute_sizes
 from fusec.ir.tensor import Memory, Tensor
-from fusec.text.dump_domains import Domains
 from fusec.text.dump_ops import OpReader
 from fusec.text.dump_scalars import Scalars, measured
+from fusec.text.dump_shapes import ShapeDomains
 from fusec.text.dump_statements import Statement, head_of, infer_types, name_of
 from fusec.text.dump_tensors import Spelled, axis_fields, walk
 from fusec.text.printer import implied_type
@@ -60,7 +60,7 @@ class FullReader:
         numbers = {axis_fields(axis)[2] for axis in self.axes}
         self.fusion.next_axis = max(numbers, default=-1) + 1
         recovery = Recovery(self.fusion, Undoer(self.scalars.size, numbers))
-        self.domains = Domains(self.builder, self.spelled, recovery)
+        self.domains = ShapeDomains(self.builder, self.spelled, recovery)
         self.ops = OpReader(self.scalars, self.domains, self._peers())
 
     @contextmanager
@@ -73,7 +73,7 @@ class FullReader:
 
     def read(self) -> Fusion:
         self._read_types()
-        self.scalars.nan_returning = self._is_old()
+        self.scalars.nan_returning = self.domains.old = self._is_old()
         self.domains.scheduled = any(
             axis_fields(node)[1] != "S" if node.kind == "axis" else node.text.startswith("ca_pos")
             for each in self.spelled.values()
@@ -227,7 +227,8 @@ class FullReader:
                         name, self.fusion.next_axis
                     )
                     tensor = self.domains.input(name, later, self.ops.peers.get(name, ()))
-                    self.fusion.put(_without_reductions(tensor)._replace(memory=Memory.GLOBAL))
+                    tensor = self.domains.with_unit_broadcasts(_without_reductions(tensor))
+                    self.fusion.put(tensor._replace(memory=Memory.GLOBAL))
                     self.fusion.inputs.append(name)
         self.fusion.inputs = [name_of(declaration.args[0]) for declaration in declarations]
 
@@ -312,7 +313,7 @@ class FullReader:
             if tensor.strided and name not in given:
                 tensor = tensor._replace(strided=())
             if set(tensor.memory_order) != set(tensor.axes):
-                order = [axis for axis in tensor.allocation or ()]
+                order = list(tensor.allocation or ())
                 for each in reversed(tensor.transforms):  # neighbours in memory are one axis
                     count = len(each.outputs)
                     for at in (

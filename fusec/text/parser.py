@@ -172,7 +172,7 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
     else:
         word = re.match(r"[\w%.]+|.", text[offset : offset + 80], re.DOTALL)
         found = repr(shorten(word[0] if word else ""))
-    accepted = set(error.interactive_parser.accepts())  # type: ignore[union-attr]
+    accepted = set(error.interactive_parser.accepts())  # type: ignore[no-untyped-call]
     if "NUMBER" in accepted:
         accepted.discard("NAME")
     if "SEMICOLON" in accepted and not text[text.rfind("\n", 0, offset) + 1 : offset].strip():

@@ -226,7 +226,8 @@ class _Printer:
                 return f"cat( {', '.join(args)}, {op.axis}{ends} )"
             case Reduce():
                 start = format_constant(identity(op.reducer, [result.dtype])[0])
-                return f"reduction( {x}, op = {op.reducer}, initial value = {start}, allreduce = false )"
+                options = f"op = {op.reducer}, initial value = {start}, allreduce = false"
+                return f"reduction( {x}, {options} )"
             case Scan():
                 start = format_constant(identity(op.reducer, [result.dtype])[0])
                 return f"scan({x}, dim={op.axis}, op_type={op.reducer}, init={start})"
@@ -240,7 +241,8 @@ class _Printer:
                 return f"{function}({shape}, {dtype}, seed = {x}, offset = {args[1]});"
             case Take() if not self.fusion.is_tensor(op.operands[1]):
                 table = self.fusion[str(op.operands[0])]
-                return f"select( {x}, axis = {_axis_of(table, table.axes[op.axis])}, index = {args[1]} )"
+                axis = _axis_of(table, table.axes[op.axis])
+                return f"select( {x}, axis = {axis}, index = {args[1]} )"
             case Take():
                 return f"take( {x}, dim = {op.axis}, {args[1]} )"
             case Gather(kind="takeAlongAxis"):

@@ -55,7 +55,7 @@ class Recovery:
     def alone(self, loop: State, inherited: Sequence[Expr] = ()) -> State | None:
         """The axes that `loop` was made of, judged by its own spelling."""
         states = self.undoer.states(loop)
-        return next((each for each in states if self.undoer.is_undone(each, inherited)), None)
+        return next((each for each in states if self.undoer.is_undone(each, loop, inherited)), None)
 
     def toward(self, loop: State, wanted: Sequence[Axis], rfactor: bool) -> Recovered | None:
         """Transforms that make `loop` of axes like `wanted`, if the search finds any."""
@@ -156,10 +156,11 @@ class Recovery:
                 factor = extents[kind is TransformKind.SPLIT]
                 transforms.append(Transform(kind, (axis,), (made[outer], made[inner]), (factor,)))
                 waiting += part.halves
-            elif (merge := part.merge) and merge.merged not in made:
-                if merge.outer in made and merge.inner in made:
-                    made[merge.merged] = merged(made[merge.outer], made[merge.inner], merge.merged)
-                    waiting.append(merge.merged)
+            elif part.merge and part.merge.merged not in made:
+                outer, inner, whole = part.merge
+                if outer in made and inner in made:
+                    made[whole] = merged(made[outer], made[inner], whole)
+                    waiting.append(whole)
         return Recovered(tuple(origin), tuple(transforms))
 
 
@@ -174,13 +175,13 @@ def template(part: Part) -> Axis:
 def rfactor_domain(found: Recovered, loop: Domain) -> Domain:
     """The logical domain of a partial reduction: what the transforms marked `rf` lead to."""
     early = {axis for axis in loop if axis.rfactor}
-    first = {axis: position for position, axis in enumerate(loop)}
     for each in reversed(found.transforms):
-        first.update(dict.fromkeys(each.inputs, min(first[axis] for axis in each.outputs)))
         if len({axis.is_reduction for axis in each.outputs}) > 1 or early & {*each.outputs}:
             early.update(each.inputs + each.outputs)
     logical = list(found.origin)
     for each in found.transforms:
         if early.issuperset(each.outputs):
-            logical = [axis for axis in logical if axis not in each.inputs] + [*each.outputs]
-    return tuple(sorted(logical, key=first.__getitem__))
+            logical = [axis for axis in logical if axis not in each.inputs[1:]]
+            at = logical.index(each.inputs[0])
+            logical[at : at + 1] = each.outputs
+    return tuple(logical)

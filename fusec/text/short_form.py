@@ -103,9 +103,9 @@ def _argument(function: str, parameter: str, value: Any) -> Any:
         return _list(value, _operand, role)
     if parameter == "widths":
         return _list(value, lambda pair: _list(pair, _operand, "each axis's widths"), role)
-    if parameter == "axis" and "axis?" in SIGNATURES[function] and function != "cat":
-        if isinstance(value, list) or value is None:
-            return value and _list(value, _integer, role)
+    several = parameter == "axis" and "axis?" in SIGNATURES[function] and function != "cat"
+    if several and (isinstance(value, list) or value is None):
+        return value and _list(value, _integer, role)
     if parameter in ("axis", "order"):
         return _integer(value) if parameter == "axis" else _list(value, _integer, role)
     if parameter in ("keepdims", "accumulate"):
@@ -176,7 +176,7 @@ class ShortReader:
         return found
 
     def _axes(self, attribute: Node | None) -> list[int] | None:
-        return attribute and [_integer(self._evaluate(arg)) for arg in attribute.args]
+        return [_integer(self._evaluate(arg)) for arg in attribute.args] if attribute else None
 
     def _input(self, declaration: Node) -> None:
         name = self._new_name(declaration.args[0].text)
@@ -201,9 +201,9 @@ class ShortReader:
         target = attributes.get("inplace")
         if target and [arg.kind for arg in target.args] != ["name"]:
             raise target.refusal("inplace takes the name of one input")
-        dtype = kind and dtype_named(kind.text, kind.location)
+        dtype = dtype_named(kind.text, kind.location) if kind else None
         order = self._axes(attributes.get("order"))
-        output = _Output(declaration, dtype, order, target and target.args[0].text)
+        output = _Output(declaration, dtype, order, target.args[0].text if target else None)
         if self.outputs.setdefault(name, output)[1:] != output[1:]:
             raise Refusal(f"the output {name} is listed twice, in two different ways")
 

@@ -66,7 +66,8 @@ class Undoer:
 
     def states(self, loop: State, through_rfactor: bool = False) -> Iterator[State]:
         """`loop`, and what it may have been before its last transforms; likeliest first."""
-        stack, seen = [loop], set()
+        stack = [loop]
+        seen: set[frozenset[str]] = set()
         while stack and len(seen) < _STATES:
             state = stack.pop()
             if (key := frozenset(part.key for part in state)) not in seen:
@@ -105,9 +106,13 @@ class Undoer:
             for rest, factor in ((inner, outer), (outer, inner)):
                 if (args := rest.operands("ceilDiv")) and self.size(args[1]) == factor.extent:
                     whole, certainty = Part(kind, self.size(args[0]), args[0], key), 3
+                elif args and certainty < 1 and (left := self._less(rest, factor)):
+                    whole, certainty = Part(kind, self.size(left), left, key), 1
                 elif factor.extent == 1 and certainty < 2 and kind is not AxisKind.BROADCAST:
                     whole, certainty = Part(kind, rest.extent, rest.spelling, key), 2
-                    whole.exact = rest.exact
+                    # 1 x 128 may also be any shorter axis, split by 128.
+                    folded = rest is inner and rest.extent.constant not in (None, 1)
+                    whole.exact = rest.exact and not folded
             if whole is None and outer.extent.constant and inner.extent.constant:
                 whole = Part(kind, outer.extent * inner.extent, None, key)
                 whole.exact = False
@@ -116,7 +121,16 @@ class Undoer:
                 before = tuple(
                     whole if part is outer else part for part in state if part is not inner
                 )
-                yield (certainty, number), before
+                yield (min(certainty, 1), number + certainty / 4), before
+
+    def _less(self, rest: Part, factor: Part) -> Node | None:
+        """ceilDiv(X, F), if `rest` is ceilDiv(X, F * factor): fusec prints two splits so."""
+        whole, both = rest.operands("ceilDiv")
+        total, last = self.size(both).constant, factor.extent.constant
+        if not total or not last or last == 1 or total % last:
+            return None
+        first = Node("number", str(total // last), (), both.location)
+        return Node("call", "ceilDiv", (whole, first), both.location)
 
     def _unmerges(
         self, state: State, free: list[Part]
@@ -141,11 +155,13 @@ class Undoer:
                     if each.extent == ONE and not each.operands("ceilDiv"):
                         each.kind = AxisKind.BROADCAST
                 at = state.index(part)
-                yield (1, part.below), (*state[:at], outer, inner, *state[at + 1 :])
+                yield (1, part.below - 1), (*state[:at], outer, inner, *state[at + 1 :])
 
-    def is_undone(self, state: State, inherited: Container[Expr]) -> bool:
+    def is_undone(self, state: State, loop: State, inherited: Container[Expr]) -> bool:
         """Whether no part still looks like a product of scheduling."""
         for part in state:
+            if not part.exact and part.kind is not AxisKind.BROADCAST:
+                return False
             if part.is_logical or (part.axis and part.extent in inherited):
                 continue
             if part.operands("ceilDiv") or part.operands("*"):
@@ -155,7 +171,7 @@ class Undoer:
                     return False
             elif part.extent == 1 and any(
                 self._numbered(other, part) or self._numbered(part, other)
-                for other in state
+                for other in (*state, *loop)
                 if other is not part and other.kind is part.kind
             ):
                 return False
