@@ -19,7 +19,7 @@ from fusec.cuda.layout import (
 )
 from fusec.cuda.names import Names
 from fusec.ir.dtypes import DType
-from fusec.symbolic import Atom, Call, Expr, Guard, Symbol, is_nonnegative
+from fusec.symbolic import ZERO, Atom, Call, Expr, Guard, Symbol, is_nonnegative
 
 _LONG = 48  # characters of a call that is worth a name even if it is used once
 _TITLES = {"div": "quotient", "mod": "rest", "ceilDiv": "count", "isNegative": "before"}
@@ -98,6 +98,8 @@ class Indices:
             return str(expr.constant >= 0).lower(), PRIMARY
         left, sign, rest = _split(expr)
         relation, right = (">=", -rest) if sign > 0 else ("<", rest + 1)
+        if relation == "<" and right == 1 and left.range[0] >= 0:
+            relation, right = "==", ZERO
         return self.compare(left, relation, right)
 
     def compare(self, left: Expr, relation: str, right: Expr) -> Code:

@@ -141,7 +141,7 @@ class _KernelPrinter:
         return ZERO if is_static else total
 
     def _statements(self, body: Sequence[ir.Statement]) -> None:
-        for statement in body:
+        for statement in _joined(body):
             _PRINTERS[type(statement)](self, statement)
 
     def _block(self, body: Sequence[ir.Statement], index: str | None = None) -> Block:
@@ -150,6 +150,7 @@ class _KernelPrinter:
         if index is not None:
             self.indices.bind(index)
         self._statements(body)
+        self.names.release(blocks[-1].known.values())
         return blocks.pop()
 
     def let(self, let: ir.Let) -> None:
@@ -190,7 +191,10 @@ class _KernelPrinter:
             address = call("in_block", address, self.indices.code(store.rank))
             place = f"*{address[0]}"
         if store.combine is None:
-            self.add(f"{place} = {value[0]};")
+            is_sum = value[1] == SUM and value[0].startswith(f"{place} + ") and _adds_to(store)
+            self.add(
+                f"{place} += {value[0][len(place) + 3 :]};" if is_sum else f"{place} = {value[0]};"
+            )
         elif TYPES[dtype] in _NATIVE_ATOMICS.get(store.combine, ()):
             self.add(call(f"atomic{store.combine.title()}", address, value)[0] + ";")
         elif (TYPES[dtype], store.combine) == ("int64", "add"):
@@ -278,6 +282,32 @@ _PRINTERS: dict[type, Callable[[_KernelPrinter, Any], None]] = {
     ir.Barrier: _KernelPrinter.barrier,
     ir.Comment: _KernelPrinter.remark,
 }
+
+
+def _adds_to(store: ir.Store) -> bool:
+    value = store.value
+    return isinstance(value, ir.Apply) and value.operands[0] == ir.Load(store.buffer, store.at)
+
+
+def _joined(body: Sequence[ir.Statement]) -> list[ir.Statement]:
+    """Neighbouring stores under the same guard share one `if`."""
+    joined: list[ir.Statement] = []
+    last = None
+    for statement in body:
+        if not (
+            isinstance(statement, ir.If)
+            and isinstance(statement.condition, ir.Holds)
+            and not statement.otherwise
+            and all(isinstance(each, ir.Store) for each in statement.body)
+        ):
+            last = None
+            joined.append(statement)
+        elif last is not None and last.condition == statement.condition:
+            last.body.extend(statement.body)
+        else:
+            last = ir.If(statement.condition, list(statement.body))
+            joined.append(last)
+    return joined
 
 
 def _memory_indices(body: Sequence[ir.Statement]) -> Iterable[Expr]:

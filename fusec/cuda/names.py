@@ -1,6 +1,7 @@
 """C++ names for the user's names and types."""
 
 import re
+from collections.abc import Iterable
 from functools import cache
 
 from fusec.cuda.helpers import helpers
@@ -48,6 +49,8 @@ _LIBRARY = re.compile(
     |(m|c|re|v)alloc|alloca|free|abort|(at)?exit|system|assert|main|std|c?time|clock(64)?|sleep|tm
     |remove|rename|rewind|link|pipe|poll|send|recv|bind|connect|accept|listen|socket|signal|raise
     |kill|wait|fork|sync|dup|access|truncate|mmap|error|warn|err|basename|daylight|timezone|signgam
+    |f(max|min)imum\w*|u?fromfp\w*|cyl_bessel_\w+|(asc|diff|gm|local|mk|strf)time|q?[efg]cvt|offsetof
+    |aligned_alloc|clock_\w*time|(init|set)state|timer_(create|delete)|mk[sd]?temp|realpath|swab
     |all|any|ballot|saturate|half2?|nv(_\w+)?|make_\w+\d|u?(char|short|int|long|longlong)[1-4]?
     |(float|double)[1-4]|Packed|Divisor|u?int\d+|is_floating|has_sign
     """,
@@ -81,7 +84,8 @@ class Names:
 
     def __init__(self) -> None:
         self._given: dict[tuple[object, str], str] = {}
-        self._uses: dict[str, int] = {}
+        self._used: set[str] = set()
+        self._counts: dict[str, int] = {}  # the last suffix of each stem
 
     def of(self, kind: object, name: str) -> str:
         found = self._given.get((kind, name))
@@ -94,12 +98,20 @@ class Names:
         self._given.pop((kind, name), None)
         return self.of(kind, name)
 
+    def release(self, names: Iterable[str]) -> None:
+        """Let fresh names that have gone out of scope be given again."""
+        for name in names:
+            self._used.remove(name)
+            stem, _, count = name.rpartition("_")
+            if count.isdigit() and stem in self._counts:
+                self._counts[stem] = min(self._counts[stem], int(count) - 1)
+
     def fresh(self, wanted: str) -> str:
         name = stem = _identifier(wanted)
         if name in _taken() or _RESERVED.match(name):
             name += "_"
-        while name in self._uses or name in _taken():
-            self._uses[stem] = self._uses.get(stem, 1) + 1
-            name = f"{stem}_{self._uses[stem]}"
-        self._uses[name] = 1
+        while name in self._used or name in _taken():
+            self._counts[stem] = self._counts.get(stem, 1) + 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._used.add(name)
         return name

@@ -189,7 +189,9 @@ class Values:
         code = self.converted(value.value, value.dtype)
         if value.dtype.size < 4:
             code = call("unsigned", call("bits_of", code))
-        code = call(function[value.mode], number("~0u"), code, self.converted(value.amount, DType.INT))
+        code = call(
+            function[value.mode], number("~0u"), code, self.converted(value.amount, DType.INT)
+        )
         return call(f"from_bits<{TYPES[value.dtype]}>", code) if value.dtype.size < 4 else code
 
     def _apply(self, value: Apply) -> Code:

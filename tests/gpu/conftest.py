@@ -1,0 +1,9 @@
+import pytest
+
+from fusec.execute.gpu import why_no_gpu
+
+
+@pytest.fixture(autouse=True, scope="session")
+def gpu():
+    if reason := why_no_gpu():
+        pytest.skip(f"needs a GPU: {reason}")

@@ -1,0 +1,36 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fusec.execute.gpu import card_target
+from tests.cuda.fusions import SAMPLES
+
+FILES = sorted(path.relative_to(SAMPLES.parent) for path in SAMPLES.rglob("*.fir"))
+
+
+@pytest.mark.parametrize("flag", ["", "--dynamic", "--exact-math"])
+@pytest.mark.parametrize("path", FILES, ids=str)
+def test_agrees_with_numpy(cli, path, flag):
+    assert "(cuda)" in cli(f"run {path} --device cuda --check {flag}").output
+
+
+def test_bench_reports_a_share_of_the_limit(cli):
+    assert "%" in cli("bench samples/models/softmax.fir --bind M=1024 --bind N=1024").output
+
+
+@pytest.mark.skipif(
+    not (shutil.which("cmake") and shutil.which("nvcc")), reason="needs cmake, nvcc"
+)
+def test_the_c_launcher_runs_in_a_cuda_graph(tmp_path):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    arch = f"-DCMAKE_CUDA_ARCHITECTURES={card_target().arch}"
+    for command in (["cmake", SAMPLES / "embed", arch], ["cmake", "--build", "."], ["./embed"]):
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count(": 0 wrong") == 3
