@@ -27,14 +27,17 @@ class AxisMap:
         self._parents = {axis: axis for axis in axes}
         self._touching: dict[Axis, list[Transform]] = {}  # by leader
         self._signed: dict[Hashable, Transform] = {}
+        self._backward = True
         waiting = list(transforms)
         for transform in waiting:
             for axis in transform.inputs + transform.outputs:
                 self._touching.setdefault(axis, []).append(transform)
         self._close(waiting)
 
-    def copy(self) -> AxisMap:
+    def copy(self, backward: bool = True) -> AxisMap:
+        """Without `backward`, what is joined from now on maps transforms' outputs only."""
         twin = AxisMap(())
+        twin._backward = backward
         twin.edges, twin._parents = list(self.edges), dict(self._parents)
         twin._touching = {axis: list(each) for axis, each in self._touching.items()}
         twin._signed = dict(self._signed)
@@ -93,6 +96,8 @@ class AxisMap:
         inputs, outputs = (tuple(map(self.leader, side)) for side in transform.ends(True))
         what = transform.kind, transform.parameters
         yield True, (what, inputs)
+        if not self._backward:
+            return
         if transform.kind is not TransformKind.MERGE:
             yield False, (what, outputs)
             return

@@ -32,7 +32,9 @@ def build_maps(fusion: Fusion, modes: Iterable[str] = MODES) -> dict[str, AxisMa
         maps["broadcast"] = maps["exact"].copy().join(stretched)
     if "permissive" in wanted:
         within = link_edges(fusion, lambda _, link: link.relation is Relation.WITHIN)
-        permissive = maps["almost-exact"].copy().join(stretched).join(within)
+        # A merge is mapped to its own part here, so its output no longer says what was merged.
+        permissive = maps["almost-exact"].copy(backward=False)
+        permissive.join(maps["broadcast"].edges[len(maps["exact"].edges) :]).join(within)
         alike = _alike_edges(fusion)
         maps["permissive"] = permissive.join(e for e in alike if not permissive.are_mapped(*e[:2]))
     if "loop" in wanted:
@@ -98,9 +100,8 @@ def _trivial_edges(fusion: Fusion) -> Iterator[Edge]:
                 yield Edge(parts[0], whole[0], reason)
             elif len(parts) > len(whole):
                 for part, other in (parts, parts[::-1]):
-                    if other.extent == 1 and part.extent == whole[0].extent:
+                    if other.extent == 1 and part.extent == whole[0].extent != 1:
                         yield Edge(part, whole[0], reason)
-                        break
 
 
 def _alike_edges(fusion: Fusion) -> Iterator[Edge]:

@@ -63,6 +63,7 @@ def test_merged_broadcasts_are_mapped_permissively_where_they_are_exactly():
     fusion = scheduled("t = -g; b = t[None]; y = b + x", steps, inputs=inputs)
     assert modes_that_map(fusion, "t.loop[0]", "y.all_axes[3]") == ALL_BUT_LOOP
     assert modes_that_map(fusion, "t.loop[0]", "y.loop[0]") == "permissive"
+    assert modes_that_map(fusion, "g.loop[0]", "g.loop[1]") == ""
 
 
 def test_why_goes_through_transforms_and_ops():
