@@ -37,19 +37,22 @@ class Inner(Reduction):
         again = not self.is_tail and is_used_again(reference.anchor)
 
         most = min(target.max_cluster, _PORTABLE_CLUSTER)
-        self.keeps_elements = (
-            (bounded
-            and loaded <= most * MAX_THREADS * _MOST_VECTORS // 2)
-            or (bounded and loaded <= MAX_THREADS * _MOST_VECTORS)
+        self.keeps_elements = (bounded and loaded <= most * MAX_THREADS * _MOST_VECTORS // 2) or (
+            bounded and loaded <= MAX_THREADS * _MOST_VECTORS
         )
         self.cluster = 1
         few_rows = rows < target.multiprocessors * 4 and vectors > 4 * MAX_THREADS
         if again and self.keeps_elements:
             self.cluster = min(most, power_of_two_above(ceil_ratio(loaded, _BLOCK_VECTORS)))
-        elif again and rows * target.max_cluster * 2 >= target.multiprocessors and bounded:
+        elif (
+            again
+            and rows * target.max_cluster * 2 >= target.multiprocessors
+            and bounded
+            and not context.tuning.get("split")
+        ):
             self.cluster = target.max_cluster
         elif few_rows and not self.is_tail and (not again or rows < target.multiprocessors):
-            blocks = target.multiprocessors * self.parameter("resident", 4, (2, 4, 8, 16))
+            blocks = target.multiprocessors * self.parameter("waves", 8, (4, 8, 16))
             self.parts = max(1, min(ceil_ratio(blocks, rows), vectors // MAX_THREADS))
         if again and target.max_cluster > 1 and self.parts == 1:
             sizes = [n for n in (1, 2, 4, 8, 16) if n <= target.max_cluster and n <= vectors]
@@ -118,12 +121,13 @@ class Inner(Reduction):
         down = max(1, min(down, MAX_THREADS // across))
         down = min(down, max(WARP // across, power_of_two_above(context.estimate(self.height))))
 
-        blocks = resident = 0
+        blocks = 0
+        resident = self.parameter("resident", 0, (0, 1, 2, 3, 4, 6, 8))
         if self.sums:
             held = unroll * (lanes * (len(self.sums) + 2) + 8 * len(self.streamed))
             fit = max(1, target.registers // (across * down * (held + 32)))
             resident = self.parameter(
-                "resident", min(fit, 2048 // (across * down)), (1, 2, 3, 4, 6)
+                "resident", min(fit, 2048 // (across * down), 32), (1, 2, 3, 4, 6)
             )
             needed = ceil_ratio(context.estimate(self.height), down)
             step = lanes if aligning else 1  # rows this far apart are misaligned alike
@@ -173,9 +177,9 @@ class Inner(Reduction):
                 loops.step("cluster", "part")
             if anchor.readers and loops.name == anchor.name:
                 loops.inline("block", "down", "turn")
-            if layout is self.reference and self.sums:
-                if self.parameter("prefetch", 1, (0, 1)):
-                    loops.step("prefetch", "turn")
+            if layout is self.reference and self.parameter("prefetch", bool(self.sums), (0, 1)):
+                loops.step("prefetch", "turn" if self.sums else "column")
+            if layout is self.reference and resident:
                 context.step("resident-blocks", loops.name, resident)
 
     def _take_turns(self, loops: Loops, blocks: int, down: int, aligning: bool) -> Loops:
@@ -212,7 +216,7 @@ class Inner(Reduction):
             across = self.parameter(
                 "threads", 512 if self.cluster > 1 else 256, (128, 256, 512, 1024)
             )
-            return across, self.parameter("unroll", max(wanted, 2), (1, 2, 4, 8))
+            return across, self.parameter("unroll", max(2, 4 // tensors), (1, 2, 4, 8))
         least = ceil_ratio(vectors, MAX_THREADS)
         possible = range(least, max(least, 2 * wanted) + 1)
         unroll = max(least, self.parameter("unroll", min(possible, key=cost), (1, 2, 3, 4, 6, 8)))

@@ -99,6 +99,10 @@ class Outer(Reduction):
             )
             if layout.anchor.readers and loops.name == layout.anchor.name:
                 loops.inline("row", "across")
+            if layout is self.reference and self.parts > 1:
+                if self.parameter("prefetch", 0, (0, 1)):
+                    loops.step("prefetch", "column")
+                self.context.step("resident-blocks", loops.name, self.resident)
 
     def cannot_read(self, layout: Layout) -> str:
         if self.misaligned and not layout.columns:

@@ -11,7 +11,7 @@ from fusec.ir.ops import Scatter
 from fusec.lower.target import VECTOR_BYTES
 from fusec.symbolic import product, residue
 
-_SHORTEST_ROW = 6  # vectors; below this, rows that end in partial vectors waste too many lanes
+_SHORTEST_ROW = 32  # vectors; below this, the scalar stores at the ends of rows cost too much
 _CACHED_FRACTION = 16  # a tensor of up to this fraction of L2 stays there however it is reused
 
 
@@ -52,7 +52,13 @@ class Pointwise(Segment):
         elements = context.estimate(self.height * self.width)
         fills_gpu = elements >= context.target.multiprocessors * 2048 * lanes
         in_flight = sum(context.fusion[name].dtype.size for name, _ in self.streamed) * lanes
-        wanted = min(8, max(1, 2 * VECTOR_BYTES // max(in_flight, 4))) if fills_gpu else 1
+        wanted = min(8, max(1, VECTOR_BYTES // max(in_flight, 2)))
+        # A thread that first works out where to read spends longer with no load in flight.
+        looks_up = any(name.startswith("pick") for _, at in self.loads for name in at.names)
+        reads = self.reference.anchor.reads
+        if looks_up or not follows_lanes(context, self.reference, reads, lanes):
+            wanted = max(wanted, 2)
+        wanted = wanted if fills_gpu else 1
         unroll = self.parameter("unroll", wanted, (1, 2, 4, 8))
         inner_rows = product(axis.extent for axis in self.reference.rows[len(self.reusing) :])
         for _, loops in self.loops():

@@ -132,16 +132,19 @@ class Transpose(Segment):
         lanes = VECTOR_BYTES // max(size, 2) if context.goal.vectors else 1
         if any(residue(side, lanes) != 0 for side in self.sides):
             lanes = 1
+        longest = 64, 64 if size <= 2 else 32
         across, along = (
-            self.parameter(name, 64 if context.estimate(side) > 32 else 32, (32, 64, 128))
-            for name, side in zip(("tile_across", "tile_along"), self.sides, strict=True)
+            self.parameter(name, most if context.estimate(side) > 32 else 32, (32, 64, 128))
+            for name, side, most in zip(
+                ("tile_across", "tile_along"), self.sides, longest, strict=True
+            )
         )
         return lanes, across, along
 
     def write(self) -> None:
         context = self.context
         lanes, across, along = self.tiling
-        threads = self.parameter("threads", 256, (128, 256, 512))
+        threads = self.parameter("threads", 256 if lanes > 4 else 512, (128, 256, 512))
         threads = min(threads, across * along // lanes)
 
         def tile(loops: Loops, across_labels: list[str], along_labels: list[str]) -> None:

@@ -218,6 +218,13 @@ __device__ __forceinline__ float exp_of_nonpositive(float x) {
   return flushing_exp2(x * 1.442695041f);
 }
 
+//: fast_exp
+// The root of any float is a normal one, so squaring it loses nothing to the flush.
+__device__ __forceinline__ float fast_exp(float x) {
+  const float root = flushing_exp2(x * 0.7213475204f);
+  return root * root;
+}
+
 //: fast_sigmoid
 // The quarters keep the reciprocal normal where the result is not.
 __device__ __forceinline__ float fast_sigmoid(float x) {

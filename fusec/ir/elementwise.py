@@ -54,7 +54,7 @@ _ROWS = [
     *(_library(name) for name in ("cos", "cosh", "erf", "erfc", "erfinv", "erfcinv", "exp2")),
     *(_library(name) for name in ("expm1", "lgamma", "log", "log10", "log1p", "log2", "rsqrt")),
     *(_library(name) for name in ("sin", "sinh", "sqrt", "tan")),
-    _library("exp", fast="__expf({0})"),
+    _library("exp", fast="fast_exp({0})"),
     _library("tanh", fast="fast_tanh({0})"),
     _rounding("ceil", "ceil"),
     _rounding("floor", "floor"),

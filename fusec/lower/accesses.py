@@ -13,7 +13,7 @@ from typing import NamedTuple
 from fusec.ir.axes import ParallelType
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
-from fusec.lower.code import Code, Placed, converted, over, position_in, when
+from fusec.lower.code import Code, Placed, apply, converted, over, position_in, when
 from fusec.lower.kernel_ir import (
     Apply,
     Buffer,
@@ -29,6 +29,7 @@ from fusec.lower.kernel_ir import (
     VectorMove,
     VectorStore,
 )
+from fusec.lower.lanes import Pieces, for_lanes, in_pieces, split_by_lane
 from fusec.lower.stages import Loop
 from fusec.lower.target import VECTOR_BYTES
 from fusec.symbolic import (
@@ -37,7 +38,6 @@ from fusec.symbolic import (
     Facts,
     Guard,
     as_expr,
-    floor_div,
     guard,
     product,
     residue,
@@ -82,37 +82,11 @@ def _as_run(access: Access, lane: Loop | None) -> Run | None:
     return Run(lanes, width, start, residue(start, width), uniform, partial)
 
 
-def split_by_lane(conditions: Facts, lane: Loop) -> tuple[Guard, Guard]:
-    """The conditions that hold for all lanes or for none, and the others."""
-    uniform, partial = [], []
-    for condition in guard(conditions):
-        if lane.name not in condition.names:
-            uniform.append(condition)
-        elif lane.name not in (coarse := floor_div(condition, lane.extent)).names:
-            uniform.append(coarse)  # c >= 0 is c / n >= 0
-        else:
-            partial.append(condition)
-    return guard(uniform), tuple(partial)
-
-
-def _at_end(condition: Expr, lane: Loop, every: bool) -> Expr | None:
-    """The condition for every lane, or for some lane; None unless it is linear in the lane."""
-    slope = dict(condition.terms).get(tuple(lane.counter.atoms), 0)
-    rest = condition - lane.counter * slope
-    if lane.name in rest.names:
-        return None
-    return rest + (lane.extent - 1) * slope if (slope < 0) == every else rest
-
-
 class Accesses:
     def __init__(self, code: Code) -> None:
         self.code = code
         self.alignment: dict[str, int] = {}
         self._unpacked_in: dict[Buffer, object] = {}
-
-    def _lane(self) -> Loop | None:
-        loop = self.code.frames[-1].loop
-        return loop if loop and loop.kind is ParallelType.Vectorize else None
 
     def _require_alignment(self, buffer: Buffer, width: int) -> None:
         wanted = width * buffer.dtype.size
@@ -120,8 +94,16 @@ class Accesses:
 
     def load(self, access: Access, floor: int, repeated: bool) -> tuple[Placed, int]:
         """The element, and the depth at which memory is read, which is at least `floor`."""
-        code, lane = self.code, self._lane()
+        code, lane = self.code, self.code.lane
         run = self._loadable_run(access, lane)
+        if lane and access.steady and not run and (pieces := in_pieces(access.at, lane)):
+            if lane.name not in pieces.first.names:
+                return self._load_ends(access, lane, pieces, floor)
+            if repeated:
+                uniform, partial = split_by_lane(access.conditions, lane)
+                inside = within(pieces.joined, access.buffer.size) if partial else ()
+                value = Load(access.buffer, pieces.joined, uniform + inside)
+                return Placed(value, code.depth, 1), code.depth
         names = access.at.names.union(*(each.names for each in guard(access.conditions)))
         own_depth = max([floor, *(code.index_depths.get(name, 0) for name in names)])
         tile, depth = self._tile(names, floor, access.buffer.space is Space.GLOBAL)
@@ -147,6 +129,18 @@ class Accesses:
             return Placed(self._lane_of(held[key], tile, run, lane), code.depth), depth
         return Placed(Load(held[key], position_in(tile)), own_depth), depth
 
+    def _load_ends(
+        self, access: Access, lane: Loop, pieces: Pieces, floor: int
+    ) -> tuple[Placed, int]:
+        """Lanes that read one of two elements, as a channel's weight is read near its end."""
+        uniform, _ = split_by_lane(access.conditions, lane)
+        ends = []
+        for at in (pieces.first, pieces.last):
+            one = access._replace(at=at, conditions=uniform + within(at, access.buffer.size))
+            placed, _ = self.load(one, floor, repeated=True)
+            ends.append(self.code.let(f"{access.buffer.name}.end", placed.value, placed.depth))
+        return Placed(apply("where", Holds((pieces.before,)), *ends), self.code.depth, 1), floor
+
     def _picks(self, names: frozenset[str], depth: int) -> bool:
         """Whether an index that was read from memory is defined at `depth`."""
         loop = self.code.frames[depth].loop
@@ -161,7 +155,7 @@ class Accesses:
             loop = frames[depth].loop
             assert loop
             if loop.name in names:
-                if loop.kind is ParallelType.Serial or not (early or loop is self._lane()):
+                if loop.kind is ParallelType.Serial or not (early or loop is self.code.lane):
                     break
                 tile.append(loop)
             depth -= 1
@@ -220,7 +214,7 @@ class Accesses:
         source = access.buffer
         self._require_alignment(source, run.width)
         uniform, partial = split_by_lane(access.conditions, lane)
-        some_lane = [c for each in partial if (c := _at_end(each, lane, every=False)) is not None]
+        some_lane = [c for each in partial if (c := for_lanes(each, lane, every=False)) is not None]
         clipped = bool(partial or run.shift != 0) and residue(source.size, run.width) != 0
         loads: list[Statement] = []
         for offset in range(0, run.lanes + run.width * (run.shift != 0), run.width):
@@ -249,9 +243,10 @@ class Accesses:
         return Load(moved[held], lane.counter)
 
     def store(self, access: Access, value: Value, scattered: bool = False) -> None:
-        code, lane, target = self.code, self._lane(), access.buffer
-        run = _as_run(access, lane)
-        ends = [_at_end(each, lane, every=True) for each in run.partial] if run and lane else []
+        code, lane, target = self.code, self.code.lane, access.buffer
+        names = access.at.names.union(*(each.names for each in access.conditions))
+        run = None if self._picks(names, code.depth) else _as_run(access, lane)
+        ends = [for_lanes(each, lane, every=True) for each in run.partial] if run and lane else []
         every_lane = [each for each in ends if each is not None]
         if not run or not lane or run.shift.range[0] > 0 or len(every_lane) < len(ends):
             store = Store(target, access.at, converted(value, target.dtype), None, scattered)

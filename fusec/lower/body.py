@@ -11,10 +11,11 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
 from fusec.ir.tensor import Memory
-from fusec.lower.accesses import Access, Accesses, split_by_lane
+from fusec.lower.accesses import Access, Accesses
 from fusec.lower.code import Code, Frame, Placed, apply, converted, position_in, when
 from fusec.lower.collectives import TIDX, all_reduce, warp_scan
 from fusec.lower.kernel_ir import Barrier, Buffer, Holds, Load, Store, Value
+from fusec.lower.lanes import lane_condition
 from fusec.lower.memory import GlobalMemory
 from fusec.lower.nesting import Item, Nest, Task
 from fusec.lower.reducers import State, absorb_tile
@@ -22,7 +23,7 @@ from fusec.lower.stages import Stage
 from fusec.lower.target import WARP
 from fusec.lower.uses import Use
 from fusec.lower.values import Values
-from fusec.symbolic import ZERO, Expr, Guard, guard, product
+from fusec.symbolic import ZERO, Expr, guard, product
 
 
 class Home(NamedTuple):
@@ -47,9 +48,8 @@ class Body:
         self.fusion, self.code, self.memory = fusion, code, memory
         self.tolerant, self.exact_math = tolerant, exact_math
         self.accesses = Accesses(code)
-        self.prefetched = {
-            stage.loops[axis] for stage in stages if (axis := stage.tensor.prefetch) in stage.loops
-        }
+        ahead = [stage.indices[axis] for stage in stages if (axis := stage.tensor.prefetch)]
+        self.prefetched = {loop for stage in stages for loop in stage.nest if loop.counter in ahead}
         self.homes: dict[str, Home] = {}
         self.states: dict[Stage, State] = {}
         self.unsynchronized: set[Stage] = set()
@@ -134,10 +134,11 @@ class Body:
             value = Load(buffer, at)
         if tensor.memory is Memory.GLOBAL:
             access = self.memory.access(name, stage.uses[-1].index)
-            conditions = access.conditions + stage.result_conditions
-            access = access._replace(conditions=conditions + stage.first_only(Memory.GLOBAL))
-            self.accesses.store(access, value)
-            self.stores[access.buffer.name] = access, list(code.frames)
+            # The stage's conditions imply the tensor's bounds, and are simpler across lanes.
+            conditions = stage.result_conditions + stage.first_only(Memory.GLOBAL)
+            self.accesses.store(access._replace(conditions=conditions), value)
+            whole = access._replace(conditions=access.conditions + conditions)
+            self.stores[access.buffer.name] = whole, list(code.frames)
 
     def _allocate(
         self, stage: Stage, name: str, dtype: DType, fill: Constant | None = None
@@ -150,14 +151,6 @@ class Body:
             self.fusion.warn(f"{problem}; {advice}", self.fusion.blame(name))
         self.homes[name] = Home(stage, Memory.LOCAL, buffer, start)
         return buffer, start + at
-
-    def _valid(self, stage: Stage) -> Guard:
-        """Whether this iteration is an element, in a form that a vector's lanes can share."""
-        loop = self.code.frames[-1].loop
-        if loop is None or loop.kind is not ParallelType.Vectorize:
-            return guard(stage.conditions)
-        uniform, partial = split_by_lane(stage.conditions, loop)
-        return uniform + partial
 
     def _reduce(self, stage: Stage, op: Reduce, values: Values) -> None:
         code, top = self.code, stage.uses[-1]
@@ -172,12 +165,12 @@ class Body:
 
         if len(op.operands) == len(op.results):
             given = operands()
-            with code.guarded(self._valid(stage)):
+            with code.guarded(lane_condition(code, stage.conditions)):
                 state.absorb(code, given)
             return
         tile = stage.nest[stage.tile_start :]
         kept = [each for a, each in stage.loops.items() if each in tile and a not in stage.carried]
-        absorb_tile(code, state, tile, kept, lambda: self._valid(stage), lambda: operands()[0])
+        absorb_tile(code, state, tile, kept, stage.conditions, lambda: operands()[0])
 
     def _finish(self, stages: list[Stage]) -> None:
         """Reduce across threads, all independent states in one exchange, and store results."""

@@ -50,6 +50,7 @@ class Frame:
         self.after: list[Statement] = []  # after the loop
         self.values: dict[Hashable, Placed] = {}
         self.buffers: dict[Hashable, Buffer] = {}
+        self.masks: dict[Hashable, Value] = {}
         self.copies = 1  # how many times unrolling repeats its innermost statement
 
 
@@ -65,6 +66,12 @@ class Code:
     @property
     def depth(self) -> int:
         return len(self.frames) - 1
+
+    @property
+    def lane(self) -> Loop | None:
+        """The innermost open loop, if it is a Vectorize loop."""
+        loop = self.frames[-1].loop
+        return loop if loop and loop.kind is ParallelType.Vectorize else None
 
     def name(self, wanted: str) -> str:
         name = wanted
@@ -113,12 +120,13 @@ class Code:
             yield
 
     @contextmanager
-    def guarded(self, conditions: Guard) -> Iterator[None]:
+    def guarded(self, condition: Value | None) -> Iterator[None]:
         """Put what is added to the innermost frame under a condition."""
         body = self.frames[-1].body
         start = len(body)
         yield
-        body[start:] = when(conditions, body[start:])
+        if condition is not None:
+            body[start:] = [If(condition, body[start:])]
 
     def new_loop(self, name: str, extent: Expr) -> Loop:
         name = self.name(name)

@@ -14,6 +14,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
 from fusec.lower.code import Code, apply, when
 from fusec.lower.kernel_ir import Barrier, If, IndexValue, Load, Shuffle, Store, Value
+from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES, Launch
 from fusec.lower.reducers import State
 from fusec.lower.target import WARP
@@ -60,8 +61,10 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
         [code.allocate_shared(f"{buffer.name}.parts", buffer.dtype, size) for buffer, _ in s.slots]
         for s in states
     ]
-    if blocks or len(loops) > 1:
-        code.add(Barrier(cluster=bool(blocks)))  # a cluster's blocks must also have started
+    if loops and not alternate:
+        code.add(Barrier(cluster=bool(blocks)))
+    elif blocks:
+        code.frames[0].head[:] = [Barrier(cluster=True)]  # the other blocks must have started
 
     lane = mod(launch.index(TIDX), width)
     stores = [
@@ -86,7 +89,7 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
     # With no warp to shuffle in, a few threads first shorten a long list of parts.
     while width == 1 and (parts.constant or 0) > 2 * _READ_BY_ALL and not blocks:
         fewer = max(_READ_BY_ALL, (parts.constant or 0) // (2 * _READ_BY_ALL))
-        with code.guarded(guard([fewer - 1 - part])):
+        with code.guarded(lane_condition(code, (fewer - 1 - part,))):
             gather(part, fewer, parts)
             code.add(*stores)
         code.add(Barrier())
@@ -103,7 +106,7 @@ def _rounds(code: Code, name: str, first: Expr, step: int, count: Expr) -> Itera
     rounds = ceil_div(count, step)
     loops = [code.new_loop(name, rounds)] if rounds != 1 else []
     mine = first + (loops[0].counter * step if loops else ZERO)
-    with code.loops(loops), code.guarded(guard([count - 1 - mine])):
+    with code.loops(loops), code.guarded(lane_condition(code, (count - 1 - mine,))):
         yield mine
 
 

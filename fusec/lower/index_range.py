@@ -53,4 +53,4 @@ def _atom_magnitude(atom: Atom) -> Expr:
         return _magnitude(last)
     if atom.function == "div" and not last.varies:
         return floor_div(_magnitude(first), last) + 1
-    return (_magnitude(first) + _magnitude(last)) * 2
+    return sum(map(_magnitude, atom.args), ZERO) * 2

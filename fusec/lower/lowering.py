@@ -159,7 +159,11 @@ class _VariantBuilder:
         return self._describe(part, code, memory)
 
     def _describe(self, part: Part, code: Code, memory: GlobalMemory) -> Kernel:
-        fusion, launch, statements = self.fusion, code.launch, code.frames[0].body
+        fusion, launch, statements = (
+            self.fusion,
+            code.launch,
+            code.frames[0].head + code.frames[0].body,
+        )
         nodes = list(walk(statements))
         buffers = {n.name: n for n in nodes if isinstance(n, Buffer) and n.space is Space.GLOBAL}
         indices = [node for node in nodes if isinstance(node, Expr)]

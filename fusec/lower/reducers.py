@@ -10,8 +10,9 @@ from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant, identity
 from fusec.lower.code import Code, apply, converted, position_in
 from fusec.lower.kernel_ir import Apply, Buffer, Load, Store, Value
+from fusec.lower.lanes import lane_condition
 from fusec.lower.stages import Loop
-from fusec.symbolic import Expr, Guard, product
+from fusec.symbolic import Expr, Facts, product
 
 BOOL = DType.BOOL
 
@@ -36,6 +37,8 @@ class State(NamedTuple):
 
     def absorb(self, code: Code, other: Sequence[Value]) -> None:
         """Merge another state into this one."""
+        if self.reducer in ("and", "or"):  # these skip their second operand, which may shuffle
+            other = [code.let("other", other[0])]
         if len(self.slots) == 1:
             self.assign(code, [apply(self.reducer, self.values[0], other[0])])
             return
@@ -110,7 +113,7 @@ def absorb_tile(
     state: State,
     tile: list[Loop],
     kept: list[Loop],
-    valid: Callable[[], Guard],
+    conditions: Facts,
     element: Callable[[], Value],
 ) -> None:
     """Add a tile of elements to a Welford or max-and-sum state.
@@ -127,27 +130,27 @@ def absorb_tile(
         return code.allocate(f"{name}.{role}", fill.dtype, size, depth, fill)[0], position_in(loops)
 
     zero = Constant(0, real)
-    elements, spread = registers("elements", tile, zero), registers("spread", kept, zero)
+    spread = registers("spread", kept, zero)
     centre = registers("centre", kept, zero if welford else Constant(-inf, real))
     counts = [registers("count", kept, Constant(0, DType.INT))] if welford else []
     with code.loops(tile):
-        code.add(Store(*elements, converted(element(), real)))
-        with code.guarded(valid()):
-            code.add(
-                Store(*centre, apply("add" if welford else "max", Load(*centre), Load(*elements)))
-            )
+        value = element()
+        with code.guarded(lane_condition(code, conditions)):
+            code.add(Store(*centre, apply("add" if welford else "max", Load(*centre), value)))
             code.add(*(Store(*n, apply("add", Load(*n), Constant(1, DType.INT))) for n in counts))
     for count in counts:
         with code.loops(kept):
             divisor = converted(apply("max", Load(*count), Constant(1, DType.INT)), real)
             code.add(Store(*centre, apply("div", Load(*centre), divisor)))
-    with code.loops(tile), code.guarded(valid()):
+    with code.loops(tile):
+        value = element()  # made again: packed in registers, it takes half the room
         if welford:
-            gap = code.let("gap", apply("sub", Load(*elements), Load(*centre)))
+            gap = code.let("gap", apply("sub", value, Load(*centre)))
             term = apply("mul", gap, gap)
         else:
-            term = state.exp(apply("sub", Load(*elements), _finite_base(code, Load(*centre))))
-        code.add(Store(*spread, apply("add", Load(*spread), term)))
+            term = state.exp(apply("sub", value, _finite_base(code, Load(*centre))))
+        with code.guarded(lane_condition(code, conditions)):
+            code.add(Store(*spread, apply("add", Load(*spread), term)))
     with code.loops(kept):
         totals = [converted(Load(*count), state.slots[-1][0].dtype) for count in counts]
         state.absorb(code, [Load(*centre), Load(*spread), *totals])

@@ -16,10 +16,10 @@ from typing import NamedTuple
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, ParallelType, find_path, flatten, follow
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Reduce, Scan
+from fusec.ir.ops import Pad, Reduce, Scan
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
-from fusec.lower.uses import Index, Use, trace
+from fusec.lower.uses import Index, Use, root_indices, trace
 from fusec.symbolic import ZERO, Expr, Facts, guard, product, symbol, within
 
 MAX_UNROLL = 256
@@ -126,7 +126,9 @@ class Stage:
                 self.nest.append(self.loops[axis])
         conditions = tuple(each for some in limits.values() for each in some)
         results = tuple(c for axis, some in limits.items() if not axis.is_reduction for c in some)
-        wanted = (*tensor.initial_loop, *(tensor.root if tensor.scatter_loop is None else ()))
+        # A pad has elements where its root has none, so its root puts no condition on the loops.
+        through_root = tensor.scatter_loop is None and not isinstance(self.op, Pad)
+        wanted = (*tensor.initial_loop, *(tensor.root if through_root else ()))
         for transform, forward in find_path(tensor.transforms, tensor.loop, wanted):
             # A result's index may rely only on conditions that hold when it is stored.
             reduced = transform.ends(forward)[1][-1].is_reduction
@@ -141,7 +143,8 @@ class Stage:
         axes = self.tensor.axes
         index = tuple(ZERO if a.is_broadcast else self.indices.get(a, ZERO) for a in axes)
         top = Use(self.tensor.name, index)
-        top.roots = self.indices
+        padded = isinstance(self.op, Pad)
+        top.roots = root_indices(self.tensor, index, self.conditions) if padded else self.indices
         self.uses = trace(self.fusion, top, self.conditions, fresh_name)
 
     def _loop_kind(self, axis: Axis) -> ParallelType:

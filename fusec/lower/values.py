@@ -11,6 +11,7 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Cat, Constant, Elementwise, Eye, Iota, Pad, Random, Reduce, Scan
 from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
+from fusec.lower.lanes import in_pieces
 from fusec.lower.uses import Use, indexed_extent
 from fusec.symbolic import ZERO, Expr, Facts, guard, within
 
@@ -133,6 +134,8 @@ class Values:
     def _select(self, use: Use, conditions: Facts, inside: Placed, outside: Placed) -> Placed:
         if not (needed := guard(conditions)):
             return inside
+        pieces = [in_pieces(each, self.code.lane) for each in needed]
+        needed = tuple(p.joined if p else each for p, each in zip(pieces, needed, strict=True))
         holds = Placed(Holds(needed), self.code.depth_of(*needed))
         return self._apply(use, "where", inside.value.dtype, holds, inside, outside)
 

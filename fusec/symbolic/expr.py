@@ -52,6 +52,7 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "min": lambda a, b: b + (a - b) * (a < b),
     "max": lambda a, b: b + (a - b) * (a > b),
     "isNegative": lambda a: (a < 0) * 1,
+    "ifNegative": lambda c, a, b: b + (a - b) * (c < 0),
     "xor": lambda a, b: a ^ b,
 }
 

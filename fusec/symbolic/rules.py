@@ -240,6 +240,14 @@ def select(condition: Expr, if_one: Expr, if_zero: Expr) -> Expr:
     return if_zero + condition * (if_one - if_zero)
 
 
+def if_negative(x: Expr, then: Expr, otherwise: Expr) -> Expr:
+    """`select` kept whole, where multiplying out its two sides would cost more than choosing."""
+    if (known := is_negative(x)).constant is not None or then == otherwise:
+        return select(known, then, otherwise)
+    ends = (*then.range, *otherwise.range)
+    return call("ifNegative", (x, then, otherwise), min(ends), max(ends))
+
+
 def xor(a: Expr, b: Expr) -> Expr:
     if a.constant is not None and b.constant is not None:
         return as_expr(a.constant ^ b.constant)
@@ -292,6 +300,7 @@ _BUILDERS: dict[str, Callable[..., Expr]] = {
     "min": minimum,
     "max": maximum,
     "isNegative": is_negative,
+    "ifNegative": if_negative,
     "xor": xor,
 }
 
