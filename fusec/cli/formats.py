@@ -1,6 +1,7 @@
 """Showing a report in the format that was asked for."""
 
 import json
+import re
 import sys
 from collections.abc import Callable, Sequence
 
@@ -30,7 +31,7 @@ def show_report(
 ) -> None:
     check_destinations([output], [file])
     if format == "json":
-        text = json.dumps(data(), indent=2) + "\n"
+        text = _format_json(data())
     elif graph and format != "text":
         text = graph() if format == "dot" else render_svg(graph())
     elif output == STANDARD_OUTPUT and sys.stdout.isatty():
@@ -38,3 +39,10 @@ def show_report(
     else:
         text = format_plain(tables())
     write_files([(output, text)])
+
+
+def _format_json(data: object) -> str:
+    """Indented, but with each list of strings or numbers on one line."""
+    flat_list = r'\[\n((?: *["\d-].*\n)+) *]'
+    text = json.dumps(data, indent=2) + "\n"
+    return re.sub(flat_list, lambda m: f"[{' '.join(map(str.strip, m[1].splitlines()))}]", text)

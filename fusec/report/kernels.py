@@ -7,7 +7,7 @@ from fusec.auto.choice import KernelChoice
 from fusec.lower.kernel_ir import Buffer
 from fusec.lower.plan import Kernel, Variant
 from fusec.pipeline import Compilation
-from fusec.report.loops import format_launch
+from fusec.report.loops import format_condition, format_launch
 from fusec.report.tables import Table
 from fusec.symbolic import ZERO, Expr
 
@@ -43,21 +43,25 @@ def kernels_json(compilation: Compilation) -> dict[str, Any]:
         }
         for number, variant in enumerate(program.variants)
     )
-    return {**first, "requirements": list(map(str, program.requirements)), "variants": others}
+    return {
+        **first,
+        "requirements": list(map(format_condition, program.requirements)),
+        "variants": others,
+    }
 
 
 def kernel_tables(compilation: Compilation) -> list[Table]:
     program = compilation.program
     tables = []
     if program.requirements:
-        rows = [(str(each), each.reason) for each in program.requirements]
+        rows = [(format_condition(each), each.reason) for each in program.requirements]
         tables.append(Table("Checked before launch", (), rows))
     for number, variant in enumerate(program.variants):
-        rows = [("when", each) for each in _conditions(variant)]
+        several = len(program.variants) > 1
+        rows = [("when", each) for each in _conditions(variant) or ["otherwise"] * several]
         rows += [("size", f"{name} = {value}") for name, value in variant.derived]
         rows += [("workspace", f"{b.name}: {b.dtype}[{b.size}]") for b in variant.workspace]
-        several = len(program.variants) > 1
-        if rows or several:
+        if rows:
             title = f"Variant {number + 1} of {len(program.variants)}" if several else "Launch plan"
             tables.append(Table(title, (), _labelled_once(rows)))
         for position, (kernel, choice) in enumerate(kernel_choices(compilation, number), 1):
@@ -71,7 +75,7 @@ def _conditions(variant: Variant) -> list[str]:
     for name, multiple in variant.alignment.items():
         aligned.setdefault(multiple, []).append(name)
     addresses = [f"{', '.join(names)} aligned to {n} bytes" for n, names in aligned.items()]
-    return [*map(str, variant.conditions), *addresses]
+    return [*map(format_condition, variant.conditions), *addresses]
 
 
 def _size(value: Expr) -> int | str:

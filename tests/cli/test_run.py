@@ -1,0 +1,89 @@
+import io
+
+import numpy as np
+import pytest
+
+from fusec.execute.gpu import why_no_gpu
+
+ROW_SUM = "samples/models/row_sum.fir"
+X = np.arange(15.0).reshape(3, 5)
+DEVICES = ["numpy", "sim", "sim --dynamic"]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_writes_the_outputs_and_says_on_what_it_ran(cli, device):
+    np.savez("in.npz", x=X)
+    result = cli(f"run {ROW_SUM} --inputs in.npz -o out.npz --device {device}")
+    assert f"({device.split()[0]}) with M = 3, N = 5" in result.stdout
+    assert ("at run time" in result.stdout) == ("--dynamic" in device)
+    y = np.load("out.npz")["y"]
+    assert (y.tolist(), y.dtype) == ([10, 35, 60], np.float32)
+
+
+def test_arrays_can_go_down_a_pipe(cli):
+    np.savez("in.npz", x=X)
+    result = cli(f"run {ROW_SUM} --inputs in.npz -o - --device numpy")
+    assert np.load(io.BytesIO(result.stdout_bytes))["y"].tolist() == [10, 35, 60]
+
+
+def test_a_wrong_result_is_status_3_and_is_not_written(cli, scratch):
+    np.savez("in.npz", x=X)
+    np.savez("gold.npz", y=[10.0, 39.0, 60.0])
+    line = f"run {ROW_SUM} --inputs in.npz --expect gold.npz --device sim"
+    assert "y[1] = 35.0, where 39.0 is expected" in cli(f"{line} -o out.npz", status=3).stderr
+    assert not (scratch / "out.npz").exists()
+    assert "y agrees" in cli(f"{line} --atol 5").stdout
+
+
+def test_check_notices_a_wrong_kernel(cli, monkeypatch):
+    monkeypatch.setattr("fusec.cli.run.simulate", lambda *arguments: {"y": np.full(3, 1e3)})
+    assert "y differs" in cli(f"run {ROW_SUM} --bind M=3 --device sim --check", status=3).stderr
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_an_index_out_of_range_is_refused(cli, device):
+    np.savez("in.npz", x=X, target=[0, 5, 1])
+    line = f"run samples/models/cross_entropy.fir --inputs in.npz --device {device}"
+    assert "5" in cli(line, status=1).stderr.partition("error:")[2]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_scalar_that_breaks_a_reshape_is_refused_with_both_values(cli, device):
+    np.savez("in.npz", volume=np.ones((2, 4, 8)), sheet=np.ones((8, 8)), length=63)
+    line = f"run samples/rules/dynamic_reshapes.fir --inputs in.npz --device {device}"
+    message = cli(f"{line} --concretize --replace-sizes", status=1).stderr
+    assert "63" in message
+    assert "64" in message
+
+
+def test_numpy_still_refuses_an_illegal_step(cli):
+    assert "--split y,9,2: error" in cli(f"run {ROW_SUM} --device numpy --split y,9,2", 1).stderr
+
+
+def test_the_seed_decides_random_inputs_and_random_ops(cli, scratch):
+    (scratch / "noise.fir").write_text(
+        "Inputs:\n  x: float[4]\n  seed: int64\nOutputs:\n  x\n  y\n"
+        "%kernel_math { y = rand([4], seed, 0); }"
+    )
+    np.savez("seed.npz", seed=7)
+    for name, flags in {"a": "--seed 7", "b": "--inputs seed.npz", "c": "--seed 7"}.items():
+        cli(f"run noise.fir --device numpy -o {name}.npz {flags}")
+    a, b, c = (np.load(f"{name}.npz") for name in "abc")
+    assert a["y"].tolist() == b["y"].tolist()
+    assert a["x"].tolist() == c["x"].tolist() != b["x"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [({"x": np.ones(4)}, "x is declared as [M, N]"), ({"z": X}, "the inputs are: x")],
+)
+def test_arrays_that_do_not_fit_are_refused(cli, arrays, message):
+    np.savez("in.npz", **arrays)
+    assert message in cli(f"run {ROW_SUM} --inputs in.npz", status=1).stderr
+
+
+@pytest.mark.skipif(not why_no_gpu(), reason="this machine has a GPU")
+def test_without_a_gpu(cli):
+    assert "(sim)" in cli(f"run {ROW_SUM}").stdout
+    for line in ("run --device cuda", "bench", "tune"):
+        assert why_no_gpu() in cli(f"{line} {ROW_SUM} --bind M=8,N=8", status=1).stderr

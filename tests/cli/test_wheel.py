@@ -1,0 +1,35 @@
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_a_built_wheel_is_complete_and_works_outside_the_checkout(tmp_path):
+    project, site = tmp_path / "project", tmp_path / "site"
+    expected = set()
+    for folder, package in (("fusec", "fusec"), ("grammar", "fusec/grammar")):
+        shutil.copytree(ROOT / folder, project / folder, ignore=shutil.ignore_patterns("*.pyc"))
+        files = [path for path in (project / folder).rglob("*") if path.is_file()]
+        expected |= {f"{package}/{path.relative_to(project / folder)}" for path in files}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, project)
+    build = "from setuptools import build_meta; build_meta.build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=project, check=True, capture_output=True)
+
+    with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if name.startswith("fusec/")} == expected
+        wheel.extractall(site)
+    script = "import fusec.cli, sys; print(fusec.cli.__file__, file=sys.stderr); fusec.cli.main()"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "compile", ROOT / "samples/models/softmax.fir"],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(site)},
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (0, f"{site}/fusec/cli/__init__.py\n")
+    assert "__global__" in (tmp_path / "softmax.cu").read_text()
