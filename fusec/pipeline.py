@@ -68,6 +68,10 @@ def compile_source(source: Source, options: Options, after: AfterStep | None = N
 
 def _lower(plan: _Plan, options: Options, after: AfterStep | None) -> Compilation:
     scheduled = tuple(apply_steps(plan.math, each, after) for each in split_variants(plan.steps))
+    kinds = (kind for each in scheduled[0].tensors.values() for kind in each.parallel.values())
+    if not plan.choices and not any(kind.is_launched for kind in kinds):
+        advice = "parallelize a loop as BIDx or TIDx, or use --scheduler auto"
+        scheduled[0].warn(f"as scheduled, the fusion runs on one thread: {advice}")
     program = lower(options.name, plan.math, scheduled, options.target)
     choices = plan.choices or ((),) * len(scheduled)
     return Compilation(program, tuple(plan.steps), scheduled, choices)
