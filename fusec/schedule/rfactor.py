@@ -29,11 +29,10 @@ def rfactor(fusion: Fusion, name: str, axes: Sequence[Axis], new_name: str) -> s
         fusion.put(first._replace(name=partials[-1]))
         fusion.put(second)
     fusion.define(replace(op, results=tuple(partials)))
-    if any(axis.is_reduction for axis in fusion[name].logical):
-        fusion.define(replace(op, operands=tuple(partials)))
+    if len(partials) == 1 and not any(axis.is_reduction for axis in fusion[name].logical):
+        fusion.define(Elementwise(op.results, tuple(partials), "cast"))
     else:
-        for result, partial in zip(op.results, partials, strict=True):
-            fusion.define(Elementwise((result,), (partial,), "cast"))
+        fusion.define(replace(op, operands=tuple(partials)))
     return partials[op.results.index(name)]
 
 
@@ -121,6 +120,11 @@ def _rfactor_step(fusion: Fusion, name: str, *axes: str, new_name: str | None = 
                 f"axis {place} of {tensor.name} is not reduced; "
                 f"its reduction axes are {', '.join(map(str, legal)) or 'none'}"
             )
+    if set(places) == set(legal) and len(fusion.siblings(tensor.name)) > 1:
+        raise Refusal(
+            f"that leaves no axis of {tensor.name} for the second stage, which must merge the "
+            "op's results together; split a reduction axis, and leave one part"
+        )
     partial = name_for(fusion, new_name, tensor.name, "rf")
     partial = rfactor(fusion, tensor.name, [tensor.loop[place] for place in places], partial)
     return [*fusion.siblings(tensor.name), *fusion.siblings(partial)]

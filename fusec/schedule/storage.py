@@ -117,6 +117,8 @@ def cache_before(fusion: Fusion, name: str, new_name: str | None = None) -> list
     op = fusion.definitions.get(tensor.name)
     if op is None:
         raise Refusal(f"{tensor.name} is an input, which nothing computes; use cache-after")
+    if not fusion.consumers(tensor.name) and tensor.name not in fusion.outputs:
+        raise Refusal(f"nothing reads or stores {tensor.name}; cache a result that is in use")
     cache = name_for(fusion, new_name, tensor.name, "cache")
     copy, twins = _copy_of(fusion, tensor, tensor.name)
     fusion.put(

@@ -79,6 +79,8 @@ def test_loops_after(steps, expected):
         (CHAIN, "segment x", "is an input"),
         (CHAIN, "rfactor y,0", "not the result of a reduction"),
         (ROW_SUM, "rfactor y,0", "its reduction axes are 1"),
+        ("y = var(x, axis=1)", "rfactor y.1,1", "leave one part"),
+        ("y = var(x, axis=1)", "cache-before y.1", "nothing reads or stores y.1"),
         (ROW_SUM, "recompute y", "cannot be recomputed"),
         (ROW_SUM, "inline y,2", "the valid positions are 0 to 1"),
         (CHAIN, "assume N < 4", "a condition is one of"),
