@@ -39,6 +39,7 @@ class Context:
         self.anchors, self.derived = anchors, dict(derived)
         self.sample = {**goal.sample, **{n: e.evaluate(goal.sample) for n, e in derived}}
         self.steps: list[StepText] = []
+        self.inlined: list[tuple[str, int]] = []  # written last: inlining fixes consumers' loops
         self._names: set[str] = set()
 
     def estimate(self, size: Expr) -> int:

@@ -68,7 +68,7 @@ class Loops:
     def inline(self, *labels: str) -> None:
         """Inline the leading loops that have these labels."""
         if count := sum(label in self for label in labels):
-            self.context.step("inline", self.name, count)
+            self.context.inlined.append((self.name, count))
 
     def rfactor(self, labels: Sequence[str], new_name: str) -> Loops:
         """Reduce `labels` first; return the loops of the new tensor."""

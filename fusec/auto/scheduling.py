@@ -158,4 +158,6 @@ def _schedule_variant(
         segment.write()
         context.step("segment", *segment.stored)
         choices.append(segment.choice())
+    for name, position in context.inlined:
+        context.step("inline", name, position)
     return first + context.steps, tuple(choices)

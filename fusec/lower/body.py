@@ -11,7 +11,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
 from fusec.ir.tensor import Memory
-from fusec.lower.accesses import Access, Accesses
+from fusec.lower.accesses import Accesses
 from fusec.lower.code import Code, Frame, Placed, apply, converted, position_in, when
 from fusec.lower.collectives import TIDX, all_reduce, warp_scan
 from fusec.lower.kernel_ir import Barrier, Buffer, Holds, Load, Store, Value
@@ -19,6 +19,7 @@ from fusec.lower.lanes import lane_condition
 from fusec.lower.memory import GlobalMemory
 from fusec.lower.nesting import Item, Nest, Task
 from fusec.lower.reducers import State, absorb_tile
+from fusec.lower.runs import Access
 from fusec.lower.stages import Stage
 from fusec.lower.target import WARP
 from fusec.lower.uses import Use
@@ -91,6 +92,8 @@ class Body:
         if home is None:
             access = self.memory.access(use.name, use.index)
             placed, depth = self.accesses.load(access, 0, use.repeated)
+            if placed.size and not access.steady:  # a later use must not read it after the store
+                placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
             if use.name in self.fusion.inputs:
                 self.input_reads.append((use.name, access, self._precedes_store(access, depth)))
             return placed
@@ -165,12 +168,12 @@ class Body:
 
         if len(op.operands) == len(op.results):
             given = operands()
-            with code.guarded(lane_condition(code, stage.conditions)):
+            with code.guarded(lane_condition(code, stage.reduced_conditions)):
                 state.absorb(code, given)
             return
         tile = stage.nest[stage.tile_start :]
         kept = [each for a, each in stage.loops.items() if each in tile and a not in stage.carried]
-        absorb_tile(code, state, tile, kept, stage.conditions, lambda: operands()[0])
+        absorb_tile(code, state, tile, kept, stage.reduced_conditions, lambda: operands()[0])
 
     def _finish(self, stages: list[Stage]) -> None:
         """Reduce across threads, all independent states in one exchange, and store results."""

@@ -85,6 +85,8 @@ class Values:
     def _define_picks(self, *indices: Expr) -> None:
         for name in sorted(self.pickers.keys() & set().union(*(each.names for each in indices))):
             use = self.pickers.pop(name)
+            if any(name in frame.values for frame in self.code.frames):
+                continue  # an earlier pass over these uses has defined it
             position, extent = self.operand(use, 1), indexed_extent(self.fusion, use.name)
             assert extent is not None
             if len(self.fusion.definitions[use.name].operands) > 3:  # a scatter's mask
@@ -93,6 +95,7 @@ class Values:
                 position = self._apply(use, "where", DType.INT64, keep, wide, skip)
             self.code.add(LetIndex(name, position.value, extent), depth=position.depth)
             self.code.index_depths[name] = position.depth
+            self.code.frames[position.depth].values[name] = position
 
     def picked(self, use: Use) -> Expr:
         self._define_picks(use.picked)

@@ -8,7 +8,7 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Reduce
 from fusec.ir.shared_loops import crossing_key
 from fusec.ir.tensor import Tensor
-from fusec.symbolic import ceil_div
+from fusec.symbolic import ceil_div, maximum
 
 
 def structure_of(tensor: Tensor) -> list[Transform]:
@@ -48,6 +48,7 @@ class Replay:
         self.pairs = dict(pairs)
         self.frontier = list(onto)  # always a complete loop domain of the target
         self.made: list[Transform] = []
+        self.across_resize = False  # so paired axes may differ in extent
         self.used: set[Transform] = set()  # of its own; none is crossed there and back
         # No loop may stay on the root side of these: that side has other elements.
         is_reduction = isinstance(fusion.definitions.get(target.name), Reduce)
@@ -65,6 +66,7 @@ class Replay:
     def run(self, source: Tensor, start: Domain, position: int) -> tuple[Tensor, int]:
         """The target, led by the source's first `position` loops, and how many loops those are."""
         passed = resizes_of(source)
+        self.across_resize = bool(passed or resizes_of(self.target))
         for transform, forward in find_path(source.transforms, start, source.loop[:position]):
             self._cross(transform, forward, transform in passed)
         found = [self.pairs.get(axis) for axis in source.loop[:position]]
@@ -122,7 +124,8 @@ class Replay:
     def _make(self, transform: Transform, forward: bool, axes: Domain) -> Domain | None:
         fusion, kind = self.fusion, transform.kind
         sources, targets = transform.ends(forward)
-        plain = not any(axis.is_broadcast for axis in axes + sources)
+        resized = self.across_resize and [a.extent for a in axes] != [a.extent for a in sources]
+        plain = not resized and not any(axis.is_broadcast for axis in axes + sources)
         reduced = {axis.is_reduction for axis in axes if not axis.is_broadcast}
         if kind is TransformKind.ALIGN or kind is TransformKind.RESIZE:
             if not forward or axes[-1].is_broadcast or (axes[0].is_reduction and False in reduced):
@@ -145,10 +148,13 @@ class Replay:
             return new
         elif len(axes) == 2:
             made = transforms.merge(fusion, *axes)
-        elif kind is TransformKind.OUTER_SPLIT:
-            made = transforms.split(fusion, axes[0], transform.parameters[0], outer=True)
         else:
-            made = transforms.split(fusion, axes[0], targets[1].extent)
+            outer = kind is TransformKind.OUTER_SPLIT
+            factor = transform.parameters[0] if outer else targets[1].extent
+            # A factor may be 0 only where the axis is empty, which a pad of it is not.
+            made = transforms.split(
+                fusion, axes[0], maximum(factor, 1) if resized else factor, outer
+            )
         self.made.append(made)
         return made.outputs
 

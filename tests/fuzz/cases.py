@@ -88,10 +88,6 @@ def check(case, device="sim"):
                 found = compare_array(value.name, got[value.name], expected[value.name], tolerance)
                 assert found.passed, f"wrong values from {who}\n{found}"
 
-    printed = print_fusion(fusion)
-    again = read_source(printed, "printed.fir").fusion
-    assert print_fusion(again) == printed, "print does not read back"
-    agree(evaluate(again, inputs, case.sizes), "the printed fusion")
     try:
         if case.steps:
             agree(evaluate(apply_steps(fusion, source.steps), inputs, case.sizes), "the steps")
@@ -113,6 +109,14 @@ def check(case, device="sim"):
     emitted = read_source(case.text + format_schedule(compiled.steps), "fuzz.fir")
     same = print_cuda(compile_source(emitted, case.options).program) == print_cuda(compiled.program)
     assert same, "the emitted schedule compiles to other text"
+    printed = print_fusion(fusion)
+    again = read_source(printed, "printed.fir").fusion
+    assert print_fusion(again) == printed, "print does not read back"
+    agree(evaluate(again, inputs, case.sizes), "the printed fusion")
+    if case.steps:
+        printed = print_fusion(apply_steps(fusion, source.steps))
+        again = read_source(printed, "printed.fir").fusion
+        assert print_fusion(again) == printed, "print of a scheduled fusion does not read back"
     return "right"
 
 

@@ -289,6 +289,7 @@ class Generator:
             + ["max", "min", "mean", "var"]
             + ["argmax", "argmin", "any", "all", "prod"] * (not x.error)
         )
+        self.need(count or not kind.startswith("arg"))
         operand, error, rounded = x.name, x.error, 0
         if kind == "sum":
             error, rounded = error * count, (error or count * x.bound >= 2**24) and count * x.bound

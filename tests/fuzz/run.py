@@ -69,6 +69,8 @@ def main(cases, seed, device, jobs, save):
         ):
             counts[kind] += 1
             if length is not None:
+                if kind not in failures:
+                    print(f"seed {number}: {kind}", file=sys.stderr, flush=True)
                 failures.setdefault(kind, []).append((length, number))
         shortest = [min(each)[1] for each in failures.values()]
         for text in pool.imap(partial(reproducer, device, save), shortest):
