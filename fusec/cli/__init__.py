@@ -1,5 +1,7 @@
 """The `fusec` command: finds the subcommand, and turns whatever it raises into an exit status."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -90,3 +92,4 @@ def main() -> None:
     Exit status: 0 done, 1 refused, 2 wrong usage, 3 a wrong result, 4 a bug in fusec.
     Completion:  eval "$(_FUSEC_COMPLETE=bash_source fusec)", or zsh_source or fish_source.
     """
+    atexit.register(gc.freeze)  # a last collection of garbage would take a quarter of a compile

@@ -68,7 +68,9 @@ def is_stream(path: str) -> bool:
 
 def _write_stream(path: str, data: bytes) -> None:
     if path in (STANDARD_OUTPUT, "/dev/stdout"):
-        sys.stdout.buffer.write(data)
+        left = memoryview(data)
+        while left:  # unbuffered, as under `python -u`, one write may take only a part
+            left = left[sys.stdout.buffer.write(left) :]
         sys.stdout.buffer.flush()
     else:
         with open(path, "ab") as stream:
