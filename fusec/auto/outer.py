@@ -8,7 +8,7 @@ from __future__ import annotations
 from fusec.auto.context import Context, ceil_ratio, power_of_two_above
 from fusec.auto.layouts import Layout, address_in, counter, follows_lanes, streams
 from fusec.auto.reduction import Reduction, is_used_again
-from fusec.lower.target import VECTOR_BYTES, WARP
+from fusec.lower.target import MAX_THREADS, VECTOR_BYTES, WARP
 from fusec.symbolic import Expr, as_expr, residue
 
 _THREADS = 256
@@ -58,12 +58,18 @@ class Outer(Reduction):
         self.across = self.parameter("threads_across", across, (8, 16, 32, 64, 128))
         self.down = max(1, min(down, threads // self.across))
 
-        self.resident = self.parameter("resident", max(1, 1024 // threads), (1, 2, 3, 4, 6, 8))
-        room = multiprocessors * self.resident // ceil_ratio(vectors, self.across)
-        parts = min(room, width // (self.down * _SHORTEST_SHARE))
-        if parts > 1 and not stays_whole:
+        tiles = ceil_ratio(vectors, self.across)
+
+        def parts_for(resident: int) -> int:
+            parts = min(multiprocessors * resident // tiles, width // (self.down * _SHORTEST_SHARE))
             # Rows of the input that lie a vector's lanes apart are misaligned alike.
-            self.parts = parts - parts % self.vector * (self.misaligned and parts > self.vector)
+            return parts - parts % self.vector * (self.misaligned and parts > self.vector)
+
+        # All blocks run at once, so the fullest single wave is the fastest.
+        most = max(1, MAX_THREADS // threads)
+        fullest = max((most, max(1, most * 3 // 4)), key=lambda n: parts_for(n) / n)
+        self.resident = self.parameter("resident", fullest, (1, 2, 3, 4, 6))
+        self.parts = 1 if stays_whole else max(1, parts_for(self.resident))
         self.misaligned &= self.parts % self.vector == 0
 
     def add(self, layout: Layout) -> None:
@@ -74,7 +80,8 @@ class Outer(Reduction):
     def write(self) -> None:
         streamed = max(1, len(self.streamed))
         share = ceil_ratio(self.context.estimate(self.width), self.down * self.parts)
-        wanted = min(max(1, (4 if self.vector > 1 else 8) // streamed), power_of_two_above(share))
+        at_once = 16 if self.is_tail else (4 if self.vector > 1 else 8) // (1 + (self.parts > 1))
+        wanted = min(max(1, at_once // streamed), share)
         unroll = self.parameter("unroll", wanted, (1, 2, 4, 8))
         for layout, loops in self.loops():
             order = [("part", self.parts), ("down", self.down)]
@@ -100,7 +107,7 @@ class Outer(Reduction):
             if layout.anchor.readers and loops.name == layout.anchor.name:
                 loops.inline("row", "across")
             if layout is self.reference and self.parts > 1:
-                if self.parameter("prefetch", 0, (0, 1)):
+                if self.parameter("prefetch", 1, (0, 1)):
                     loops.step("prefetch", "column")
                 self.context.step("resident-blocks", loops.name, self.resident)
 

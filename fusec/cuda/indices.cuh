@@ -10,6 +10,12 @@ template <class A, class B> __host__ __device__ constexpr auto greatest(A a, B b
   return a > b ? a : b;
 }
 
+//: if_negative
+// As a call, both sides are computed first, so the choice is a select and not a branch.
+template <class I> __device__ __forceinline__ I if_negative(I x, I then, I otherwise) {
+  return x < 0 ? then : otherwise;
+}
+
 //: div_unsigned
 // For x >= 0 and d > 0.
 template <class X, class D> __host__ __device__ __forceinline__ auto div_unsigned(X x, D d) {

@@ -160,8 +160,7 @@ class Indices:
         if function == "isNegative":
             return f"{self.type}({operand(first, SUM)} < 0)", PRIMARY
         if function == "ifNegative":
-            then, otherwise = (operand(self.code(arg), SUM) for arg in atom.args[1:])
-            return f"({operand(first, SUM)} < 0 ? {then} : {otherwise})", PRIMARY
+            return call(f"if_negative<{self.type}>", first, *map(self.code, atom.args[1:]))
         if function in ("min", "max"):
             return call(
                 "least" if function == "min" else "greatest", first, self.code(atom.args[1])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from fusec.cuda.guards import gather_guards
 from fusec.cuda.indices import Indices
 from fusec.cuda.layout import PRIMARY, SUM, Block, call, comment, number, operand, words_of, wrap
 from fusec.cuda.names import TYPES, Names
@@ -78,9 +79,14 @@ class _KernelPrinter:
         kernel = self.kernel
         for buffer in kernel.buffers:  # the arguments get first pick of the names
             self.values.name(buffer)
-        self.indices.count(_memory_indices(kernel.body))
+        body = gather_guards(kernel.body)
+        self.indices.count(_memory_indices(body))
         shared_bytes = self._declare_shared()
-        self._statements(kernel.body)
+        if product(kernel.block).constant not in (None, kernel.block[0].constant):
+            # Launch bounds limit only the product; with this, many guards fold once unrolled.
+            self.add(f"__builtin_assume(threadIdx.x < {kernel.block[0]});")
+        self._assume_launch()
+        self._statements(body)
         lines, words = self.indices.blocks[0].finish()
         parameters = [each for each in self._parameters() if each[2] in words]
         declared = ", ".join(f"{kind} {spelled}" for _, kind, spelled in parameters)
@@ -122,6 +128,14 @@ class _KernelPrinter:
         cluster = f" CLUSTER_DIMS{kernel.cluster}" if kernel.cluster != (1, 1, 1) else ""
         return f"__launch_bounds__({bounds}){cluster}"
 
+    def _assume_launch(self) -> None:
+        """With these ranges the compiler drops the guards that unrolling makes always true."""
+        extents = {"threadIdx": self.kernel.block, "blockIdx": self.kernel.grid}
+        for index, shape in extents.items():
+            for axis, extent in zip("xyz", shape, strict=True):
+                if (extent.constant or 0) > 1:
+                    self.add(f"__builtin_assume({index}.{axis} < {extent});")
+
     def _declare_shared(self) -> Expr:
         offsets, total = lay_out(self.kernel.shared, VECTOR_BYTES)
         is_static = total.constant is not None and total.constant <= STATIC_SHARED_BYTES
@@ -141,7 +155,7 @@ class _KernelPrinter:
         return ZERO if is_static else total
 
     def _statements(self, body: Sequence[ir.Statement]) -> None:
-        for statement in _joined(body):
+        for statement in body:
             _PRINTERS[type(statement)](self, statement)
 
     def _block(self, body: Sequence[ir.Statement], index: str | None = None) -> Block:
@@ -183,18 +197,17 @@ class _KernelPrinter:
             self.add(f"for (int {each} = 0; {each} < {count}; ++{each}) {name}[{each}] = {value};")
 
     def store(self, store: ir.Store) -> None:
-        dtype = store.buffer.dtype
-        value = self.values.converted(store.value, dtype)
+        dtype, addend = store.buffer.dtype, _addend(store)
+        value = self.values.converted(store.value if addend is None else addend, dtype)
         place = self.values.element(store.buffer, store.at)
         address = f"&{place}", PRIMARY
         if store.rank is not None:
             address = call("in_block", address, self.indices.code(store.rank))
             place = f"*{address[0]}"
-        if store.combine is None:
-            is_sum = value[1] == SUM and value[0].startswith(f"{place} + ") and _adds_to(store)
-            self.add(
-                f"{place} += {value[0][len(place) + 3 :]};" if is_sum else f"{place} = {value[0]};"
-            )
+        if addend is not None:
+            self.add(f"{place} += {value[0]};")
+        elif store.combine is None:
+            self.add(f"{place} = {value[0]};")
         elif TYPES[dtype] in _NATIVE_ATOMICS.get(store.combine, ()):
             self.add(call(f"atomic{store.combine.title()}", address, value)[0] + ";")
         elif (TYPES[dtype], store.combine) == ("int64", "add"):
@@ -284,30 +297,17 @@ _PRINTERS: dict[type, Callable[[_KernelPrinter, Any], None]] = {
 }
 
 
-def _adds_to(store: ir.Store) -> bool:
-    value = store.value
-    return isinstance(value, ir.Apply) and value.operands[0] == ir.Load(store.buffer, store.at)
-
-
-def _joined(body: Sequence[ir.Statement]) -> list[ir.Statement]:
-    """Neighbouring stores under the same guard share one `if`."""
-    joined: list[ir.Statement] = []
-    last = None
-    for statement in body:
-        if not (
-            isinstance(statement, ir.If)
-            and isinstance(statement.condition, ir.Holds)
-            and not statement.otherwise
-            and all(isinstance(each, ir.Store) for each in statement.body)
-        ):
-            last = None
-            joined.append(statement)
-        elif last is not None and last.condition == statement.condition:
-            last.body.extend(statement.body)
-        else:
-            last = ir.If(statement.condition, list(statement.body))
-            joined.append(last)
-    return joined
+def _addend(store: ir.Store) -> ir.Value | None:
+    """x, if the store is `total += x` on a float in a register."""
+    buffer, value = store.buffer, store.value
+    if buffer.space is not ir.Space.REGISTER or buffer.dtype not in (DType.FLOAT, DType.DOUBLE):
+        return None
+    if isinstance(value, ir.Apply) and (value.function, value.dtype) == ("add", buffer.dtype):
+        total, addend = value.operands
+        return (
+            addend if total == ir.Load(buffer, store.at) and addend.dtype is value.dtype else None
+        )
+    return None
 
 
 def _memory_indices(body: Sequence[ir.Statement]) -> Iterable[Expr]:

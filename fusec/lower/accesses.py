@@ -1,14 +1,6 @@
-"""Loads and stores: as vectors under a Vectorize loop, and ahead of their Unroll loops.
-
-Note [Any run is a vector]. Consecutive elements at any address lie within two aligned vectors,
-so a load never needs alignment: it reads both and shifts. Nor need all its lanes be in range,
-if the buffer is not written meanwhile: the spare lanes' values go unused. A store has no such
-freedom, so schedules align their loops to the outputs, and partial vectors are stored as scalars.
-"""
+"""Loads and stores: as vectors under a Vectorize loop, and ahead of their Unroll loops."""
 
 from __future__ import annotations
-
-from typing import NamedTuple
 
 from fusec.ir.axes import ParallelType
 from fusec.ir.dtypes import DType
@@ -25,61 +17,22 @@ from fusec.lower.kernel_ir import (
     Statement,
     Store,
     Value,
-    VectorLoad,
     VectorMove,
     VectorStore,
 )
-from fusec.lower.lanes import Pieces, for_lanes, in_pieces, split_by_lane
+from fusec.lower.lanes import Pieces, in_pieces, split_by_lane
+from fusec.lower.runs import Access, Run, as_loadable_run, as_run, vector_loads
 from fusec.lower.stages import Loop
-from fusec.lower.target import VECTOR_BYTES
 from fusec.symbolic import (
     ZERO,
-    Expr,
-    Facts,
-    Guard,
     as_expr,
+    exact_quotient,
     guard,
     product,
-    residue,
-    substitute,
     within,
 )
 
 _UNPACKED_TILE = 32  # up to this many elements of a tile may stay in registers as floats
-
-
-class Access(NamedTuple):
-    buffer: Buffer
-    at: Expr
-    conditions: Facts  # not simplified, so that they stay right under substitution
-    steady: bool = False  # all of the buffer may be read, and nothing writes it meanwhile
-
-    def moved(self, loop: Loop, index: Expr) -> Access:
-        values = {loop.name: index}
-        conditions = tuple(substitute(each, values) for each in self.conditions)
-        return self._replace(at=substitute(self.at, values), conditions=conditions)
-
-
-class Run(NamedTuple):
-    """An access to consecutive elements along a Vectorize loop."""
-
-    lanes: int
-    width: int  # elements in one machine access
-    start: Expr
-    shift: Expr  # how far `start` is past an aligned address
-    uniform: Guard  # conditions that all lanes share
-    partial: Guard  # conditions that differ from lane to lane
-
-
-def _as_run(access: Access, lane: Loop | None) -> Run | None:
-    if lane is None or access.buffer.space is Space.REGISTER:
-        return None
-    start, lanes = access.at - lane.counter, lane.extent.constant or 1
-    if lane.name in start.names:
-        return None
-    width = min(lanes, VECTOR_BYTES // access.buffer.dtype.size)
-    uniform, partial = split_by_lane(access.conditions, lane)
-    return Run(lanes, width, start, residue(start, width), uniform, partial)
 
 
 class Accesses:
@@ -95,10 +48,12 @@ class Accesses:
     def load(self, access: Access, floor: int, repeated: bool) -> tuple[Placed, int]:
         """The element, and the depth at which memory is read, which is at least `floor`."""
         code, lane = self.code, self.code.lane
-        run = self._loadable_run(access, lane)
+        run = as_loadable_run(access, lane)
         if lane and access.steady and not run and (pieces := in_pieces(access.at, lane)):
             if lane.name not in pieces.first.names:
                 return self._load_ends(access, lane, pieces, floor)
+            if repeated and (grouped := self._load_groups(access, lane)):
+                return grouped, code.depth
             if repeated:
                 uniform, partial = split_by_lane(access.conditions, lane)
                 inside = within(pieces.joined, access.buffer.size) if partial else ()
@@ -139,7 +94,29 @@ class Accesses:
             one = access._replace(at=at, conditions=uniform + within(at, access.buffer.size))
             placed, _ = self.load(one, floor, repeated=True)
             ends.append(self.code.let(f"{access.buffer.name}.end", placed.value, placed.depth))
-        return Placed(apply("where", Holds((pieces.before,)), *ends), self.code.depth, 1), floor
+        before = self.code.usually(Holds((pieces.before,)), (pieces.before,))
+        return Placed(apply("where", before, *ends), self.code.depth, 1), floor
+
+    def _load_groups(self, access: Access, lane: Loop) -> Placed | None:
+        """Lanes that cross rows may still be consecutive in pairs or fours."""
+        code, lanes = self.code, lane.extent.constant or 1
+        for size in (4, 2):
+            outer = code.new_loop("group", as_expr(max(1, lanes // size)))
+            inner = code.new_loop("lane", as_expr(size))
+            grouped = access.moved(lane, outer.counter * size + inner.counter)
+            run = as_loadable_run(grouped, inner)
+            if (
+                size < lanes
+                and run
+                and run.shift == 0
+                and not self._picks(access.at.names, code.depth)
+            ):
+                first = exact_quotient(run.start, as_expr(size))
+                if first is not None and (pieces := in_pieces(first, outer)):
+                    grouped = grouped._replace(at=pieces.joined * size + inner.counter)
+                held = self._fetch(grouped, [outer, inner], True, code.depth - 1, False)
+                return Placed(Load(held, lane.counter), code.depth)
+        return None
 
     def _picks(self, names: frozenset[str], depth: int) -> bool:
         """Whether an index that was read from memory is defined at `depth`."""
@@ -161,25 +138,18 @@ class Accesses:
             depth -= 1
         return tile[::-1], depth
 
-    def _loadable_run(self, access: Access, lane: Loop | None) -> Run | None:
-        """See Note [Any run is a vector]."""
-        run = _as_run(access, lane)
-        if run is None or (run.shift != 0 and run.width * access.buffer.dtype.size < 4):
-            return None
-        only_the_tail = run.partial in ((), (access.buffer.size - 1 - access.at,))
-        return run if access.steady or (only_the_tail and run.shift == 0) else None
-
     def _fetch(
         self, access: Access, tile: list[Loop], as_vectors: bool, depth: int, prefetched: bool
     ) -> Buffer:
         """Read a tile into registers; if `prefetched`, one iteration before it is used."""
         code, source = self.code, access.buffer
-        run = self._loadable_run(access, tile[-1]) if as_vectors else None
+        run = as_loadable_run(access, tile[-1]) if as_vectors else None
         loops = tile[:-1] if run else tile
-        count = run.lanes + run.width * (run.shift != 0) if run else 1
+        count, width = (run.fetched, run.width) if run else (1, 0)
         size = product(loop.extent for loop in loops) * count
-        width = run.width if run else 0
         start, zero = position_in(loops) * count, Constant(0, source.dtype)
+        if run:
+            self._require_alignment(source, run.width)
 
         def registers(role: str) -> Buffer:
             name = code.name(f"{source.name}.{role}")
@@ -189,7 +159,7 @@ class Accesses:
             if not run:
                 value = Load(source, each.at, guard(each.conditions))
                 return over(loops, [Store(target, start, value)])
-            return over(loops, self._vector_loads(each, tile[-1], run, target, start))
+            return vector_loads(each, tile, run, target)
 
         held = registers("tile" if loops else "vector" if run else "value")
         frame = code.frames[depth]
@@ -208,27 +178,10 @@ class Accesses:
         frame.head += [Declare(held), *over(loops, copies), *read(ahead, following)]
         return held
 
-    def _vector_loads(
-        self, access: Access, lane: Loop, run: Run, target: Buffer, start: Expr
-    ) -> list[Statement]:
-        source = access.buffer
-        self._require_alignment(source, run.width)
-        uniform, partial = split_by_lane(access.conditions, lane)
-        some_lane = [c for each in partial if (c := for_lanes(each, lane, every=False)) is not None]
-        clipped = bool(partial or run.shift != 0) and residue(source.size, run.width) != 0
-        loads: list[Statement] = []
-        for offset in range(0, run.lanes + run.width * (run.shift != 0), run.width):
-            at = access.at - lane.counter - run.shift + offset
-            needed = [*uniform, *some_lane, *(within(at, source.size) if partial else ())]
-            if offset == run.lanes:
-                needed.append(run.shift - 1)
-            loads += when(guard(needed), [VectorLoad(target, start + offset, source, at, clipped)])
-        return loads
-
     def _lane_of(self, held: Buffer, tile: list[Loop], run: Run, lane: Loop) -> Value:
         """One lane of a fetched run, which is shifted into place only now that it is needed."""
         code = self.code
-        start = position_in(tile[:-1]) * (run.lanes + run.width * (run.shift != 0))
+        start = position_in(tile[:-1]) * run.fetched
         again = self._unpacked_in.setdefault(held, code.frames[-1]) is not code.frames[-1]
         opaque = again and held.dtype.size < 4 and (held.size.constant or 0) > _UNPACKED_TILE
         if run.shift == 0 and not opaque:
@@ -245,8 +198,8 @@ class Accesses:
     def store(self, access: Access, value: Value, scattered: bool = False) -> None:
         code, lane, target = self.code, self.code.lane, access.buffer
         names = access.at.names.union(*(each.names for each in access.conditions))
-        run = None if self._picks(names, code.depth) else _as_run(access, lane)
-        ends = [for_lanes(each, lane, every=True) for each in run.partial] if run and lane else []
+        run = None if self._picks(names, code.depth) else as_run(access, lane)
+        ends = [lane.throughout(each) for each in run.partial] if run and lane else []
         every_lane = [each for each in ends if each is not None]
         if not run or not lane or run.shift.range[0] > 0 or len(every_lane) < len(ends):
             store = Store(target, access.at, converted(value, target.dtype), None, scattered)

@@ -11,21 +11,25 @@ from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
 from fusec.lower.kernel_ir import (
     Apply,
+    Barrier,
     Buffer,
     Declare,
     For,
     Holds,
     If,
     Let,
+    Shuffle,
     Space,
     Statement,
     Store,
     Value,
     Variable,
+    assuming,
+    walk,
 )
 from fusec.lower.launch import Launch
 from fusec.lower.stages import Loop
-from fusec.symbolic import ZERO, Expr, Guard, as_expr, product, symbol
+from fusec.symbolic import ZERO, Expr, Guard, as_expr, guard, product, symbol
 
 MAX_REGISTER_BYTES = 16 << 10
 _UNROLLED_ITERATIONS = 64
@@ -50,7 +54,7 @@ class Frame:
         self.after: list[Statement] = []  # after the loop
         self.values: dict[Hashable, Placed] = {}
         self.buffers: dict[Hashable, Buffer] = {}
-        self.masks: dict[Hashable, Value] = {}
+        self.usual: dict[Value, list[Expr]] = {}  # tests, and when they hold in all iterations
         self.copies = 1  # how many times unrolling repeats its innermost statement
 
 
@@ -72,6 +76,15 @@ class Code:
         """The innermost open loop, if it is a Vectorize loop."""
         loop = self.frames[-1].loop
         return loop if loop and loop.kind is ParallelType.Vectorize else None
+
+    def usually(self, test: Value, conditions: Guard) -> Value:
+        """Under an Unswitch loop, vectors in whose every lane `test` holds do not make it."""
+        lane, kinds = self.lane, [frame.loop.kind for frame in self.frames if frame.loop]
+        if lane and ParallelType.Unswitch in kinds:
+            ends = [end for each in conditions if (end := lane.throughout(each)) is not None]
+            if len(ends) == len(conditions) and self.depth_of(*ends) < self.depth:
+                self.frames[-1].usual[test] = ends
+        return test
 
     def name(self, wanted: str) -> str:
         name = wanted
@@ -107,8 +120,12 @@ class Code:
             loop.kind is not ParallelType.Serial or copies <= _UNROLLED_ITERATIONS
         )
         outer.copies = max(outer.copies, int(copies) if unroll else _UNROLLED_ITERATIONS)
-        if body := frame.head + frame.body + frame.foot:
-            self.add(For(loop.name, loop.extent, body, unroll))
+        whole = For(loop.name, loop.extent, frame.head + frame.body + frame.foot, unroll)
+        if frame.usual and not any(isinstance(n, (Barrier, Shuffle)) for n in walk(whole.body)):
+            usual = guard(each for some in frame.usual.values() for each in some)
+            self.add(If(Holds(usual), [assuming(whole, frame.usual.keys())], [whole]))
+        elif whole.body:
+            self.add(whole)
         self.add(*frame.after)
 
     @contextmanager

@@ -7,9 +7,9 @@ own, so it may hold a dot or be a word of C++.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
@@ -213,3 +213,16 @@ def walk(body: Sequence[Statement]) -> Iterator[Statement | Value | Buffer | Exp
                 yield node  # type: ignore[misc]
             if not isinstance(node, Buffer):
                 stack.extend(reversed(node))
+
+
+def assuming(node: Any, tests: Collection[Value]) -> Any:
+    """A statement or a value, with the branches gone that are not taken if `tests` hold."""
+    if isinstance(node, Apply) and node.function == "where" and node.operands[0] in tests:
+        return assuming(node.operands[1], tests)
+    if isinstance(node, list):
+        taken = (s.body if isinstance(s, If) and s.condition in tests else [s] for s in node)
+        return [assuming(statement, tests) for some in taken for statement in some]
+    if not isinstance(node, tuple) or isinstance(node, Buffer):
+        return node
+    parts = [assuming(part, tests) for part in node]
+    return tuple(parts) if type(node) is tuple else type(node)(*parts)

@@ -2,10 +2,8 @@
 
 from typing import NamedTuple
 
-from fusec.ir.dtypes import DType
-from fusec.ir.ops import Constant
-from fusec.lower.code import Code, apply
-from fusec.lower.kernel_ir import Holds, IndexValue, Value
+from fusec.lower.code import Code
+from fusec.lower.kernel_ir import Holds, Value
 from fusec.lower.stages import Loop
 from fusec.symbolic import (
     ZERO,
@@ -17,13 +15,9 @@ from fusec.symbolic import (
     floor_div,
     guard,
     if_negative,
-    maximum,
-    minimum,
     mod,
     substitute,
 )
-
-_WIDEST_MASK = 16
 
 
 def split_by_lane(conditions: Facts, lane: Loop) -> tuple[Guard, Guard]:
@@ -39,44 +33,14 @@ def split_by_lane(conditions: Facts, lane: Loop) -> tuple[Guard, Guard]:
     return guard(uniform), tuple(partial)
 
 
-def _as_line(expr: Expr, lane: Loop) -> tuple[Expr, int] | None:
-    """(start, slope), if `expr` is start + slope * lane."""
-    slope = dict(expr.terms).get(tuple(lane.counter.atoms), 0)
-    start = expr - lane.counter * slope
-    return None if lane.name in start.names else (start, slope)
-
-
-def for_lanes(condition: Expr, lane: Loop, every: bool) -> Expr | None:
-    """The condition for every lane, or for some lane; None unless it is linear in the lane."""
-    if (line := _as_line(condition, lane)) is None:
-        return None
-    start, slope = line
-    return start + (lane.extent - 1) * slope if (slope < 0) == every else start
-
-
 def lane_condition(code: Code, conditions: Facts) -> Value | None:
-    """Whether `conditions` hold. Under a Vectorize loop it is one bit of a mask, made once."""
-    lane = code.lane
-    uniform, partial = split_by_lane(conditions, lane) if lane else (guard(conditions), ())
-    lines = [_as_line(each, lane) for each in partial if lane]
-    edges = [line for line in lines if line and abs(line[1]) == 1]
-    if not lane or not edges or len(edges) < len(lines) or lane.extent.range[1] > _WIDEST_MASK:
-        return Holds(uniform + partial) if uniform or partial else None
-    one = Constant(1, DType.INT)
-    if (key := (lane, uniform, partial)) not in code.frames[-2].masks:
-        mask: Value | None = None
-        for start, slope in edges:
-            edge = minimum(maximum(-start if slope > 0 else start + 1, 0), lane.extent)
-            bit = apply("lshift", one, IndexValue(edge, DType.INT))
-            bits = apply("neg", bit) if slope > 0 else apply("sub", bit, one)
-            mask = apply("bitwise_and", mask, bits) if mask else bits
-        assert mask
-        if uniform:
-            mask = apply("where", Holds(uniform), mask, Constant(0, DType.INT))
-        code.frames[-2].masks[key] = code.let("lanes_in_range", mask, depth=-2)
-    own = apply("lshift", one, IndexValue(lane.counter, DType.INT))
-    test = apply("bitwise_and", code.frames[-2].masks[key], own)
-    return apply("ne", test, Constant(0, DType.INT), dtype=DType.BOOL)
+    """Whether `conditions` hold, in a form that a vector's lanes can share; None if always."""
+    uniform, partial = (
+        split_by_lane(conditions, code.lane) if code.lane else (guard(conditions), ())
+    )
+    if not partial:
+        return Holds(uniform) if uniform else None
+    return code.usually(Holds(uniform + partial), uniform + partial)
 
 
 class Pieces(NamedTuple):
@@ -104,7 +68,7 @@ def in_pieces(index: Expr, lane: Loop | None) -> Pieces | None:
                 continue
             atom, rises = moving[0], True
             if isinstance(atom, Call):
-                line = _as_line(atom.args[0], lane)
+                line = lane.as_line(atom.args[0])
                 rises = bool(line) and atom.function == "mod"
                 if line and line[1] == 1 and atom.function in ("div", "mod"):
                     divisions.append(atom)

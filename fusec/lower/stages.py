@@ -30,8 +30,21 @@ class Loop(NamedTuple):
 
     name: str
     extent: Expr
-    kind: ParallelType  # Serial, Unroll or Vectorize
+    kind: ParallelType  # Serial, Unroll, Unswitch (which also unrolls) or Vectorize
     counter: Expr
+
+    def as_line(self, expr: Expr) -> tuple[Expr, int] | None:
+        """(start, slope), if `expr` is start + slope * counter."""
+        slope = dict(expr.terms).get(tuple(self.counter.atoms), 0)
+        start = expr - self.counter * slope
+        return None if self.name in start.names else (start, slope)
+
+    def throughout(self, condition: Expr, every: bool = True) -> Expr | None:
+        """The condition for every iteration, or for some; None unless it is linear."""
+        if (line := self.as_line(condition)) is None:
+            return None
+        start, slope = line
+        return start + (self.extent - 1) * slope if (slope < 0) == every else start
 
 
 class NeedsCut(Exception):
@@ -55,7 +68,8 @@ class Stage:
         self.loops: dict[Axis, Loop] = {}
         self.indices: dict[Axis, Expr] = {}
         self.conditions: Facts = ()  # for an iteration to be an element
-        self.result_conditions: Facts = ()  # those of them that concern no reduced axis
+        self.reduced_conditions: Facts = ()  # those of them that concern a reduced axis
+        self.result_conditions: Facts = ()  # the others
         self.uses: list[Use] = []
         self.synchronized = False  # other threads read it
         self._demands: dict[tuple[Facts, Index], dict[Axis, Expr]] = {}
@@ -136,6 +150,7 @@ class Stage:
             conditions += found
             results += () if reduced else found
         self.conditions, self.result_conditions = conditions, results
+        self.reduced_conditions = tuple(each for each in conditions if each not in results)
         self.indices = dict.fromkeys(wanted, ZERO) | known
         self.retrace(fresh_name)
 
@@ -150,12 +165,12 @@ class Stage:
     def _loop_kind(self, axis: Axis) -> ParallelType:
         kind, extent = self.tensor.parallel_type(axis), axis.extent.constant
         unrolled = [loop.extent for loop in self.nest if loop.kind is not ParallelType.Serial]
-        if kind not in (ParallelType.Unroll, ParallelType.Vectorize) or not extent:
+        if kind is ParallelType.Serial or not extent:
             return ParallelType.Serial
         if (product(unrolled).constant or 1) * extent > MAX_UNROLL:
             return ParallelType.Serial
         own = [a for a in self.axes if not self.tensor.parallel_type(a).is_launched]
-        if axis is not own[-1] or extent & (extent - 1):
+        if kind is ParallelType.Vectorize and (axis is not own[-1] or extent & (extent - 1)):
             return ParallelType.Unroll
         return kind
 
