@@ -27,15 +27,19 @@ def crossing_key(transform: Transform, forward: bool) -> Hashable:
     return "inner", targets[1].extent
 
 
-def _spread(tensor: Tensor, labels: dict[Axis, Hashable]) -> dict[Axis, Hashable]:
-    """Add the labels of the axes from those given up to the loops."""
+def _spread(
+    tensor: Tensor, labels: dict[Axis, Hashable], numbers: dict[Hashable, int]
+) -> dict[Axis, Hashable]:
+    """Add the labels of the axes from those given up to the loops. `numbers` keeps them short."""
     for transform, forward in find_path(tensor.transforms, labels, tensor.loop):
         sources, targets = transform.ends(forward)
         made = [labels.get(axis) for axis in sources]
         present = tuple(label for label in made if label is not None)
         if len(present) == len(sources):
             key = crossing_key(transform, forward)
-            made = [(key, present, position) for position in range(len(targets))]
+            made = [
+                numbers.setdefault((key, present, n), len(numbers)) for n in range(len(targets))
+            ]
         elif len(sources) != len(targets):
             made = [present[0] if present else None] * len(targets)
         for axis, label in zip(targets, made, strict=True):
@@ -80,7 +84,8 @@ def axis_labels(
             whole = link.producer.is_broadcast or link.producer.size == link.consumer.size
             if whole or link.relation is Relation.SAME:
                 theirs[link.consumer] = link.producer
-    return _spread(made, ours), _spread(user, theirs)
+    numbers: dict[Hashable, int] = {}
+    return _spread(made, ours, numbers), _spread(user, theirs, numbers)
 
 
 def paired_labels(fusion: Fusion, producer: str, consumer: str) -> tuple[Labels, Labels]:

@@ -160,3 +160,8 @@ def test_a_conflict_in_a_shared_loop_blames_the_last_step(last, words):
     with pytest.raises(Refusal, match=words) as caught:
         share_parallel_types(fusion)
     assert caught.value.location == fusion.history[-1][0]
+
+
+def test_a_long_chain_of_transforms_is_matched():
+    steps = "split y,1,2; merge y,1; " * 60 + "computeAt t,y,-1"
+    assert scheduled(CHAIN, steps, inputs="x: float[4, 8]")["t"].compute_at == 2
