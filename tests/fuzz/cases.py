@@ -7,6 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from fusec.cuda import print_cuda
+from fusec.cuda.nvrtc import build
 from fusec.errors import Fault, Refusal
 from fusec.execute.compare import Tolerance, compare_array
 from fusec.execute.evaluate import evaluate
@@ -92,7 +93,7 @@ def check(case, device="sim"):
         if case.steps:
             agree(evaluate(apply_steps(fusion, source.steps), inputs, case.sizes), "the steps")
         compiled = compile_source(source, case.options)
-        if device == "sim":
+        if device != "cuda":
             addresses = {
                 name: fusion[name].dtype.size for name in case.misaligned if name in inputs
             }
@@ -106,6 +107,8 @@ def check(case, device="sim"):
             return "refused"
         raise
     agree(got, "the kernels")
+    if device == "sim+nvrtc":
+        build(print_cuda(compiled.program), case.options.target.name)
     emitted = read_source(case.text + format_schedule(compiled.steps), "fuzz.fir")
     same = print_cuda(compile_source(emitted, case.options).program) == print_cuda(compiled.program)
     assert same, "the emitted schedule compiles to other text"
@@ -126,7 +129,7 @@ def draw_options(random, sizes, device):
     return Options(
         bind={name: value for name, value in sizes.items() if name not in unbound},
         hints={name: value for name, value in hints.items() if random.random() < 0.7},
-        target=random.choice([t for t in TARGETS if device == "sim" or t.arch == 90]),
+        target=random.choice([t for t in TARGETS if device != "cuda" or t.arch == 90]),
     )
 
 
@@ -145,7 +148,7 @@ def run_case(seed, device="sim"):
     sizes = {name: value for name, value in drawn.sizes.items() if name in named}
     options = draw_options(random, sizes, device)
     case = Case(drawn.inputs, drawn.statements, drawn.outputs, drawn.arrays, sizes, (), options)
-    if device == "sim" and not by_steps and random.random() < 0.1:
+    if device != "cuda" and not by_steps and random.random() < 0.1:
         misaligned = tuple(each.name for each in drawn.inputs if each.dtype is not DType.BOOL)
         case = case._replace(misaligned=misaligned, options=options._replace(aligned=False))
     steps = []

@@ -1,0 +1,51 @@
+"""What the fuzzer has found, each in its smallest form."""
+
+import pytest
+
+from fusec.execute.arrays import prepare_inputs
+from fusec.execute.compare import check_outputs, require_agreement
+from fusec.execute.simulate import simulate
+from fusec.pipeline import Options, compile_source
+from fusec.text import print_fusion, read_source
+
+# Inputs, outputs, math and steps, with semicolons for line breaks; then options.
+FINDS = {
+    "a stored pad writes its padding": ("x: float[3]", "y", "y = pad(x, [[2, 1]], value=1)", ""),
+    "all lanes shuffle in a logical reduction": ("x: bool[2048]", "y", "y = all(x)", ""),
+    "a scatter along an axis of size 1 is no vector store": (
+        "x: half[512, 1]; i: int64[512, 1]; v: half[512, 1]", "y", "y = scatter(x, i, v, axis=1)", "",
+    ),
+    "small blocks do not ask for too many residents": (
+        "x: uint8[8, 3]", "y; z", "y = sum(x, axis=0); z = x - max(x, axis=1, keepdims=true)", "",
+    ),
+    "a consumer gets its loops before its producer is inlined": (
+        "x: double[96, 24]", "y", "y = argmin(max(x, axis=0))", "",
+    ),
+    "an overwritten input is not loaded again": (
+        "x: float[127, 33]; w: float[127, 33]", "y: float inplace(w); z",
+        "y = x - w; z = reshape(y * x, [-1])", "", Options(aligned=False),
+    ),
+    "two passes over a tile share one index": (
+        "x: float[9]; i: int64[6]", "y", "y = var(index_select(x + 1, i, axis=0))", "recompute",
+    ),
+    "a view's extents are not replayed across a pad": (
+        "x: float[3, 4]", "y; z", "t = reshape(x, [12]); y = pad(t, [[1, 1]]); z = x + 1",
+        "propagate-from z",
+    ),
+    "a factor of 0 is not replayed across a pad": (
+        "x: float[0]", "y; z", "y = pad(x, [[1, 1]]); z = reshape(x, [0, 2])", "propagate-from z",
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", FINDS)
+def test_the_kernels_are_right_and_print_reads_back(name):
+    inputs, outputs, math, steps, options = (*FINDS[name], Options())[:5]
+    inputs, outputs, steps = (part.replace(";", "\n") for part in (inputs, outputs, steps))
+    text = f"Inputs:\n{inputs}\nOutputs:\n{outputs}\n%kernel_math {{\n{math};\n}}\n"
+    source = read_source(text + f"%schedule {{\n{steps}\n}}\n", "find.fir")
+    arrays, sizes = prepare_inputs(source.fusion, {})
+    got = simulate(compile_source(source, options).program, arrays, sizes)
+    require_agreement(check_outputs(source.fusion, arrays, sizes, got))
+    printed = print_fusion(source.fusion)
+    assert print_fusion(read_source(printed, "printed.fir").fusion) == printed
