@@ -14,7 +14,7 @@ from fusec.lower.plan import WORKSPACE_ALIGNMENT, Argument, Program, Variant
 from fusec.lower.target import VECTOR_BYTES
 from fusec.symbolic import ZERO, Expr, product
 
-_OPPOSITE = {"==": "!=", "<=": ">"}
+_OPPOSITE = {"==": "!=", "<=": ">", ">=": "<"}
 
 
 def passed_arguments(program: Program) -> list[Argument]:
@@ -27,6 +27,14 @@ def _c_type(dtype: DType) -> str:
     if dtype.is_integer:
         return f"{dtype.numpy}_t"
     return dtype.short if dtype.math is dtype else "void"
+
+
+def plainly(requirement: Requirement) -> tuple[Expr, str, Expr]:
+    """Its sides with nothing subtracted, and sizes on the left: N <= 8 for 0 <= 8 - N."""
+    slack = requirement.right - requirement.left
+    right = Expr(tuple([term for term in slack.terms if term[1] > 0]))
+    left, relation = right - slack, requirement.relation
+    return (left, relation, right) if left.names else (right, relation.replace("<", ">"), left)
 
 
 class _Function:
@@ -56,7 +64,7 @@ class _Function:
             self.indices.blocks[-1].nest(head, inner)
 
     def holding(self, requirements: Iterable[Requirement]) -> list[Code]:
-        return [self.indices.compare(r.left, r.relation, r.right) for r in requirements]
+        return [self.indices.compare(*plainly(each)) for each in requirements]
 
     def derive(self, variant: Variant) -> None:
         for name, expr in variant.derived:
@@ -139,15 +147,16 @@ class Launcher(_Function):
             self.indices.blocks[-1].nest(f"if ({text}) {{", inner)
 
     def _require(self, requirements: Iterable[Requirement], error: str) -> None:
-        faults = (
-            self.indices.compare(r.left, _OPPOSITE[r.relation], r.right) for r in requirements
-        )
+        faults = [
+            self.indices.compare(a, _OPPOSITE[sign], b) for a, sign, b in map(plainly, requirements)
+        ]
         self._refuse(dict.fromkeys(text for text, _ in faults), error)
 
     def _run(self, variant: Variant, kernels: Sequence[Entry]) -> None:
         offsets, total = lay_out(variant.workspace, WORKSPACE_ALIGNMENT)
         if offsets:
-            faults = [self._is_null("workspace", total), f"!is_aligned(workspace, {VECTOR_BYTES})"]
+            first = variant.workspace[0].size if len(offsets) == 1 else total
+            faults = [self._is_null("workspace", first), f"!is_aligned(workspace, {VECTOR_BYTES})"]
             self._refuse(faults, "InvalidDevicePointer")
         clustered = [entry.name for entry in kernels if prod(entry.kernel.cluster) > 1]
         self._refuse([f"!built_for_clusters({name})" for name in clustered[:1]], "NotSupported")

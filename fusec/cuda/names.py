@@ -30,7 +30,9 @@ threadIdx blockIdx blockDim gridDim warpSize dim3 atomicAdd atomicMax atomicMin 
 errno linux unix stdin stdout stderr math_errhandling
 """
 # Macros of the C library and of CUDA, and their types, are too many to list but easy to spot.
-_RESERVED = re.compile(r"[A-Z]{3}|[A-Z]+_(?!stride)|cu(da)?[A-Z]|CUuuid|.*_t$")
+_RESERVED = re.compile(
+    r"[A-Z]{3}|[A-Z]+_[A-Z0-9]|[LP]_(tmp|ctermid|cuserid)|cu(da)?[A-Z]|CUuuid|.*_t$"
+)
 
 # What a function with C linkage may not be called, as the C library or CUDA has the name.
 _LIBRARY = re.compile(
