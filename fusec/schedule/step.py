@@ -136,6 +136,9 @@ def name_for(fusion: Fusion, wanted: str | None, after: str, suffix: str) -> str
         raise Refusal(f"`{wanted}` is no name; use letters, digits, `_` and `.`")
     numbered = _NUMBERED.fullmatch(wanted)
     spellings = (f"T{numbered[1]}", f"tv{numbered[1]}") if numbered else (wanted,)
-    if wanted in fusion.bound or any(name in fusion.tensors for name in spellings):
+    declaring = (after,) if "." in wanted else (after, *fusion.inputs)  # users' sizes have no dot
+    sizes = (axis.size for name in declaring for axis in fusion[name].logical)
+    is_size = wanted in fusion.bound or any(wanted in size.names for size in sizes)
+    if is_size or any(name in fusion.tensors for name in spellings):
         raise Refusal(f"the name {wanted} is taken; choose another")
     return wanted

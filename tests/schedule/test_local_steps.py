@@ -75,6 +75,7 @@ def test_loops_after(steps, expected):
         (CHAIN, "cache-before x", "use cache-after"),
         (CHAIN, "cache-after y", "use cache-before"),
         (CHAIN, "cache-after x,as=t", "is taken"),
+        (CHAIN, "cache-after x,as=N", "is taken"),
         (CHAIN, "cache-after x,as=a b", "is no name"),
         (CHAIN, "segment x", "is an input"),
         (CHAIN, "rfactor y,0", "not the result of a reduction"),
