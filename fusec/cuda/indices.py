@@ -75,7 +75,7 @@ class Indices:
             varying, sign, rest = _split(expr)
             if self._uses[varying] > 1:
                 name = self._named(varying, varying.names, "at")
-                tail = self._sum(rest)[0]
+                tail = operand(self._sum(rest), SUM)
                 if not rest.terms:
                     return (name, PRIMARY) if sign > 0 else (f"-{name}", UNARY)
                 if sign < 0:

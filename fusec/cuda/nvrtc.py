@@ -1,5 +1,6 @@
 """Building a .cu file with NVRTC, which needs no GPU."""
 
+import os
 import re
 from typing import Any, NamedTuple
 
@@ -48,8 +49,8 @@ def version() -> str:
 def _include_folder() -> str:
     from cuda.pathfinder import find_nvidia_header_directory
 
-    folder = find_nvidia_header_directory("cudart")
-    if folder is None:
+    folder = find_nvidia_header_directory("cudart") or "/usr/local/cuda/include"
+    if not os.path.isdir(folder):
         raise Refusal(f"CUDA's headers, such as cuda_fp16.h, are missing; {_INSTALL}")
     return str(folder)
 

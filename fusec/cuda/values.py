@@ -173,7 +173,7 @@ class Values:
         if buffer.packed:
             return f"{self.vector(buffer, at)}[{self.indices.text(mod(at, buffer.packed), False)}]"
         name = self.name(buffer)
-        return name if buffer.size == 1 else f"{name}[{self.indices.text(at, False)}]"
+        return name if buffer.size in (0, 1) else f"{name}[{self.indices.text(at, False)}]"
 
     def vector(self, buffer: Buffer, at: Expr) -> str:
         """The vector of a packed buffer that holds an element."""

@@ -104,7 +104,9 @@ class Resident:
     def duplicate(self) -> "Resident":
         """The same arguments at other addresses."""
         twin = copy(self)
-        twin.buffers = {name: each.copy() for name, each in self.buffers.items()}
+        twin.buffers = {name: _poisoned(each.size) for name, each in self.buffers.items()}
+        for name, each in self.buffers.items():
+            twin.buffers[name].data.copy_from_device_async(each.data, each.size)
         return twin
 
     def launch(self, stream: int) -> None:

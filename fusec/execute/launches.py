@@ -41,16 +41,16 @@ class Loaded:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._variants: dict[int, tuple[Any, list[tuple[Entry, int]]]] = {}
+        self._variants: dict[int, list[tuple[Entry, int]]] = {}
 
     def kernels(self, variant: Variant) -> list[tuple[Entry, int]]:
         """Each kernel, with the driver's handle for it."""
         number = [each is variant for each in self.program.variants].index(True)
         if number not in self._variants:
             self._variants.setdefault(number, self._load(number))
-        return self._variants[number][1]
+        return self._variants[number]
 
-    def _load(self, number: int) -> tuple[Any, list[tuple[Entry, int]]]:
+    def _load(self, number: int) -> list[tuple[Entry, int]]:
         from cupy import cuda
 
         target, present = self.program.target, int(cuda.Device().compute_capability)
@@ -58,17 +58,16 @@ class Loaded:
             problem = f"the kernels are compiled for {target.name}, but this GPU is sm_{present}"
             raise Refusal(problem)
         source, entries = print_variant(self.program, number)
-        module = cuda.function.Module()  # unloads the code when it is dropped
-        if entries:
-            module.load(cached_cubin(source, target.arch))
-        handles = [module.get_function(entry.name).ptr for entry in entries]
+        # It is never unloaded: a captured graph may launch it long after this object is gone.
+        module = cuda.driver.moduleLoadData(cached_cubin(source, target.arch)) if entries else 0
+        handles = [cuda.driver.moduleGetFunction(module, entry.name) for entry in entries]
         for entry, handle in zip(entries, handles, strict=True):
             most = int(min(entry.shared_bytes.range[1], target.shared_bytes))
             if most > STATIC_SHARED_BYTES:
                 cuda.driver.funcSetAttribute(handle, _MAX_DYNAMIC_SHARED_BYTES, most)
             if prod(entry.kernel.cluster) > PORTABLE_CLUSTER:
                 cuda.driver.funcSetAttribute(handle, _NON_PORTABLE_CLUSTER, 1)
-        return module, list(zip(entries, handles, strict=True))
+        return list(zip(entries, handles, strict=True))
 
 
 class Launches:
@@ -101,7 +100,7 @@ class Launches:
         self._table = (ctypes.c_uint64 * len(slots))()
         places = {slot: ctypes.addressof(self._table) + _SLOT * n for n, slot in enumerate(slots)}
 
-        self._kept: list[object] = [loaded]  # what the raw addresses below point into
+        self._kept: list[object] = []  # what the raw addresses below point into
         self._launches = []
         for entry, handle in kernels:
             shape = shape_of((*entry.kernel.grid, *entry.kernel.block), known)

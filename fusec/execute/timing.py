@@ -141,19 +141,17 @@ def measure_limits() -> Limits:
         x, y = cupy.empty(size, np.uint8), cupy.empty(size, np.uint8)
     for start in range(0, size, noise.size):
         x[start : start + noise.size].set(noise)
-    module = cupy.cuda.function.Module()
-    module.load(cached_cubin(_STREAMING, arch))
+    driver = cupy.cuda.driver
+    module = driver.moduleLoadData(cached_cubin(_STREAMING, arch))
 
     def best(name: str, bytes_per_thread: int) -> float:
-        function = module.get_function(name)
+        function = driver.moduleGetFunction(module, name)
         pointers = np.array([x.data.ptr, y.data.ptr], np.uint64)
         parameters = np.array([pointers.ctypes.data + 8 * n for n in (0, 1)], np.uint64)
 
         def launch(threads: int, stream: int) -> None:
             shape = size // bytes_per_thread // threads, 1, 1, threads, 1, 1
-            cupy.cuda.driver.launchKernel(
-                function.ptr, *shape, 0, stream, parameters.ctypes.data, 0
-            )
+            driver.launchKernel(function, *shape, 0, stream, parameters.ctypes.data, 0)
 
         return min(time_calls([partial(launch, threads)]) for threads in (128, 256, 512))
 

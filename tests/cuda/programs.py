@@ -136,6 +136,8 @@ def indices(bits):
         for divisor in (8, 7, n, n + 1, THREAD)
     ]
     exprs += [minimum(signed, n), maximum(signed, 5), is_negative(signed), xor(THREAD, n)]
+    spread = THREAD * 3 + mod(THREAD, 5)  # is named, as it comes up more than once
+    exprs += [spread + floor_div(n, 4), mod(n, 4) - spread, spread - xor(n, ONE)]
     values = {f"y{place}": ir.IndexValue(expr) for place, expr in enumerate(exprs)}
     return storing(f"indices{bits}", values, [], sizes=("N",), bits=bits)
 

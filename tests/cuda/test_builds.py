@@ -136,3 +136,7 @@ def test_two_files_link_into_a_c_program_whose_preconditions_are_checked(tmp_pat
         "cudaErrorInvalidDevicePointer",
         "cudaErrorInvalidDevicePointer",
     ]
+
+
+def test_a_shift_beside_a_named_sum_keeps_its_parentheses():
+    assert "int64(at + (N >> 2))" in print_cuda(PROGRAMS["indices32"])
