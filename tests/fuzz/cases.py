@@ -17,7 +17,8 @@ from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
 from fusec.schedule import apply_steps, format_schedule
 from fusec.text import print_fusion, read_source
-from tests.fuzz.fusions import LARGE, SMALL, Generator, render, spacing, words
+from tests.fuzz.draft import LARGE, SMALL, render, spacing, words
+from tests.fuzz.fusions import Generator
 from tests.fuzz.schedules import Scheduler
 
 # Small resources make small tensors take the paths that large ones take on a real card.

@@ -1,6 +1,7 @@
 """Random schedules. Any step may be drawn, with arguments made up from its usage line."""
 
 import re
+from math import prod
 
 from fusec.errors import Refusal
 from fusec.ir.fusion import StepText
@@ -9,6 +10,7 @@ from fusec.schedule import STEPS, apply_steps
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 32, 32, 64, 128]
 TYPES = ["BIDx", "BIDx", "BIDy", "BIDz", "TIDx", "TIDx", "TIDx", "TIDy", "TIDz"]
 TYPES += ["Vectorize", "Unroll", "Unswitch", "Serial"]
+MOST_ITERATIONS = 3000  # splits that overshoot multiply the work of a simulated thread
 FAVOURITES = ["split"] * 4 + ["merge", "parallelize", "computeAt"] * 3 + ["reorder", "rfactor"]
 
 
@@ -22,9 +24,16 @@ class Scheduler:
     def attempt(self, name, *arguments):
         self.steps.append(StepText(name, tuple(map(str, arguments))))
         try:
-            self.fusion = apply_steps(self.fusion, self.steps[-1:])
+            fusion = apply_steps(self.fusion, self.steps[-1:])
         except Refusal:
+            fusion = None
+        if fusion and all(self.iterations(t) <= MOST_ITERATIONS for t in fusion.tensors.values()):
+            self.fusion = fusion
+        else:
             self.steps.pop()
+
+    def iterations(self, tensor):
+        return prod(axis.extent.evaluate(self.sizes) for axis in tensor.loop)
 
     def tensor(self):
         tensors = [each for each in self.fusion.tensors.values() if not each.is_scalar]

@@ -13,7 +13,8 @@ FINDS = {
     "a stored pad writes its padding": ("x: float[3]", "y", "y = pad(x, [[2, 1]], value=1)", ""),
     "all lanes shuffle in a logical reduction": ("x: bool[2048]", "y", "y = all(x)", ""),
     "a scatter along an axis of size 1 is no vector store": (
-        "x: half[512, 1]; i: int64[512, 1]; v: half[512, 1]", "y", "y = scatter(x, i, v, axis=1)", "",
+        "x: half[512, 1]; i: int64[512, 1]; v: half[512, 1]", "y",
+        "y = scatter(x, i, v, axis=1)", "",
     ),
     "small blocks do not ask for too many residents": (
         "x: uint8[8, 3]", "y; z", "y = sum(x, axis=0); z = x - max(x, axis=1, keepdims=true)", "",
