@@ -7,6 +7,7 @@ and the time to compile linear in the size of the fusion.
 
 from __future__ import annotations
 
+from itertools import count
 from typing import NamedTuple
 
 from fusec.ir.axes import Axis, find_path, follow
@@ -19,6 +20,7 @@ from fusec.symbolic import ZERO, Expr, symbol
 _FREE_READS = 4  # any tensor may be recomputed this many times
 _RECOMPUTE_BUDGET = 256  # beyond that: ways it is read, times the depth of what it is made from
 _INDEX_BUDGET = 1500
+_PICK = "pick."
 
 
 class Read(NamedTuple):
@@ -29,6 +31,11 @@ class Read(NamedTuple):
     at: Index  # in the anchor's `indices`
     repeated: bool  # through a broadcast, so mostly from cache
     by: Read | None  # the read of the consumer that makes this one
+
+    @property
+    def looks_up(self) -> bool:
+        """Whether its position comes from data."""
+        return any(name.startswith(_PICK) for at in self.at for name in at.names)
 
 
 class Anchor:
@@ -68,11 +75,11 @@ def find_anchors(fusion: Fusion) -> Graph:
         depths[name] = 1 + max(below, default=0) if recomputable else 0
 
     wanted: dict[str, dict[tuple[Anchor, Index], Read]] = {name: {} for name in order}
-    picks = iter(range(1 << 62))
+    picks = count()
 
     def descend(anchor: Anchor, name: str, roots: dict[Axis, Expr], by: Read | None) -> None:
         extent, operands = indexed_extent(fusion, name), fusion.definitions[name].operands
-        picked = ZERO if extent is None else symbol(f"pick.{next(picks)}", low=-1, limit=extent)
+        picked = ZERO if extent is None else symbol(f"{_PICK}{next(picks)}", low=-1, limit=extent)
         found = list(operand_reads(fusion, name, roots, picked))
         if isinstance(anchor.op, Scatter) and by is None:
             found.append((0, tuple(picked for _ in anchor.tensor.axes), True))

@@ -54,7 +54,7 @@ class Pointwise(Segment):
         in_flight = sum(context.fusion[name].dtype.size for name, _ in self.streamed) * lanes
         wanted = min(8, max(1, VECTOR_BYTES // max(in_flight, 2)))
         # A thread that first works out where to read spends longer with no load in flight.
-        looks_up = any(name.startswith("pick") for _, at in self.loads for name in at.names)
+        looks_up = any(read.looks_up for read in self.loads.values())
         reads = self.reference.anchor.reads
         if looks_up or not follows_lanes(context, self.reference, reads, lanes):
             wanted = max(wanted, 2)
@@ -96,7 +96,8 @@ def _axes_that_reuse(context: Context, anchor: Anchor, order: tuple[Axis, ...]) 
     """
     large = context.target.l2_bytes // _CACHED_FRACTION
     for read in anchor.reads:
-        if read.repeated and context.bytes_of(context.fusion[read.name]) > large:
+        is_large = context.bytes_of(context.fusion[read.name]) > large
+        if is_large and read.repeated and not read.looks_up:
             used = {name for at in read.at for name in at.names}
             first = next(
                 (n for n, axis in enumerate(order) if str(anchor.indices[axis]) in used), 0

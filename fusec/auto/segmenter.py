@@ -124,11 +124,16 @@ class Segmenter:
         return None, reason
 
     def _beside(self, anchor: Anchor, latest: Segment | None) -> tuple[Segment, Layout] | None:
-        """A later kernel that already loads what the anchor reads."""
+        """A later kernel that already loads what the anchor reads, or computes what it stores."""
         floor = self.ranks[latest] if latest else -1
         recent = (s for read in anchor.reads for s in self.loaders.get(read.name, [])[-_RECENT:])
-        for segment in dict.fromkeys(recent):
-            if self.ranks[segment] > floor and (layout := self._fit(segment, anchor, True)[0]):
+        own = [anchor.name, *self.context.fusion.producers(anchor.name)]
+        computed = (name for name in own if name in self.context.fusion.definitions)
+        twins = [r.anchor for name in computed for r in self.graph.reads.get(name, [])[:_RECENT]]
+        computing = [self._made_in(twin) for twin in twins if twin.name in self.homes]
+        for segment in dict.fromkeys((*recent, *computing)):
+            layout = self._fit(segment, anchor, segment not in computing)[0]
+            if self.ranks[segment] > floor and layout:
                 return segment, layout
         return None
 

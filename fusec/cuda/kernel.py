@@ -82,9 +82,6 @@ class _KernelPrinter:
         body = gather_guards(kernel.body)
         self.indices.count(_memory_indices(body))
         shared_bytes = self._declare_shared()
-        if product(kernel.block).constant not in (None, kernel.block[0].constant):
-            # Launch bounds limit only the product; with this, many guards fold once unrolled.
-            self.add(f"__builtin_assume(threadIdx.x < {kernel.block[0]});")
         self._assume_launch()
         self._statements(body)
         lines, words = self.indices.blocks[0].finish()

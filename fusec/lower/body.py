@@ -94,6 +94,8 @@ class Body:
             placed, depth = self.accesses.load(access, 0, use.repeated)
             if placed.size and not access.steady:  # a later use must not read it after the store
                 placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
+            if not access.steady:  # read it now, not wherever the value is next used
+                placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
             if use.name in self.fusion.inputs:
                 self.input_reads.append((use.name, access, self._precedes_store(access, depth)))
             return placed

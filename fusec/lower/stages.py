@@ -62,6 +62,7 @@ class Stage:
         self.axes = [axis for axis in self.tensor.loop if not is_trivial(axis)]
         self.carried = self._carried_axes()
         self.readers: list[tuple[Stage, Index]] = []
+        self.broadcast = False  # some reader takes each element several times
         self.bound: dict[Axis, Expr] = {}
         self.depth = 0  # how many loops it shares with its readers
         self.nest: list[Loop] = []
@@ -226,6 +227,7 @@ def place_stages(
             leader = fusion.siblings(use.name)[0]
             if use.roots is None and leader in stages and (only is None or leader in only):
                 stages[leader].readers.append((reader, use.index))
+                stages[leader].broadcast |= use.repeated
 
     for name in reversed(leaders):
         stage = stages[name]
@@ -297,7 +299,9 @@ def _bind(stage: Stage, cap: int) -> bool:
         for name in _index_names(demand[axis])
     }
     free = [axis for axis in kept if axis not in stage.bound]
-    if any(mixed & demand[axis].names for demand in demands for axis in free):
+    entangled = any(mixed & demand[axis].names for demand in demands for axis in free)
+    promotable = tensor.compute_at and stage.broadcast and stage.memories == {Memory.LOCAL}
+    if entangled or (promotable and _crossings(stage)):
         if not isinstance(stage.op, Reduce):
             return False
         stage.bound = bindable(kept)
