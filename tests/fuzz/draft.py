@@ -1,4 +1,4 @@
-"""A random short-form fusion in the making, with inputs, whose results every right compiler must agree on.
+"""A random fusion in the making, with inputs, whose results every right compiler must agree on.
 
 Inputs are small integers in every type, so most values are exact in any order of evaluation.
 Only exact values meet a step such as `>` or `floor`. The others carry a bound on their error,
