@@ -14,12 +14,19 @@ def test_keeps_the_kind_of_message_not_only_the_status(cli, scratch):
     cli("print small.fir")
 
 
-def test_reduces_a_refusal_of_fusec_itself_with_a_step_from_a_flag(cli):
-    command = f"{sys.executable} -m fusec print {{}}"
-    text = "Inputs:\n x: float[N]\nOutputs:\n y\n%kernel_math {\n t = -x;\n y = t;\n}\n"
-    small = cli(f"reduce - --split y,5,2 -- {command}", stdin=text).stdout
-    assert "split y," in small
-    assert "t = " not in small
+def test_reduces_a_refusal_of_fusec_itself(cli):
+    small = cli(
+        f"reduce - -- {sys.executable} -m fusec print {{}}",
+        stdin="# a comment\n%kernel_math { y = ?; }\n",
+    )
+    assert small.stdout == "%kernel_math { y = ?; }\n"
+
+
+def test_steps_and_sizes_from_flags_are_written_into_the_file(cli):
+    command = """sh -c '! (grep -q "split y" "$0" && grep -q "{77}" "$0")' {}"""
+    small = cli(f"reduce samples/learn/symmetrize.fir --bind N=77 --split y,0,2 -- {command}")
+    assert "split y," in small.stdout
+    assert "{77}" in small.stdout
 
 
 def test_a_command_that_succeeds_or_is_missing_is_refused(cli, scratch):
