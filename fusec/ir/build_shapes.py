@@ -28,6 +28,7 @@ from fusec.ir.verify import MAX_AXES
 from fusec.symbolic import (
     ONE,
     ZERO,
+    Call,
     Expr,
     ceil_div,
     exact_quotient,
@@ -56,9 +57,19 @@ def element_count(sizes: Sequence[Expr]) -> Expr:
     return count
 
 
+def _shortened(size: Expr, count: Expr) -> Expr:
+    """`size` less `count`, or 0. It stays as small however often a size is shortened."""
+    for atom in size.atoms:
+        if isinstance(atom, Call) and atom.function == "min":
+            for whole, gone in (atom.args, atom.args[::-1]):
+                if size + Expr.of(atom) == whole:
+                    return whole - minimum(gone + count, whole)
+    return size - minimum(count, size)
+
+
 def _clamped(bound: Expr, size: Expr) -> Expr:
     """Where a bound of a slice falls, in [0, size]. A negative one counts from the end."""
-    return select(is_negative(bound), size - minimum(-bound, size), minimum(bound, size))
+    return select(is_negative(bound), _shortened(size, -bound), minimum(bound, size))
 
 
 class ShapeBuilder(ValueBuilder):
@@ -114,9 +125,10 @@ class ShapeBuilder(ValueBuilder):
 
     def expand(self, x: Value, shape: Sequence[Size]) -> str:
         """Stretch axes of size 1 without copying; -1 keeps an axis's size."""
-        x = self._with_rank(self._tensor(x), len(shape))
+        sizes = [self.size(size) for size in shape]
+        x = self._with_rank(self._tensor(x), len(sizes), [sizes])
         axes = []
-        for axis, size in zip(self.axes(x), map(self.size, shape), strict=True):
+        for axis, size in zip(self.axes(x), sizes, strict=True):
             size = axis.size if size == -1 else size
             if axis.size != 1:
                 self.require(axis.size, "==", size, "expand stretches only axes of size 1")
@@ -245,6 +257,9 @@ class ShapeBuilder(ValueBuilder):
             return size - maximum(last, first), size - first
         self.require(ONE, "<=", step, "a slice's step must be positive, or a negative constant")
         first = ZERO if start is None else _clamped(start, size)
+        skipped = (start or ZERO) - (stop or ZERO)
+        if (start is None or start.range[0] >= 0) and (stop is None or stop.range[1] < 0):
+            return first, first + _shortened(size, skipped)
         return first, size if stop is None else maximum(_clamped(stop, size), first)
 
     def _stepped(self, x: str, position: int, step: Expr) -> str:

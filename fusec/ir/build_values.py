@@ -13,7 +13,7 @@ from fusec.ir.size_arithmetic import apply_to_sizes, conditions_of, is_manageabl
 from fusec.ir.sizes import check_requirements, open_requirements
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.verify import MAX_AXES
-from fusec.symbolic import ONE, ZERO, Expr, as_expr, symbol
+from fusec.symbolic import ONE, ZERO, Expr, as_expr, is_nonnegative, symbol
 
 Value = Operand | bool | int | float
 Size = Operand | int
@@ -30,6 +30,11 @@ def as_operand(value: Value) -> Operand:
     if isinstance(value, int | float):
         return Constant(value, DType.INT64 if isinstance(value, int) else DType.DOUBLE)
     return value
+
+
+def _may_be_unit(size: Expr) -> bool:
+    """Whether `size` is 1 unless it is empty."""
+    return size != 0 and is_nonnegative(1 - size)
 
 
 def describe(operand: Operand) -> str:
@@ -242,12 +247,19 @@ class ValueBuilder:
         axes = [self._like(each) for each, flag in zip(old, flags, strict=True) if not flag]
         return self._define(Squeeze((self._result(self.fusion[x].dtype, axes),), (x,), flags))
 
-    def _with_rank(self, x: str, rank: int) -> str:
-        """`x` with `rank` axes, of which all that have the constant size 1 broadcast."""
+    def _with_rank(self, x: str, rank: int, others: Sequence[Sequence[Expr]] = ()) -> str:
+        """`x` with `rank` axes, of which all that have the constant size 1 broadcast.
+
+        So does an axis of at most 1, such as that of `x[:1]`, where one of `others` is longer.
+        """
         axes = self.axes(x)
         if len(axes) > rank:
             raise Refusal(f"{x} has {len(axes)} axes where at most {rank} fit")
-        rigid = [axis.size == 1 and not axis.is_broadcast for axis in axes]
+        rigid = []
+        for at, axis in enumerate(axes, -len(axes)):
+            met = [shape[at] for shape in others if -at <= len(shape) and shape[at] != axis.size]
+            unit = axis.size == 1 or (not all(map(_may_be_unit, met)) and _may_be_unit(axis.size))
+            rigid.append(unit and not axis.is_broadcast)
         x = self.squeeze(x, [position for position, flag in enumerate(rigid) if flag])
         return self.broadcast(x, [True] * (rank - len(axes)) + rigid)
 
@@ -293,13 +305,14 @@ class ValueBuilder:
         common, dtype = self._types(function, operands)
         if not any(map(self.fusion.is_tensor, operands)):
             return self.scalar_op(function, operands, dtype)
-        rank = max(len(self.axes(each)) for each in operands)
+        shapes = [self.shape(each) for each in operands]
+        rank = max(map(len, shapes))
         ready: dict[tuple[str, DType], str] = {}
         for position, each in enumerate(operands):
             if isinstance(each, str) and self.fusion.is_tensor(each):
                 wanted = DType.BOOL if function == "where" and not position else common
                 if (each, wanted) not in ready:
-                    ready[each, wanted] = self._with_rank(self._as_type(each, wanted), rank)
+                    ready[each, wanted] = self._with_rank(self._as_type(each, wanted), rank, shapes)
                 operands[position] = ready[each, wanted]
         result = self._result(dtype, self._meeting({v: k[0] for k, v in ready.items()}))
         return self._define(Elementwise((result,), tuple(operands), function))

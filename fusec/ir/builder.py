@@ -28,7 +28,7 @@ Axes = int | Sequence[int] | None
 def drop_dead(fusion: Fusion) -> None:
     """Remove what no output needs, inputs excepted."""
     live = set(fusion.upstream([*fusion.inputs, *fusion.outputs]))
-    for name in [name for name in fusion.tensors if name not in live]:
+    for name in [name for name in reversed(fusion.tensors) if name not in live]:
         fusion.remove(name)
 
 

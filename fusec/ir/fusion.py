@@ -96,7 +96,9 @@ class Fusion:
 
     def _forget_definition(self, result: str) -> None:
         for name in self.producers(result):
-            self._users[name] = tuple(user for user in self._users[name] if user != result)
+            users = self._users[name]
+            at = len(users) - 1 if users[-1] == result else users.index(result)
+            self._users[name] = users[:at] + users[at + 1 :]
         self.definitions.pop(result, None)
 
     def new_axis(

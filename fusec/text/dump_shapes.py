@@ -175,7 +175,8 @@ class ShapeDomains(Domains):
         for old, new, expected, pair in zip(operand, tensor.logical, wanted, widths, strict=True):
             step = given.get(new)
             if step and step.inputs[0] in tensor.root and new not in tensor.root:
-                if (step.parameters[0] - pair[0]).constant or (new.size - expected.size).constant:
+                pairs = zip((*step.parameters, new.size), (*pair, expected.size), strict=True)
+                if any((one - other).constant for one, other in pairs):
                     raise Refusal(f"the Resize in the entry of {name} contradicts this statement")
                 root.append(step.inputs[0])
             elif pair[0] == 0 and (pair[1] == 0 or self.recovery.agree(new.size, old.size)):

@@ -139,6 +139,8 @@ class Spelled:
         for line in self.entry:
             if line.kind == "domain":
                 word = line.text.split()[0]
+                if sum(each.text.split()[0] == word for each in self.entry) > 1:
+                    raise line.refusal(f"the entry of {self.name} has a second {word} domain")
                 domains[{"leaf": "loop", "rfactor": "logical"}.get(word, word)] = self._domain(line)
             elif line.kind == "contiguity":
                 letters = line
@@ -171,7 +173,8 @@ class Spelled:
         offsets = arrow.first("offsets")
         if offsets and set(re.findall(r":\s*(\w+)", offsets.text)) != {"0"}:
             raise offsets.refusal("a split with offsets (a halo) is outside this release")
-        if kind is not TransformKind.RESIZE and any(size.range[1] < 1 for size in sizes):
+        least = 0 if transform.inputs[0].extent == 0 else 1  # a reshape of an empty axis
+        if kind is not TransformKind.RESIZE and any(size.range[1] < least for size in sizes):
             raise line.refusal(f"the factor of {kind.value} must be positive")
         return transform
 

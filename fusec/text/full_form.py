@@ -94,6 +94,8 @@ class FullReader:
         self._read_outputs()
         self._settle_layouts()
         self.domains.drop_schedule_if_lost()
+        segments = [each.segment for each in self.fusion.tensors.values()]
+        self.fusion.next_segment = max((n + 1 for n in segments if n is not None), default=0)
         self._resolve_measures()
         self._warn_of_defaults(self.builder.finish())
         return self.builder.fusion
@@ -244,7 +246,7 @@ class FullReader:
         return [
             Node("declaration", "", [n], n.location)
             for name, n in first.items()
-            if name not in sizes
+            if name not in sizes or n.kind == "tensor"
         ]
 
     def _scalar_input(self, declaration: Node) -> None:
@@ -275,7 +277,7 @@ class FullReader:
             raise Refusal('expected `TENSOR = ...`, or require(a == b, "why") with == or <=')
         left, right = map(self.scalars.size, call.args[0].args)
         try:
-            reason = json.loads(call.args[1].text)
+            reason = json.loads(" ".join(call.args[1].text.split()))
         except ValueError:
             raise call.args[1].refusal("this string has a bad escape or character") from None
         if not reason.isprintable():
@@ -300,6 +302,11 @@ class FullReader:
                 fusion.inplace[name] = name_of(each.args[0])
             fusion.outputs.append(name)
             fusion.put(fusion[name]._replace(memory=Memory.GLOBAL))
+        for name, target in fusion.inplace.items():
+            shape = fusion[target].shape if target in fusion.tensors else ()
+            for own, wanted in zip(fusion[name].shape, shape, strict=False):
+                reason = f"{name} is stored over {target}, so it must have its shape"
+                self.builder.require(own, "==", wanted, reason)
         if not fusion.outputs:
             cause = "`Outputs:` lists nothing" if header else "no statement defines a `_g` tensor"
             where = header.location if header else self.document.location

@@ -10,16 +10,20 @@ MAX_NESTING = 200
 
 _NOISE = (
     r"(?m)^[^\S\n]*\*\*|\*\*[^\S\n]*$"
-    r'|(?P<kept>"(?:[^"\\\n]|\\.)*"(?=\s*\)))'
+    r'|(?<=\s)(?P<kept>"(?:[^"\\]|\\.)*"(?=\s*\)))'
     r"|#.*"
-    r"|(?P<before>[;{}]\s*)(?://(?:(?!%schedule).)*\s*)+"
+    r"|(?P<before>[;{}]\s*)(?://(?: ?%kernel\w*|(?:(?!%schedule).)*)\s*)+"
 )
 _KERNEL = r"%kernel(?:_math)?\s*\{"
-_TRANSFORMS_LINE = r"\b(?:domain|contiguity|[Ss]plit|Merge|Resize|Align)\s*:|Xor\(2D\):"
+_AXIS = r"[a-z?][A-Za-z.]+\d+\{"
+_DOMAIN = r"\b(?:root|logical|rfactor|allocation|loop|leaf)\s+domain\s*:(?=\s*\()"
+_TRANSFORMS_LINE = (
+    rf"{_DOMAIN}|\bcontiguity\s*:|\b(?:[Ss]plit|Merge|Resize|Align|Xor\(2D\))\s*:(?=\s*{_AXIS})"
+)
 _OUTSIDE_RELEASE = {
     r"(?:matmul|linear|\w*_?mma?|sdpa\w*)\s*\(": "matrix multiplication (matmul, linear, mma)",
     r"(?:argsort|sort|topk)\s*\(": "sorting (sort, top-k)",
-    r"std::(?:complex|real|imag)": "complex arithmetic",
+    r"(?:T\d+_[gls]_)?std::(?:complex|real|imag)": "complex arithmetic",
     r"CpAsyncBulk\w*\s*\(|[a-z]B\d+\{": "TMA (bulk copy)",
     r"[a-z]MMA\d+\{|[LS][dt](?:Matrix|TMem)\w*\s*\(": "mma",
     r"T\d+_(?:t|sym)(?:_\w+)?\[": "tensor or symmetric memory",
@@ -58,9 +62,13 @@ def sections(text: str, source: str) -> str:
     for heading in (r"\bOutputs\s*:(?=\s*[A-Za-z_%]|\s*$)", r"\bInputs\s*:(?=\s*[A-Za-z_%]|\s*$)"):
         start = max((m.start() for m in re.finditer(heading, text[:start])), default=start)
     end = _closing_brace(text, start, kernel.end(), source)
-    spans = [(start, end), *_trailing_transforms(text, end, source)]
-    for match in re.finditer(r"%schedule\b[^}]*\}?", text):
-        if not any(first <= match.start() < last for first, last in spans):
+    fusion = [(start, end), *_trailing_transforms(text, end, source)]
+    spans = list(fusion)
+    for match in re.finditer(r"%schedule\b[^}]*\}?|(?<!\S)%(?!kernel)(\w+)\s*\{", text):
+        if not any(first <= match.start() < last for first, last in fusion):
+            if match[1]:
+                problem = f"unknown section %{match[1][:40]}; steps go in `%schedule {{ ... }}`"
+                raise Refusal(problem, locate(text, match.start(), source))
             spans.append(match.span())
             check_nesting(text, *match.span(), source)
     pieces, done = [], 0
@@ -91,10 +99,10 @@ def _closing_brace(text: str, start: int, body: int, source: str) -> int:
 
 
 def _trailing_transforms(text: str, start: int, source: str) -> list[tuple[int, int]]:
-    if not re.compile(r"domain\s*:").search(text, start):
+    if not re.compile(_DOMAIN).search(text, start):
         return []
     *_, last = re.compile(_TRANSFORMS_LINE).finditer(text, start)
-    first = re.compile(r"(?<![\w.])[\w.]+\s*\[\s*(?:\]|0\s*\]|[a-z?][A-Za-z.]+\d+\{)|\w+\s+domain")
+    first = re.compile(rf"(?<![\w.])[\w.]+\s*\[\s*(?:\]|0\s*\]|{_AXIS})|{_DOMAIN}")
     found = first.search(text, start, last.end())
     if not found:
         return []

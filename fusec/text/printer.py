@@ -1,6 +1,5 @@
 """IR to text: today's full form, extended only where a fact would otherwise be lost."""
 
-import json
 import re
 from collections.abc import Iterable
 
@@ -292,6 +291,8 @@ def cat_ends(fusion: Fusion, operands: Iterable[Operand], axis: int) -> tuple[Ex
 
 
 def _condition(word: str, each: Requirement) -> str:
+    import json
+
     sides = f"{format_size(each.left)} {each.relation} {format_size(each.right)}"
     return f"{word}({sides}, {json.dumps(each.reason)});"
 
@@ -308,10 +309,11 @@ def print_fusion(fusion: Fusion, transforms: bool = True) -> str:
     lines += [f"bound({name} = {value});" for name, value in fusion.bound.items()]
     lines += [_condition("require", each) for each in fusion.requirements]
     lines += [_condition("assume", each) for each in fusion.assumptions]
-    lines += map(printer.statement, fusion.ops())
+    live = set(fusion.upstream(fusion.outputs))
+    lines += [printer.statement(op) for op in fusion.ops() if op.results[0] in live]
     if transforms:
         lines += ["", "TransformPrinter :"]
-        for name in dict.fromkeys([*fusion.inputs, *fusion.ordered()]):
+        for name in dict.fromkeys([*fusion.inputs, *(n for n in fusion.ordered() if n in live)]):
             if not fusion[name].is_scalar:
                 lines += printer.entry(fusion[name])
     return "\n".join([*lines, f"}} // {section}", ""])

@@ -10,6 +10,7 @@ from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Operand
 from fusec.symbolic import Expr, symbol
+from fusec.text.parser import MAX_STATEMENTS
 from fusec.text.paste import refuse_outside_release
 from fusec.text.syntax import (
     NAMED_CONSTANTS,
@@ -19,6 +20,7 @@ from fusec.text.syntax import (
     dtype_named,
     fold,
     number,
+    shorten,
     suggestion,
 )
 
@@ -123,6 +125,7 @@ class ShortReader:
         self.builder = Builder()
         self.values: dict[str, Operand] = {}
         self.outputs: dict[str, _Output] = {}
+        self.most_ops = 0
         self.declaring = True  # while so, a new name is a new size
 
     def read(self) -> Fusion:
@@ -235,11 +238,14 @@ class ShortReader:
             self.values[name] = self.builder.name(value, name)
 
     def _evaluate(self, node: Node) -> Any:
+        self.most_ops = len(self.builder.fusion.tensors) + MAX_STATEMENTS
         return fold(node, self._value, leaves=("tensor", "axis"))
 
     def _value(self, node: Node, args: list[Any]) -> Any:
         builder = self.builder
         builder.location = node.location
+        if len(builder.fusion.tensors) > self.most_ops:
+            raise Refusal(f"this statement holds more ops than the limit of {MAX_STATEMENTS:,}")
         match node.kind:
             case "name":
                 return self._named(node.text)
@@ -288,10 +294,14 @@ class ShortReader:
         )
         if any(line.args and line.args[0].text == name for line in self.document.lines):
             hint = " yet: a statement may use only what is assigned above it"
-        raise Refusal(f"{name} is not defined{hint}")
+        raise Refusal(f"{shorten(name)} is not defined{hint}")
 
     def _call(self, node: Node, args: list[Any]) -> Operand:
         name = node.text
+        if SIGNATURES.get(name, "").rstrip("?").endswith("dtype"):  # `half` may also be a value
+            for position, arg in enumerate(node.args):
+                if position == SIGNATURES[name].count(",") and arg.kind == "name":
+                    args[position] = DTYPE_NAMES.get(arg.text, args[position])
         keywords = [arg for arg in args if isinstance(arg, _Keyword)]
         given = args[: len(args) - len(keywords)]
         if any(isinstance(arg, _Keyword) for arg in given):

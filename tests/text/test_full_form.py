@@ -1,0 +1,204 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fusec.errors import Refusal
+from fusec.ir.axes import ParallelType, TransformKind
+from fusec.ir.dtypes import DType
+from fusec.pipeline import Options, apply_schedule
+from fusec.schedule import apply_steps
+from fusec.text import print_fusion, read_source
+from tests.text.facts import facts
+from tests.text.sources import OLD, dump, read, run, shape, short
+
+SAMPLES = sorted((Path(__file__).parents[2] / "samples").rglob("*.fir"))[::3]
+A = "T0_g_float[iS0{2}, iS1{3}]"
+X = np.array([[1, -2, 3], [4, 5, -6]], np.float32)
+
+
+def test_an_old_dump():
+    fusion = read(OLD)
+    assert fusion.inputs == ["T0", "d5"]
+    assert [str(fusion[name].dtype) for name in ("T0", "T1", "T2")] == ["half", "float", "float"]
+    assert fusion["T0"].strided == fusion["T0"].axes[:1]
+    assert fusion.definitions["T2"].reducer == "max"
+    assert ["before September 2025" in notice.message for notice in fusion.notices] == [True]
+    np.testing.assert_allclose(run(OLD, T0=X, d5=6.0)["T5"], X - X.max(1, keepdims=True) * 2)
+
+
+def test_fmax_ignores_nan_in_a_dump_of_today():
+    text = dump(f"T1_g_float[iS2{{2}}, iS3{{3}}] = fmax({A}, float(0));")
+    assert run(text, T0=X * np.nan)["T1"].tolist() == [[0] * 3] * 2
+    assert np.isnan(run(text.replace("_float[", "["), T0=X * np.nan)["T1"]).all()
+
+
+def test_inputs_outputs_and_types_without_a_header():
+    fusion = read(
+        dump(
+            "T2_l[ iS2{i0} ] = T1_g[ iS1{i0} ] < i7;\n"
+            "T3_l[ iS3{i0} ] = __bfloat2float(T0_g[ iS0{i0} ]);\n"
+            "T4_g[ iS4{i0} ] = where(T2_l[ iS2{i0} ], T3_l[ iS3{i0} ], f9);\n"
+            "T6_g[ iS6{i0} ] = torch_gather( T4_g[ iS4{i0} ], dim = 0, T5_g[ iS5{i0} ] )\n"
+            "T8_g[ 0 ] = erf(T7_g[ 0 ]);"
+        )
+    )
+    assert fusion.inputs == ["T1", "i7", "T0", "f9", "T5", "T7"]
+    assert fusion.outputs == ["T4", "T6", "T8"]
+    types = [str(fusion[name].dtype) for name in (*fusion.inputs, "T2")]
+    assert types == ["float", "int64", "bfloat16", "float", "int64", "double", "bool"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "expected"),
+    [
+        ("[iS3{3}, iS2{2}] = Set.Permute( A, cache_op=Streaming )", X.T),
+        ("[iS2{3}, iS3{2}] = transpose( A )", X.T),
+        ("[iS5{3}rf, iS6{2}rf] = view( A )", X.reshape(3, 2)),
+        ("[iS2{2}, bS3{1}, iS4{3}] = broadcast( A )", X[:, None]),
+        ("[iS2{2}, iS4{2}rf] = slice( A, { {0, 2, 1} {1, 3, 1} } )", X[:, 1:]),
+        ("[iS2{2}, iS4{3}rf] = pad( A, {0, 0, 1, -1} )", [[0, 1, -2], [0, 4, 5]]),
+        ("[iS2{3}] = select( A, axis = iS0{2}, index = 1 )", X[1]),
+        ("[iS2{2}, rS3{3}] = reduction( A, op = add, initial value = float(5) )", X.sum(1) + 5),
+        ("[iS2{2}, iS3{3}] = scan(A, dim=1, op_type=max, init=float(2))", [[2, 2, 3], [4, 5, 5]]),
+        ("[iS2{2}, iS3{3}] = A - -3;", X + 3),
+        ("[iS2{2}, iS3{3}] = A;", X),
+        ("[iS2{2}] = iota(2, 5, -3, float);", [5, 2]),
+        ("[iS2{2}, iS3{3}] = eye(2, float);", np.eye(2, 3)),
+        ("[] = full({}float(2.5));", 2.5),
+        ("[iS2{( (int64_t)(( float(0.75) * ( (float)(3) ) )) )}] = full({2}, 1);", [1, 1]),
+    ],
+)
+def test_each_spelling_has_its_meaning(statement, expected):
+    text = f"Inputs:\n {A}\n" + dump("T1_g_float" + statement.replace("A", A))
+    assert run(text, T0=X)["T1"].tolist() == np.asarray(expected).tolist()
+
+
+def test_scalar_statements_that_bound_a_slice_become_sizes():
+    text = dump(
+        "b3 = i2 < 0;\ni4 = i2 + i0;\ni5 = where(b3, i4, i2);\n"
+        "T1_g_float[?S2{( i0 - ( where(( i2 < 0 ), ( i2 + i0 ), i2) ) )}rf]\n"
+        " = slice( T0_g_float[iS0{i0}], { {i5, i0, 1} } )"
+    )
+    assert list(read(text).tensors) == ["i2", "T0", "T1"]
+    assert run(text, T0=np.arange(5), i2=-2)["T1"].tolist() == [3, 4]
+
+
+def test_random_ops_share_a_seed_and_differ():
+    text = dump(
+        "T0_g_float[iS0{99}] = rng_uniform({99}, float);\n"
+        "T1_g_float[iS1{99}] = rng_uniform_range({99}, double(5), double(7), float);"
+    )
+    got = run(text, seed=1)
+    assert 5 <= got["T1"].min() < 5.5 and 6.5 < got["T1"].max() < 7
+    assert not np.allclose(got["T0"] * 2 + 5, got["T1"])
+
+
+def test_a_scatter_shows_its_index_and_keeps_its_shape():
+    text = dump(
+        "T2_g_int64_t[iS3{3}] = scatter(in = T0_g_int64_t[iS0{4}], dim = 0, src = 1, "
+        "idx = T1_g_int64_t[iS1{3}], accumulate = add )"
+    )
+    assert run(text, T0=[0] * 4, T1=[2, 0, 2])["T2"].tolist() == [1, 0, 2, 0]
+
+
+def test_an_old_expand_prints_its_size_as_the_extent():
+    text = dump("T1_g[ bS1{3} ] = expand( T0_g[ bS0{1} ], {3} )")
+    assert run(text, T0=[2.0])["T1"].tolist() == [2, 2, 2]
+
+
+def test_a_pad_warns_of_its_value_unless_it_feeds_a_cat():
+    pad = "T1_l_float[iS2{3}rf] = pad( T0_g_float[iS0{2}], {0, 1} )\n"
+    other = "T3_l_float[iS5{3}rf] = pad( T2_g_float[bS3{1}], {2, 0} )\n"
+    cat = dump(
+        pad + other + "T4_g_float[iS6{3}] = cat( T1_l_float[iS2{3}rf], T3_l_float[iS5{3}rf], 0 )"
+    )
+    assert not read(cat).notices
+    assert run(cat, T0=[1, 2], T2=[3])["T4"].tolist() == [1, 2, 3]
+    assert "takes 0" in read(dump(pad.replace("_l_", "_g_"))).notices[0].message
+
+
+def test_a_schedule_is_recovered_from_extents_and_numbers():
+    outer = "( ceilDiv(( ceilDiv(( i0 * i2 ), 128) ), 2) )"
+    t0 = f"T0_g_float[iS16{{{outer}}}, iS17{{1}}, iS15{{2}}, iS13{{128}}]"
+    t1 = f"T1_g_float[iblockIdx.x9{{{outer}}}, iUS10{{1}}, iS8{{2}}, ithreadIdx.x6{{128}}]"
+    fusion = read(dump(f"{t1} = -{t0};"))
+    assert shape(fusion, "T0") == shape(fusion, "T1") == ["i0", "i2"]
+    result = fusion["T1"]
+    assert [axis.number for axis in result.loop] == [9, 10, 8, 6]
+    assert min(axis.number for axis in result.logical) > 17
+    assert [each.kind for each in result.transforms] == [TransformKind.MERGE] + [
+        TransformKind.SPLIT
+    ] * 3
+    assert result.parallel_type(result.loop[-1]) is ParallelType.TIDx
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "split y,1,4\n split y,0,3,outer\n reorder y,2,0,4,1,3\n parallelize y,1,BIDx",
+        "split y,1,32\n rfactor y,1,as=part\n reorder part,3,0,1,2\n parallelize y,0,BIDx",
+        "merge t,0\n merge t,0\n split t,0,8\n parallelize t,1,TIDx",
+    ],
+)
+@pytest.mark.parametrize("sizes", ["A, B, C", "6, 70, 5"])
+def test_recovery_finds_the_shapes_that_the_steps_started_from(sizes, steps):
+    text = short("t = exp(x); y = sum(t, axis=1);", f"x: float[{sizes}]")
+    source = read_source(text + f"%schedule {{\n{steps}\n}}", "f.fir")
+    scheduled = apply_steps(source.fusion, source.steps)
+    recovered = read(print_fusion(scheduled, transforms=False))
+    assert not recovered.notices
+    for name, tensor in scheduled.tensors.items():
+        assert recovered[name].shape == tensor.shape
+        assert [a.number for a in recovered[name].loop] == [a.number for a in tensor.loop]
+
+
+def test_loops_that_nothing_explains_are_dropped_with_a_warning():
+    fusion = read(dump(f"T1_g_float[ithreadIdx.x9{{7}}] = -{A};"))
+    assert shape(fusion, "T1") == ["2", "3"]
+    assert not fusion["T1"].parallel
+    assert "schedule is dropped" in fusion.notices[0].message
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (
+            "T1_g_float[iblockIdx.x5{3}, ithreadIdx.x6{32}] = -T0_g_float[iS8{3}, iS9{32}];",
+            "T0 is scheduled, and its logical shape is not in the text",
+        ),
+        (
+            "T1_g[ iS3{2}, iS4{2}, iS5{2} ] = transpose( T0_g[ iS0{2}, iS1{2}, iS2{2} ] )",
+            "in which order T1 takes the axes",
+        ),
+        (f"T1_g_float[iS2{{2}}, iS3{{4}}] = -{A};", "3 differs from 4"),
+        (f"T1_g_float[iS2{{2}}] = -{A};", "T1 has 1 axes where its operands give it 2"),
+        (f"T1_g_float[iS2{{5}}rf] = reshape( {A} )", "6 differs from 5"),
+        (f"T1_g_float[iS2{{2}}, iS3{{3}}] = {A} + T0_g_float[iS0{{2}}];", "T0 has other axes here"),
+        (f"T1_g_float[iS2{{2}}, iS3{{3}}] = expff({A});", "unknown op expff; did you mean exp"),
+        (f"T1_g_int[iS2{{2}}, iS3{{3}}] = expand( {A} )", "with no cast"),
+        (f"T1_g_float[iS2{{2}}, iS3{{3}}] = argsort( {A}, dim = 1 )", "sort, top-k) is outside"),
+        (f"T1_g_float[iS2{{2}}, iB3{{3}}] = Set( {A} )", "TMA (bulk copy) is outside"),
+        (f"T1_g_std::complex<float>[iS2{{2}}, iS3{{3}}] = -{A};", "complex arithmetic is outside"),
+        (f"T1_g_float[iS2{{2}}, iS3{{3}}] (DeviceMesh{{0 1}}) = -{A};", "multi-device"),
+        (f"T1_l_float[iS2{{2}}, iS3{{3}}] = -{A};", "no outputs"),
+    ],
+)
+def test_refusals(body, message):
+    with pytest.raises(Refusal, match=re.escape(message)):
+        read_source(dump(body), "f.fir")
+
+
+def test_a_size_of_an_input_may_be_spelled_through_its_metadata():
+    size = "( (( (( getMetaData(T0) )).logical_size ))[0] )"
+    fusion = read(dump(f"T1_g[ iS1{{T0.size[0]}} ] = -T0_g[ iS0{{{size}}} ];"))
+    assert shape(fusion, "T0") == shape(fusion, "T1") == ["T0.size0"]
+    assert fusion["T1"].dtype is DType.FLOAT
+
+
+@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.stem)
+def test_a_sample_reads_back_as_it_is_scheduled(path):
+    source = read_source(path.read_text(), path.name)
+    fusion = apply_schedule(source, Options(scheduler="auto"))
+    assert facts(read_source(print_fusion(fusion), "printed.fir").fusion) == facts(fusion)
