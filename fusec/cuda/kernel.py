@@ -85,7 +85,7 @@ class _KernelPrinter:
         self._assume_launch()
         self._statements(body)
         lines, words = self.indices.blocks[0].finish()
-        parameters = [each for each in self._parameters() if each[2] in words]
+        parameters = [each for each in self._parameters() if words & {each[2], f"{each[2]} ="}]
         declared = ", ".join(f"{kind} {spelled}" for _, kind, spelled in parameters)
         head = [f'extern "C" __global__ void {self._attributes()}', wrap(f"{name}({declared}) {{")]
         words.update(words_of(head[0] + declared))

@@ -13,6 +13,7 @@ Code = tuple[str, int]
 """An expression, and the level of its outermost operator."""
 
 words_of = re.compile(r"(?<![\w.])[A-Za-z_]\w*").findall
+_ASSIGNMENT = re.compile(r"(\w+)(\[[^=]*\])? = ")
 
 
 def operand(code: Code, level: int) -> str:
@@ -80,7 +81,9 @@ class Block:
         self._items: list[tuple[str | None, list[str], Iterable[str]]] = []
 
     def add(self, line: str, defines: str | None = None) -> None:
-        words = () if line.startswith(("//", "#")) else words_of(line)
+        words = [] if line.startswith(("//", "#")) else words_of(line)
+        if assigns := _ASSIGNMENT.match(line):
+            words[0] = f"{assigns[1]} ="  # which is no read
         self._items.append((defines, [wrap("  " * self.depth + line)], words))
 
     def nest(self, head: str, inner: "Block", tail: str | None = "}") -> None:
@@ -94,8 +97,11 @@ class Block:
         kept = []
         free: set[str] = set()
         for defines, lines, words in reversed(self._items):
-            if defines is None or defines in free:
-                kept.append(lines)
-                free.update(words)
-                free.discard(defines or "")
+            if defines is not None and defines not in free:
+                if f"{defines} =" not in free:
+                    continue
+                lines = ["  " * self.depth + "[[maybe_unused]] " + lines[0].lstrip()]
+            kept.append(lines)
+            free.update(words)
+            free -= {defines, f"{defines} ="} if defines else set()
         return [line for lines in reversed(kept) for line in lines], free

@@ -31,7 +31,7 @@ def array(name, dtype, size=THREADS):
     return ir.Buffer(name, dtype, as_expr(size), ir.Space.GLOBAL)
 
 
-def program(name, body, inputs, outputs, *, sizes=(), shared=(), cluster=1, bits=32):
+def one_kernel(name, body, inputs, outputs, *, sizes=(), shared=(), cluster=1, bits=32):
     """One kernel, of one block or one cluster. An output that is also an input is in place."""
 
     def arguments(buffers):
@@ -52,7 +52,7 @@ def storing(name, values, inputs, **options):
     """Each thread stores each of the named values."""
     outputs = [array(title, value.dtype) for title, value in values.items()]
     body = [ir.Store(y, THREAD, value) for y, value in zip(outputs, values.values(), strict=True)]
-    return program(name, body, inputs, outputs, **options)
+    return one_kernel(name, body, inputs, outputs, **options)
 
 
 def functions(dtype, approximate=False):
@@ -116,7 +116,7 @@ def vectors(dtype, width):
         ir.VectorStore(moved, at, plain, ZERO, width),
         ir.VectorStore(narrowed, at, floats, ZERO, width),
     ]
-    return program(f"vectors_{dtype}_{width}", body, [x, f], [moved, narrowed])
+    return one_kernel(f"vectors_{dtype}_{width}", body, [x, f], [moved, narrowed])
 
 
 def atomics(dtype):
@@ -124,7 +124,7 @@ def atomics(dtype):
     totals = {name: array(name, dtype, 512) for name in ("add", "mul", "max", "min")}
     at, value = mod(THREAD, 512), ir.Load(x, THREAD)
     body = [ir.Store(total, at, value, name, scattered=True) for name, total in totals.items()]
-    return program(f"atomics_{dtype}", body, [x, *totals.values()], list(totals.values()))
+    return one_kernel(f"atomics_{dtype}", body, [x, *totals.values()], list(totals.values()))
 
 
 def indices(bits):
@@ -166,7 +166,7 @@ def exchange(blocks):
         ir.Barrier(cluster=True),
         ir.Store(y, at, ir.Load(tile, THREAD * 16)),
     ]
-    return program(f"exchange{blocks}", body, [x], [y], shared=(tile,), cluster=blocks)
+    return one_kernel(f"exchange{blocks}", body, [x], [y], shared=(tile,), cluster=blocks)
 
 
 PROGRAMS = {

@@ -11,9 +11,12 @@ from fusec.cuda.helpers import helpers, preamble
 from fusec.cuda.names import Names, launcher_name
 from fusec.cuda.nvrtc import build
 from fusec.errors import Refusal
+from fusec.ir.dtypes import DType
+from fusec.lower import kernel_ir as ir
 from fusec.lower.target import parse_target
+from fusec.symbolic import ONE
 from tests.cuda.fusions import MODELS, compiled
-from tests.cuda.programs import PROGRAMS
+from tests.cuda.programs import PROGRAMS, THREAD, array, one_kernel
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
@@ -140,3 +143,16 @@ def test_two_files_link_into_a_c_program_whose_preconditions_are_checked(tmp_pat
 
 def test_a_shift_beside_a_named_sum_keeps_its_parentheses():
     assert "int64(at + (N >> 2))" in print_cuda(PROGRAMS["indices32"])
+
+
+def test_what_is_never_read_draws_no_warning():
+    x, y = array("x", DType.FLOAT), array("y", DType.FLOAT)
+    shared = ir.Buffer("kept", DType.FLOAT, x.size, ir.Space.SHARED)
+    local, value = ir.Buffer("held", DType.FLOAT, ONE, ir.Space.REGISTER), ir.Load(x, THREAD)
+    body = [
+        ir.Let(ir.Variable("dead", DType.FLOAT), value),
+        ir.Declare(local),
+        *(ir.Store(buffer, THREAD, value) for buffer in (local, shared, y)),
+    ]
+    source = print_cuda(one_kernel("unread", body, [x], [y], shared=(shared,)))
+    assert "dead" not in source and "warning" not in build(source, 90).log
