@@ -5,6 +5,7 @@ An op says which axes it expects of its result, as axes that belong to no tensor
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 from fusec.errors import Refusal
@@ -95,7 +96,14 @@ class Domains:
             return None
         self.scheduled = True
         logical = rfactor_domain(found, loop) if partial else found.origin
-        return tensor._replace(root=found.origin, logical=logical, transforms=found.transforms)
+        tensor = tensor._replace(root=found.origin, logical=logical, transforms=found.transforms)
+        # A partial reduction transforms only axes that are reduced in the end.
+        reduced = {axis for axis in found.origin if axis not in logical and not axis.is_broadcast}
+        if not reduced:
+            return tensor
+        return map_axes(
+            tensor, lambda a: replace(a, kind=AxisKind.REDUCTION) if a in reduced else a
+        )
 
     def result(self, name: str, wanted: Sequence[Axis], reduces: bool = False) -> Tensor:
         """The result of an op whose root axes are like `wanted`."""

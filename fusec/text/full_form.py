@@ -367,7 +367,7 @@ class FullReader:
                 and fusion[op.results[0]].dtype.is_float
             ):
                 meaning = (
-                    "return NaN, as they did before September 2025, when this dump seems to be from"
+                    "return NaN, as they did before September 2025: this dump has older spellings"
                     if self.scalars.nan_returning
                     else "ignore NaN, as they do today; write max and min for those that return it"
                 )

@@ -154,6 +154,17 @@ def test_recovery_finds_the_shapes_that_the_steps_started_from(sizes, steps):
         assert [a.number for a in recovered[name].loop] == [a.number for a in tensor.loop]
 
 
+def test_a_recovered_partial_reduction_may_merge_parts_that_do_not_divide():
+    outer, mixed = "( ceilDiv(i0, 3) )", "( 3 * ( ceilDiv(i1, 4) ) )"
+    part = f"T2_l[ iS14{{{outer}}}, iS18{{{mixed}}}rf, rS17{{4}}rf ]"
+    text = dump(
+        f"{part} = reduction( T0_g[ iS0{{i0}}, iS1{{i1}} ], op = add )\n"
+        f"T1_g[ rS22{{{outer}}}, rS24{{{mixed}}} ] = reduction( {part}, op = add )"
+    )
+    assert [axis.is_reduction for axis in read(text)["T2"].root] == [True, True]
+    assert run(text, T0=X)["T1"] == X.sum()
+
+
 def test_loops_that_nothing_explains_are_dropped_with_a_warning():
     fusion = read(dump(f"T1_g_float[ithreadIdx.x9{{7}}] = -{A};"))
     assert shape(fusion, "T1") == ["2", "3"]
