@@ -157,7 +157,9 @@ class Domains:
         if self.spelled[name].entry:
             return self.spelled[name].described()
         tensor = self.spelled[name].plain()
-        own = self._alone(tensor) if self.scheduled or later else tensor
+        first = self._next_input_axis
+        untouched = [a.number for a in tensor.loop] == [*range(first, first + len(tensor.loop))]
+        own = self._alone(tensor) if later or (self.scheduled and not untouched) else tensor
         folded = own is not None and any(
             a.number + 1 == b.number
             and a.extent.constant

@@ -92,6 +92,11 @@ class ShapeDomains(Domains):
             return tensor._replace(root=tensor.logical[::-1])
         if len(axes) != len(operand):
             raise Refusal(f"{name} has {len(axes)} axes and its operand {len(operand)}; {ASK}")
+        if self.scheduled:
+            problem = f"the text does not say whether the loops of {name} were also reordered"
+            self.fusion.warn(
+                f"{problem}; fusec takes it that they were not: {ASK}", tensor.location
+            )
         root = by_number(axes)
         numbered = root != axes and not tensor.transforms
         if numbered and is_run(axes) and (self._fit(root, operand) or not self.scheduled):
@@ -102,7 +107,7 @@ class ShapeDomains(Domains):
         for wanted in operand:
             options = [axis for axis in left if self.recovery.matches(axis, wanted)]
             clear &= len(options) == 1 or wanted.size == 1
-            order += options[:1]
+            order += [axis for axis in options if axis.size == wanted.size][:1] or options[:1]
             left = [axis for axis in left if axis not in order]
         if left or (not clear and (tuple(order) == axes or not (numbered or tensor.transforms))):
             raise Refusal(f"the text does not say in which order {name} takes the axes: {ASK}")
@@ -139,6 +144,13 @@ class ShapeDomains(Domains):
                     f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
                 )
             tensor = own
+            merges = any(each.kind is TransformKind.MERGE for each in own.transforms)
+            if merges or list(own.shape) == old:
+                self.fusion.warn(
+                    f"the text does not say which merges of {name} are the reshape's own; "
+                    f"fusec takes its shape to be {list(own.shape)}: {ASK}",
+                    own.location,
+                )
         if self._is_connected(tensor) and (
             tensor.root != tensor.logical or self._fit(tensor.root, operand)
         ):

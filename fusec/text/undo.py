@@ -18,6 +18,7 @@ from fusec.symbolic import ONE, Expr
 from fusec.text.syntax import Node
 
 _MAX_LOOPS = 16
+_MAX_HISTORY = 200  # characters in a key: a merge and a split can undo each other for ever
 _STATES = 400
 
 
@@ -73,7 +74,7 @@ class Undoer:
             if (key := frozenset(part.key for part in state)) not in seen:
                 seen.add(key)
                 yield state
-                if len(state) <= _MAX_LOOPS:
+                if len(state) <= _MAX_LOOPS and max(map(len, key), default=0) <= _MAX_HISTORY:
                     free = [part for part in state if through_rfactor or not part.is_logical]
                     moves = [
                         *self._unsplits(state, free, through_rfactor),

@@ -165,6 +165,18 @@ def test_a_recovered_partial_reduction_may_merge_parts_that_do_not_divide():
     assert run(text, T0=X)["T1"] == X.sum()
 
 
+def test_a_merge_that_may_be_a_reshape_or_a_step_is_not_guessed_silently():
+    loops = "iblockIdx.x8{( ceilDiv(( i0 * i1 ), 4) )}, iS9{4}"
+    fusion = read(dump(f"T1_g_float[{loops}] = reshape( T0_g_float[iS0{{i0}}, iS1{{i1}}] )"))
+    assert "which merges of T1 are the reshape's own" in fusion.notices[0].message
+
+
+def test_the_search_ends_where_a_merge_and_a_split_undo_each_other():
+    loops = "iblockIdx.x90{( ceilDiv(i0, 2) )}, iS80{( ceilDiv(i1, 2) )}, iS70{4}"
+    fusion = read(dump(f"T1_g_float[{loops}] = -T0_g_float[iS0{{i2}}];"))
+    assert "schedule is dropped" in fusion.notices[0].message
+
+
 def test_loops_that_nothing_explains_are_dropped_with_a_warning():
     fusion = read(dump(f"T1_g_float[ithreadIdx.x9{{7}}] = -{A};"))
     assert shape(fusion, "T1") == ["2", "3"]
