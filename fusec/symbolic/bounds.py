@@ -1,5 +1,6 @@
 """Proofs that an expression is never negative. A failed proof means only "not known"."""
 
+from functools import lru_cache
 from math import inf
 
 from fusec.symbolic.expr import Atom, Call, Expr, Symbol, as_expr, product
@@ -10,6 +11,7 @@ Facts = tuple[Expr, ...]
 _CASE_SPLITS = 3
 
 
+@lru_cache(maxsize=1 << 12)  # every access of a loop nest asks about the same few bounds
 def is_nonnegative(expr: Expr, facts: Facts = (), positive_divisors: bool = False) -> bool:
     """Whether `expr >= 0` for all sizes and indices, where `facts` hold."""
     low, high = expr.range

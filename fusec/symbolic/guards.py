@@ -1,6 +1,7 @@
 """Conjunctions of inequalities, kept in a form in which redundant ones fall away."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from fusec.symbolic.bounds import is_nonnegative
 from fusec.symbolic.expr import Call, Expr, as_expr
@@ -23,13 +24,14 @@ def guard(conditions: Iterable[Expr]) -> Guard:
         condition = _without_division(given)
         if condition.range[1] < 0:
             return (as_expr(-1),)
-        if condition is not given and is_nonnegative(condition):
+        if condition != given and is_nonnegative(condition):
             continue
         if not any(_implies(other, condition) for other in kept):
             kept = [other for other in kept if not _implies(condition, other)] + [condition]
     return tuple(kept)
 
 
+@lru_cache(maxsize=1 << 12)
 def _implies(known: Expr, wanted: Expr) -> bool:
     if not known.names <= wanted.names and not wanted.names <= known.names:
         return False
@@ -43,6 +45,7 @@ def _implies(known: Expr, wanted: Expr) -> bool:
     return k > 1 and is_nonnegative(wanted * k + (k - 1) - known)
 
 
+@lru_cache(maxsize=1 << 12)
 def _without_division(condition: Expr) -> Expr:
     """The same condition with no quotient on top. It fails where a divisor is 0."""
     calls = [atom for atom in condition.atoms if isinstance(atom, Call) and atom.varies]

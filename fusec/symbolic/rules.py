@@ -4,6 +4,7 @@ The division rules take the divisor to be positive: where it is 0, no element ex
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
 from math import gcd, inf
 
 from fusec.symbolic.bounds import Facts, is_nonnegative
@@ -90,6 +91,7 @@ def _lone_call(x: Expr, function: str) -> tuple[Expr, Call] | None:
     return None
 
 
+@lru_cache(maxsize=1 << 12)
 def _divide(x: Expr, d: Expr, facts: Facts, remainder: bool) -> Expr:
     """x / d or x % d. The two share their rules, so that `recombine` can undo them."""
     if d == 1 or not x.terms:
