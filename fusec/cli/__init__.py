@@ -92,4 +92,5 @@ def main() -> None:
     Exit status: 0 done, 1 refused, 2 wrong usage, 3 a wrong result, 4 a bug in fusec.
     Completion:  eval "$(_FUSEC_COMPLETE=bash_source fusec)", or zsh_source or fish_source.
     """
+    gc.set_threshold(100_000)  # a compile makes many small objects, and few cycles
     atexit.register(gc.freeze)  # a last collection of garbage would take a quarter of a compile

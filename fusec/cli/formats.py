@@ -34,7 +34,7 @@ def show_report(
         text = _format_json(data())
     elif graph and format != "text":
         text = graph() if format == "dot" else render_svg(graph())
-    elif output == STANDARD_OUTPUT and sys.stdout.isatty():
+    elif output == STANDARD_OUTPUT and sys.stdout and sys.stdout.isatty():
         text = format_rich(tables())
     else:
         text = format_plain(tables())

@@ -1,6 +1,7 @@
 """What all commands share: the file, the sizes, the steps, and the options of the compiler."""
 
 import re
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
@@ -11,6 +12,7 @@ from fusec.auto.choice import SCHEDULERS
 from fusec.cli.messages import report_warnings, say, texts_read
 from fusec.cli.sizes import Given, given_sizes, read_shapes, read_sizes
 from fusec.cli.step_flags import StepOption, format_steps, take_steps
+from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.lower.target import parse_target
 from fusec.pipeline import Compilation, Options, apply_schedule, compile_source
@@ -29,6 +31,8 @@ def output_option(help: str, default: str | None = None) -> Callable[[Callback],
 
 
 def read_text(file: str) -> tuple[str, str]:
+    if file == "-" and sys.stdin is None:
+        raise Refusal("cannot read it: it is closed", Location("<stdin>"))
     text, source_name = read_file(file)
     texts_read()[source_name] = text
     return text, source_name

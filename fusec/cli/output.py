@@ -68,6 +68,8 @@ def is_stream(path: str) -> bool:
 
 def _write_stream(path: str, data: bytes) -> None:
     if path in (STANDARD_OUTPUT, "/dev/stdout"):
+        if sys.stdout is None:
+            raise Refusal("cannot write: it is closed", Location("standard output"))
         left = memoryview(data)
         while left:  # unbuffered, as under `python -u`, one write may take only a part
             left = left[sys.stdout.buffer.write(left) :]

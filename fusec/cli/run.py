@@ -1,8 +1,6 @@
 """`fusec run`: run a fusion on the GPU, on the simulator or in NumPy, and check the result."""
 
 from math import isnan
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import click
 
@@ -11,7 +9,7 @@ from fusec.cli.messages import say
 from fusec.cli.output import check_destinations, is_stream, show, write_files
 from fusec.cli.workload import Workload, gpu_target, input_options, load_workload
 from fusec.errors import Location, Refusal
-from fusec.execute.arrays import load_arrays, save_arrays
+from fusec.execute.arrays import load_arrays, pack_arrays
 from fusec.execute.compare import Difference, check_outputs, compare_outputs, require_agreement
 from fusec.execute.evaluate import evaluate
 from fusec.execute.gpu import card_name, run_on_gpu, why_no_gpu
@@ -86,16 +84,7 @@ def command(
         show("\n".join(lines) + "\n")
     require_agreement(differences)
     if output is not None:
-        _save(output, outputs)
-
-
-def _save(output: str, arrays: dict[str, Array]) -> None:
-    if not is_stream(output):
-        save_arrays(output, arrays)
-        return
-    with TemporaryDirectory() as folder:  # a zip file is written with seeks
-        save_arrays(draft := Path(folder, "out.npz"), arrays)
-        write_files([(output, draft.read_bytes())])
+        write_files([(output, pack_arrays(outputs))])
 
 
 def _run(workload: Workload, device: str, request: Request) -> tuple[dict[str, Array], str]:

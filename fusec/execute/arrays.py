@@ -1,6 +1,6 @@
 """The arrays of a run: reading and writing .npz files, and checking inputs against a fusion."""
 
-import os
+import io
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,17 +17,6 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import check_requirements, size_requirements
 from fusec.ir.tensor import Tensor
-
-__all__ = [
-    "choose_sizes",
-    "convert_input",
-    "load_arrays",
-    "match_names",
-    "prepare_inputs",
-    "random_inputs",
-    "save_arrays",
-    "solve_sizes",
-]
 
 
 def load_arrays(path: str | Path) -> dict[str, Array]:
@@ -53,24 +42,15 @@ def portable(array: Array) -> Array:
     return array.astype(np.float32) if array.dtype.type.__module__ == "ml_dtypes" else array
 
 
-def save_arrays(path: str | Path, arrays: Mapping[str, Array]) -> None:
-    """Write a .npz file, whole or not at all."""
-    target = Path(os.path.realpath(path))
-    special = target.exists() and not target.is_file()  # a device or a pipe cannot be replaced
-    draft = target if special else target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        # numpy.savez takes the names as keyword arguments, where `file` would collide.
-        with draft.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                    np.lib.format.write_array(stream, portable(array), allow_pickle=False)
-        if not special:
-            draft.replace(target)
-    except OSError as error:
-        raise Refusal(f"cannot write the file: {error.strerror}", Location(str(path))) from None
-    finally:
-        if not special and os.path.exists(draft):
-            draft.unlink()
+def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
+    """The contents of a .npz file."""
+    file = io.BytesIO()
+    # numpy.savez takes the names as keyword arguments, where `file` would collide.
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, portable(array), allow_pickle=False)
+    return file.getvalue()
 
 
 def match_names(arrays: Mapping[str, Any], names: Sequence[str], role: str) -> dict[str, Any]:

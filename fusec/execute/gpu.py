@@ -21,7 +21,9 @@ def why_no_gpu() -> str | None:
     try:
         import cupy
     except ImportError:
-        return "CuPy is not installed, or cannot be loaded (pip install 'fusec[cuda]')"
+        return (
+            "CuPy is missing or cannot be loaded; in a clone of fusec, run: pip install '.[cuda]'"
+        )
     try:
         capability = int(cupy.cuda.Device().compute_capability)
     except RuntimeError as error:

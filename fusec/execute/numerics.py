@@ -91,6 +91,8 @@ def _div(a: Array, b: Array) -> Any:
 
 
 def _ceil_div(a: Array, b: Array) -> Any:
+    if a.dtype.kind == "b":
+        return a & b
     return np.ceil(a / b) if a.dtype.kind == "f" else _div(a + b - 1, b)
 
 
@@ -133,7 +135,8 @@ def apply(function: str, operands: Sequence[Array], dtype: DType) -> Array:
         return first.view(np.uint8) != 0 if dtype is DType.BOOL else first.view(numpy_type(dtype))
     if row.rule is TypeRule.CONVERT:
         return convert(first, dtype)
-    if first.dtype.kind == "b" and (row.rule is TypeRule.ARITHMETIC or "shift" in function):
+    counts = row.rule is TypeRule.ARITHMETIC or function in ("lshift", "rshift", "gcd")
+    if first.dtype.kind == "b" and counts:
         operands = [operand.astype(np.int32) for operand in operands]  # as C++ does
     return np.asarray((_OWN.get(row.numpy) or getattr(np, row.numpy))(*operands))
 

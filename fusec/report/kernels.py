@@ -37,7 +37,7 @@ def kernels_json(compilation: Compilation) -> dict[str, Any]:
     first, *others = (
         {
             "kernels": [_entry(*pair) for pair in kernel_choices(compilation, number)],
-            "conditions": _conditions(variant),
+            "conditions": _conditions(variant, variant is not program.variants[-1]),
             "derived_sizes": {name: _size(value) for name, value in variant.derived},
             "workspace": {each.name: _bytes([each]) for each in variant.workspace},
         }
@@ -58,7 +58,8 @@ def kernel_tables(compilation: Compilation) -> list[Table]:
         tables.append(Table("Checked before launch", (), rows))
     for number, variant in enumerate(program.variants):
         several = len(program.variants) > 1
-        rows = [("when", each) for each in _conditions(variant) or ["otherwise"] * several]
+        conditions = _conditions(variant, variant is not program.variants[-1])
+        rows = [("when", each) for each in conditions or ["otherwise"] * several]
         rows += [("size", f"{name} = {value}") for name, value in variant.derived]
         rows += [("workspace", f"{b.name}: {b.dtype}[{b.size}]") for b in variant.workspace]
         if rows:
@@ -70,12 +71,14 @@ def kernel_tables(compilation: Compilation) -> list[Table]:
     return tables
 
 
-def _conditions(variant: Variant) -> list[str]:
+def _conditions(variant: Variant, limited: bool) -> list[str]:
+    """`limited` says that sizes past its limits go on to a later variant."""
     aligned: dict[int, list[str]] = {}
     for name, multiple in variant.alignment.items():
         aligned.setdefault(multiple, []).append(name)
     addresses = [f"{', '.join(names)} aligned to {n} bytes" for n, names in aligned.items()]
-    return [*map(format_condition, variant.conditions), *addresses]
+    limits = ["the sizes are within its launch and index limits"] * bool(limited and variant.limits)
+    return [*map(format_condition, variant.conditions), *addresses, *limits]
 
 
 def _size(value: Expr) -> int | str:

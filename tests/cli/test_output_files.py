@@ -37,7 +37,7 @@ def test_a_refusal_leaves_every_file_as_it_was(cli, scratch):
     assert listing(scratch) == ["bad.fir", "row_sum.cu"]
 
 
-@pytest.mark.parametrize("command", ["compile", "run", "explain", "tune"])
+@pytest.mark.parametrize("command", ["compile", "run", "print", "explain", "tune"])
 @pytest.mark.parametrize("output", [ROW_SUM, "link"])
 def test_the_input_is_never_overwritten(cli, scratch, command, output):
     (scratch / "link").symlink_to(ROW_SUM)
@@ -79,3 +79,15 @@ def test_ptx_is_for_the_chosen_architecture(cli, scratch):
     cli(f"compile {ROW_SUM} --emit ptx --arch sm_80")
     assert ".target sm_80" in (scratch / "row_sum.ptx").read_text()
     assert b"\0" not in (scratch / "row_sum.ptx").read_bytes()
+
+
+@pytest.mark.parametrize("words", [f"print {ROW_SUM} >&-", f"explain {ROW_SUM} >&-", "print - <&-"])
+def test_a_closed_standard_stream_is_refused(scratch, words):
+    command = ["sh", "-c", f'"$0" -m fusec {words}', sys.executable]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr.split(": ")[-1]) == (1, "it is closed\n")
+
+
+def test_print_writes_a_file(cli, scratch):
+    cli(f"print {ROW_SUM} -o full.fir")
+    assert (scratch / "full.fir").read_text() == cli(f"print {ROW_SUM}").stdout

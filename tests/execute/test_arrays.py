@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fusec.errors import Refusal
-from fusec.execute.arrays import load_arrays, prepare_inputs, save_arrays
+from fusec.execute.arrays import load_arrays, pack_arrays, prepare_inputs
 from fusec.execute.compare import check_outputs, compare_outputs
 from fusec.execute.evaluate import evaluate
 from fusec.execute.layout import from_buffer, to_buffer
@@ -24,21 +24,12 @@ def test_any_name_and_type_can_be_saved(tmp_path):
         "allow_pickle": np.array(3),
         "y.1": ones((0, 2)),
     }
-    save_arrays(tmp_path / "out", arrays)
+    (tmp_path / "out").write_bytes(pack_arrays(arrays))
     with np.load(tmp_path / "out") as saved:
         assert (saved["file"].dtype, saved["file"].tolist()) == (np.float32, [1.5])
     assert {n: x.shape for n, x in load_arrays(tmp_path / "out").items()} == {
         n: x.shape for n, x in arrays.items()
     }
-
-
-def test_a_failed_save_leaves_the_old_file(tmp_path):
-    (tmp_path / "out.npz").write_text("old")
-    with pytest.raises(ValueError, match="pickle"):
-        save_arrays(tmp_path / "out.npz", {"x": np.array([None])})
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
-    with pytest.raises(Refusal, match="cannot write"):
-        save_arrays(tmp_path / "none" / "out.npz", {})
 
 
 def test_unreadable_files_are_refused(tmp_path):

@@ -112,3 +112,8 @@ def test_words_become_random_numbers():
     normal = draw("normal", zero, zero, positions, DType.FLOAT)
     assert normal.dtype == np.float32
     assert abs(normal.mean()) < 0.02 and abs(normal.std() - 1) < 0.02
+
+
+def test_the_gcd_of_bools_is_that_of_0_and_1():
+    left, right = np.array([False, False, True, True]), np.array([False, True, False, True])
+    assert apply("gcd", [left, right], DType.BOOL).tolist() == [0, 1, 1, 1]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from fusec.execute.arrays import save_arrays
+from fusec.execute.arrays import pack_arrays
 from tests.fuzz.cases import Failure, run_case, shrink
 
 SECONDS_PER_CASE = 60
@@ -47,7 +47,7 @@ def reproducer(device, folder, seed):
         (folder / f"{seed}.fir").write_text(text)
     if folder and found.case:
         arrays = {each.name: found.case.arrays[each.name] for each in found.case.inputs}
-        save_arrays(folder / f"{seed}.in.npz", arrays)
+        (folder / f"{seed}.in.npz").write_bytes(pack_arrays(arrays))
     return text
 
 

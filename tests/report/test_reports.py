@@ -107,3 +107,10 @@ def test_a_label_is_shown_as_it_is():
 def test_svg_without_graphviz_is_refused(cli, monkeypatch):
     monkeypatch.setenv("PATH", "")
     assert "install Graphviz" in cli(f"print-maps {BACKWARD} --format svg", status=1).stderr
+
+
+def test_only_the_last_variant_is_the_fallback(cli):
+    text = cli("explain samples/models/transpose_add.fir").stdout
+    *earlier, last = text.split("Variant ")[1:]
+    assert "otherwise" in last
+    assert earlier and all("index limits" in each and "otherwise" not in each for each in earlier)
