@@ -49,6 +49,7 @@ class Anchor:
         }
         self.reads: list[Read] = []  # of inputs and of other anchors
         self.readers: list[Read] = []
+        self.operations = 0  # that it computes for each element
 
     @property
     def is_reduction(self) -> bool:
@@ -80,6 +81,7 @@ def find_anchors(fusion: Fusion) -> Graph:
     def descend(anchor: Anchor, name: str, roots: dict[Axis, Expr], by: Read | None) -> None:
         extent, operands = indexed_extent(fusion, name), fusion.definitions[name].operands
         picked = ZERO if extent is None else symbol(f"{_PICK}{next(picks)}", low=-1, limit=extent)
+        anchor.operations += isinstance(fusion.definitions[name], Elementwise)
         found = list(operand_reads(fusion, name, roots, picked))
         if isinstance(anchor.op, Scatter) and by is None:
             found.append((0, tuple(picked for _ in anchor.tensor.axes), True))
@@ -119,8 +121,9 @@ def _needs_loops(fusion: Fusion, name: str) -> bool:
 
 
 def _too_costly(reads: list[Read], depth: int) -> str:
-    if len(reads) > _FREE_READS and len(reads) * depth > _RECOMPUTE_BUDGET:
+    weights = [sum(at.weight for at in read.at) for read in reads] if depth else []
+    if len(reads) > _FREE_READS and (len(reads) + sum(weights) // 100) * depth > _RECOMPUTE_BUDGET:
         return f"it is read in {len(reads)} ways, too many to recompute it for each"
-    if depth and any(sum(at.weight for at in read.at) > _INDEX_BUDGET for read in reads):
+    if max(weights, default=0) > _INDEX_BUDGET:
         return "the index at which it is read has grown too long to recompute it there"
     return ""

@@ -57,9 +57,8 @@ class Inner(Reduction):
         starved = vectors > 4 * _LONG_ROW and rows * (most if again else 1) < (
             target.multiprocessors * (0.5 if again else 4)
         )
-        self.keeps_elements = bounded and loaded <= (
-            most * _FULL_BLOCK if again else _CLUSTER_BLOCK
-        )
+        room = max(most * _HALF_BLOCK, _FULL_BLOCK) if again else _CLUSTER_BLOCK
+        self.keeps_elements = bounded and loaded <= room
         if starved and not self.is_tail and not (again and self.keeps_elements):
             blocks = target.multiprocessors * self.parameter("waves", 8, (4, 8, 16))
             self.parts = max(1, min(ceil_ratio(blocks, rows), vectors // _LONG_ROW))
@@ -69,7 +68,9 @@ class Inner(Reduction):
                 self.cluster = min(spread, most if loaded > _PORTABLE_CLUSTER * _HALF_BLOCK else 8)
             sizes = [n for n in (1, 2, 4, 8, 16) if n <= min(most, ceil_ratio(vectors, WARP))]
             self.cluster = self.parameter("cluster", self.cluster, sizes)
-            self.keeps_elements &= loaded <= self.cluster * _FULL_BLOCK
+            self.keeps_elements &= loaded <= self.cluster * _FULL_BLOCK and not context.tuning.get(
+                "stream"
+            )
 
     def layouts(self, anchor: Anchor) -> Iterator[Layout]:
         yield from super().layouts(anchor)
@@ -179,20 +180,24 @@ class Inner(Reduction):
                 slack = lanes - gcd(lanes, *[coefficient for _, coefficient in self.width.terms])
         vectors = ceil_ratio(length + slack, lanes * self.cluster * self.parts)
         persistent = self.keeps_elements and (self.passes_within or bool(self.sums))
-        across, unroll = self._share(vectors, lanes, persistent)
-        down = self.parameter("rows", max(1, (256 if self.sums else 128) // across), (1, 2, 4, 8))
+        across, unroll = self._share(vectors, lanes, persistent, bool(slack))
+        # With one row to a block, its misalignment takes no register of each thread.
+        threads = 256 if self.sums else WARP if slack and across >= WARP else 128
+        down = self.parameter("rows", max(1, threads // across), (1, 2, 4, 8))
         down = min(down, MAX_THREADS // across, max(WARP // across, power_of_two_above(rows)))
         return Tiling(lanes, slack, across, max(1, down), unroll, persistent)
 
-    def _share(self, vectors: int, lanes: int, persistent: bool) -> tuple[int, int]:
+    def _share(self, vectors: int, lanes: int, persistent: bool, ragged: bool) -> tuple[int, int]:
         """The threads that share `vectors` of a row, and how many each loads at once."""
         context, tensors = self.context, max(1, len(self.streamed))
         wanted = max(1, (4 if lanes > 1 else 8) // tensors)
         if not persistent and vectors > 256 * wanted:
-            many = vectors > 8 * _LONG_ROW and self.parts == 1
+            many = vectors * self.cluster > 8 * _LONG_ROW and self.parts == 1
             across = self.parameter("threads", 512 if many else 256, (128, 256, 512, 1024))
-            return across, self.parameter("unroll", max(2, wanted), (1, 2, 4, 8))
-        if vectors * tensors >= 2 * _LONG_ROW and not self.sums:
+            return across, self.parameter(
+                "unroll", max(2, wanted // (1 + (ragged and not many))), (1, 2, 4, 8)
+            )
+        if vectors * tensors > 1.5 * _LONG_ROW and not self.sums:
             wanted *= 2  # fewer threads make a cheaper exchange, and spend fewer registers on work
         if context.estimate(self.height) * vectors < context.target.multiprocessors * MAX_THREADS:
             wanted = 1  # too little work to fill the GPU, so use every thread there is
@@ -219,7 +224,13 @@ class Inner(Reduction):
             held = 2 * held + tiling.unroll * tiling.lanes * (len(self.sums) + 2) + 8
         elif not tiling.persistent or held < 32:
             return 0
-        fit = self.context.target.registers // (threads * (held + _WORKING_REGISTERS))
+        each = self.context.target.registers // threads
+        # A spill costs far more than a block less, unless that block is one of only two.
+        operations = max(layout.anchor.operations for layout in self.members.values())
+        spare = 0 if self.sums else min(24, operations // 8 * 8) + 16 * bool(tiling.slack)
+        fit = each // (held + _WORKING_REGISTERS + spare)
+        if fit < 2 and not tiling.slack:
+            fit = min(2, each // (held + _WORKING_REGISTERS))
         return max(1, min(fit, 2048 // threads, 32))
 
     def _fixed_grid(self, tiling: Tiling, resident: int) -> int:

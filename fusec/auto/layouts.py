@@ -106,10 +106,15 @@ def address_in(context: Context, view: dict[str, Expr], read: Read) -> Expr:
     return address(context.fusion[read.name], seen_from(view, read))
 
 
+def by_size(context: Context, reads: Sequence[Read]) -> list[Read]:
+    """The reads of the largest tensor first."""
+    return sorted(reads, key=lambda read: -context.bytes_of(context.fusion[read.name]))
+
+
 def streams(context: Context, anchor: Anchor) -> list[Read]:
-    """The reads that bring new data with each element, the largest tensor first."""
-    found = [read for read in anchor.reads if not read.repeated and any(a.varies for a in read.at)]
-    return sorted(found, key=lambda read: -context.bytes_of(context.fusion[read.name]))
+    """The reads that bring new data with each element, the largest first."""
+    fresh = [read for read in anchor.reads if not read.repeated and any(a.varies for a in read.at)]
+    return by_size(context, fresh)
 
 
 def strides(context: Context, read: Read) -> dict[Axis, int]:

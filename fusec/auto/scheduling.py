@@ -34,19 +34,17 @@ def schedule_automatically(fusion: Fusion, goal: Goal, target: Target, tuning: T
     unified = unify_sizes(fusion)
     names = [*size_names(unified), *_scalars_in_sizes(unified)]
     sample = _sample(unified, names, goal.sample)
-    goals = [goal._replace(sample=sample)]
+    goal = goal._replace(sample=sample)
+    variants = [_schedule_variant(unified, goal, target, tuning)]
     if names:
-        # The last variant takes any size at any address.
-        goals.append(goal._replace(sample=sample, any_size=True, vectors=False))
-    steps: list[StepText] = []
-    choices = []
-    for each in goals:
-        steps += [StepText("variant", (), AUTOMATIC)] * (len(goals) > 1)
-        variant, kernels = _schedule_variant(
-            unified, each, target, tuning if each is goals[0] else {}
-        )
-        steps += variant
-        choices.append(kernels)
+        # Behind the tuned variant stand one for any size, and one for any address and index too.
+        general = goal._replace(any_size=True, vectors=False)
+        if goal.vectors and any(map(_restricts_sizes, variants[0][0])):
+            variants.append(_schedule_variant(unified, general._replace(vectors=True), target, {}))
+        variants.append(_schedule_variant(unified, general, target, {}))
+    heading = [StepText("variant", (), AUTOMATIC)] * (len(variants) > 1)
+    steps = [step for own, _ in variants for step in (*heading, *own)]
+    choices = [kernels for _, kernels in variants]
     if goal.scheduler != "auto":
         for kernel in choices[0]:
             if goal.scheduler in kernel.rejected and not kernel.is_tail:
@@ -55,6 +53,10 @@ def schedule_automatically(fusion: Fusion, goal: Goal, target: Target, tuning: T
                 advice = f"use --scheduler auto, which picks {kernel.scheduler}"
                 raise Refusal(f"{problem}; {advice}", Location(f"--scheduler {goal.scheduler}"))
     return Schedule(steps, tuple(choices))
+
+
+def _restricts_sizes(step: StepText) -> bool:
+    return step.name == "resize" or (step.name == "assume" and "%" in step.arguments[0])
 
 
 def _scalars_in_sizes(fusion: Fusion) -> list[str]:

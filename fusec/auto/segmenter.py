@@ -33,13 +33,14 @@ class Segmenter:
         for name, anchor in self.graph.anchors.items():
             home = self.homes[name]
             for result in anchor.op.results:
-                later = [
-                    r
-                    for r in anchor.readers
-                    if r.name == result and self._made_in(r.anchor) is not home
-                ]
-                if later or result in self.context.fusion.outputs or anchor.ends_kernel:
+                others = [self._made_in(read.anchor) for read in self.graph.reads[result]]
+                others = [segment for segment in others if segment is not home]
+                is_output = result in self.context.fusion.outputs
+                if is_output or anchor.ends_kernel or (others and anchor.readers):
                     home.stored.append(result)
+                for segment in others if not anchor.readers else ():
+                    reason = f"its loops are not this kernel's, which computes {result} again"
+                    segment.cuts.setdefault(result, reason)
         return found
 
     def _made_in(self, anchor: Anchor) -> Segment:

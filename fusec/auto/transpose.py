@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from fusec.auto.anchors import Graph, Read
-from fusec.auto.layouts import axis_loops, labels_of, memory_order, streams, strides
+from fusec.auto.layouts import axis_loops, by_size, labels_of, memory_order, strides
 from fusec.auto.loops import Loops
 from fusec.auto.pointwise import Pointwise
 from fusec.auto.segment import Segment
@@ -39,10 +39,10 @@ class Rejected(Exception):
 class Transpose(Segment):
     def __init__(self, pointwise: Pointwise, graph: Graph) -> None:
         context = pointwise.context
-        vars(self).update(vars(pointwise))
+        vars(self).update(vars(pointwise), parameters={}, alternatives={})
         anchor = self.reference.anchor
         self.order = memory_order(context, anchor)
-        turned = [read for read in streams(context, anchor) if self._run_of(read)]
+        turned = [read for read in by_size(context, anchor.reads) if self._run_of(read)]
         if not turned or isinstance(anchor.op, Scatter):
             raise Rejected(pointwise.no_transpose)
         self.along = self._run_of(turned[0])

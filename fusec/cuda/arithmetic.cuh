@@ -49,6 +49,7 @@ template <class T> __device__ __forceinline__ T floor_mod(T a, T b) {
 //: ceil_quotient
 template <class T> __device__ __forceinline__ T ceil_quotient(T a, T b) {
   if constexpr (is_floating<T>) return ceil(a / b);
+  else if constexpr (T(2) == T(1)) return a && b;  // bool
   else return trunc_div(wrapping_sub(wrapping_add(a, b), T(1)), b);
 }
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from fusec.cuda.guards import gather_guards
 from fusec.cuda.indices import Indices
-from fusec.cuda.layout import PRIMARY, SUM, Block, call, comment, number, operand, words_of, wrap
+from fusec.cuda.layout import PRIMARY, SUM, Block, call, number, operand, words_of, wrap
 from fusec.cuda.names import TYPES, Names
 from fusec.cuda.values import Values, cast, literal, vectors_in
 from fusec.ir.dtypes import DType
@@ -222,12 +222,14 @@ class _KernelPrinter:
         if load.clipped:
             size, start = self.indices.code(load.source.size), self.indices.code(at)
             arguments += f", {operand(size, SUM)} - {operand(start, SUM + 1)}"
-        function = "load_clipped" if load.clipped else "load_vector"
+        function = (
+            "load_clipped" if load.clipped else "load_once" if load.last_use else "load_vector"
+        )
         target = self.values.vector(load.target, load.target_at)
         self.add(f"{target} = {function}<{width}>({arguments});")
 
     def vector_store(self, store: ir.VectorStore) -> None:
-        target, target_at, source, source_at, width, _ = store
+        target, target_at, source, source_at, width, _, last_use = store
         if width == 1:
             self.store(ir.Store(target, target_at, ir.Load(source, source_at)))
             return
@@ -244,7 +246,8 @@ class _KernelPrinter:
             listed = ", ".join(cast((p, PRIMARY), source.dtype, target.dtype)[0] for p in parts)
             self.add(f"const {TYPES[target.dtype]} {name}[] = {{{listed}}};")
             vector = f"pack<{width}>({name})"
-        self.add(f"store_vector({self.values.address(target, target_at)}, {vector});")
+        function = "store_once" if last_use else "store_vector"
+        self.add(f"{function}({self.values.address(target, target_at)}, {vector});")
 
     def vector_move(self, move: ir.VectorMove) -> None:
         code = self.values.vector(move.source, move.source_at), PRIMARY
@@ -260,7 +263,9 @@ class _KernelPrinter:
         extent = operand(self.indices.code(loop.extent), SUM)
         body, name = self._block(loop.body, loop.name), self.names.of("index", loop.name)
         self.add("#pragma unroll" if loop.unroll else "#pragma unroll 1")
-        head = f"for ({self.indices.type} {name} = 0; {name} < {extent}; ++{name}) {{"
+        start = f"{self.indices.type} {name} = {extent if loop.backward else 0}"
+        rest = f"{name}-- > 0;" if loop.backward else f"{name} < {extent}; ++{name}"
+        head = f"for ({start}; {rest}) {{"
         self.indices.blocks[-1].nest(head, body)
 
     def branch(self, branch: ir.If) -> None:
@@ -274,10 +279,6 @@ class _KernelPrinter:
     def barrier(self, barrier: ir.Barrier) -> None:
         self.add("sync_cluster();" if barrier.cluster else "__syncthreads();")
 
-    def remark(self, remark: ir.Comment) -> None:
-        for line in comment(remark.text):
-            self.add(line)
-
 
 _PRINTERS: dict[type, Callable[[_KernelPrinter, Any], None]] = {
     ir.Let: _KernelPrinter.let,
@@ -290,7 +291,6 @@ _PRINTERS: dict[type, Callable[[_KernelPrinter, Any], None]] = {
     ir.For: _KernelPrinter.loop,
     ir.If: _KernelPrinter.branch,
     ir.Barrier: _KernelPrinter.barrier,
-    ir.Comment: _KernelPrinter.remark,
 }
 
 

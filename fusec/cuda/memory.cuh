@@ -45,6 +45,17 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> load_vector(co
   }
 }
 
+//: load_once
+// For data that will not be used again, so that L2 keeps what will.
+template <int N, class T> __device__ __forceinline__ Packed<T, N> load_once(const T* from) {
+  if constexpr (N * sizeof(T) == 16) {
+    const uint4 v = __ldcs(reinterpret_cast<const uint4*>(from));
+    return {{v.x, v.y, v.z, v.w}};
+  } else {
+    return load_vector<N>(from);
+  }
+}
+
 //: load_clipped
 // Reads only the `left` elements before the end of the array; the others are zero.
 template <int N, class T, class I>
@@ -71,6 +82,15 @@ template <class T, int N> __device__ __forceinline__ void store_vector(T* to, Pa
   } else {
     static_assert(v.bytes == 2);
     *reinterpret_cast<unsigned short*>(to) = v.word[0];
+  }
+}
+
+//: store_once
+template <class T, int N> __device__ __forceinline__ void store_once(T* to, Packed<T, N> v) {
+  if constexpr (v.bytes == 16) {
+    __stcs(reinterpret_cast<uint4*>(to), make_uint4(v.word[0], v.word[1], v.word[2], v.word[3]));
+  } else {
+    store_vector(to, v);
   }
 }
 

@@ -214,7 +214,8 @@ class Values:
             template = _ON_INTEGERS.get(name, template)
         elif value.approximate and working is DType.FLOAT:
             template = row.approximate or template if name == row.name else name + "({0})"
-        if name in _WITHOUT_SHORT_CIRCUIT and any("__shfl" in text for text, _ in codes[1:]):
+        # Behind `?:` or `&&` a shuffle would diverge, and arithmetic would become a branch.
+        if name in _WITHOUT_SHORT_CIRCUIT and any("(" in text for text, _ in codes[1:]):
             template = _WITHOUT_SHORT_CIRCUIT[name]
         level, needs = _levels(template)
         constants = [each.value for each in operands if isinstance(each, Constant)]

@@ -102,7 +102,8 @@ class Interpreter:
             extent = int(extents[0])
         if loop.name in self.indices:
             raise Fault(f"{loop.name} is defined twice in one scope")
-        for self.indices[loop.name] in range(extent):
+        positions = range(extent)[:: -1 if loop.backward else 1]
+        for self.indices[loop.name] in positions:
             self.execute(loop.body, mask)
         self.indices.pop(loop.name, None)
 

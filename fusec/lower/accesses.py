@@ -12,11 +12,13 @@ from fusec.lower.kernel_ir import (
     Declare,
     Holds,
     If,
+    Let,
     Load,
     Space,
     Statement,
     Store,
     Value,
+    Variable,
     VectorMove,
     VectorStore,
 )
@@ -48,6 +50,8 @@ class Accesses:
     def load(self, access: Access, floor: int, repeated: bool) -> tuple[Placed, int]:
         """The element, and the depth at which memory is read, which is at least `floor`."""
         code, lane = self.code, self.code.lane
+        is_stream = access.buffer.space is Space.GLOBAL and not repeated
+        access = access._replace(last_use=is_stream and code.rereading)
         run = as_loadable_run(access, lane)
         if lane and access.steady and not run and (pieces := in_pieces(access.at, lane)):
             if lane.name not in pieces.first.names:
@@ -74,7 +78,7 @@ class Accesses:
         if lane not in tile:
             run = None
         if not tile and not prefetched:
-            return Placed(Load(access.buffer, access.at, guard(access.conditions)), depth, 1), depth
+            return self._load_one(access, depth), depth
 
         key = access.buffer, access.at, guard(access.conditions), tuple(tile)
         held = code.frames[depth].buffers
@@ -83,6 +87,22 @@ class Accesses:
         if run and lane:
             return Placed(self._lane_of(held[key], tile, run, lane), code.depth), depth
         return Placed(Load(held[key], position_in(tile)), own_depth), depth
+
+    def _load_one(self, access: Access, depth: int) -> Placed:
+        """A row's own values are read first, so that they arrive while the row is reduced."""
+        load, frame = (
+            Load(access.buffer, access.at, guard(access.conditions)),
+            self.code.frames[depth],
+        )
+        in_tile = frame.loop and frame.loop.kind is not ParallelType.Serial
+        names = load.at.names.union(*(each.names for each in load.guard))
+        if in_tile or not access.steady or self._picks(names, depth):
+            return Placed(load, depth, 1)
+        if load not in frame.values:
+            variable = Variable(self.code.name(f"{load.buffer.name}.value"), load.dtype)
+            frame.head.append(Let(variable, load))
+            frame.values[load] = Placed(variable, depth)
+        return frame.values[load]
 
     def _load_ends(
         self, access: Access, lane: Loop, pieces: Pieces, floor: int
@@ -122,7 +142,7 @@ class Accesses:
         """Whether an index that was read from memory is defined at `depth`."""
         loop = self.code.frames[depth].loop
         own = names - {loop.name} if loop else names
-        return any(self.code.index_depths.get(name, 0) == depth for name in own)
+        return any(self.code.index_depths.get(name, -1) == depth for name in own)
 
     def _tile(self, names: frozenset[str], floor: int, early: bool) -> tuple[list[Loop], int]:
         """The unrolled loops that a load can leave, as far as it needs them, and its depth then."""
@@ -164,7 +184,10 @@ class Accesses:
         held = registers("tile" if loops else "vector" if run else "value")
         frame = code.frames[depth]
         if not prefetched or frame.loop is None or (run and frame.loop.name in run.shift.names):
-            code.add(Declare(held, zero if run else None), *read(held, access), depth=depth)
+            independent = not self._picks(access.at.names, depth)
+            code.add_loads(
+                Declare(held, zero if run else None), read(held, access), depth, independent
+            )
             return held
         ahead = registers("next")
         first, following = (access.moved(frame.loop, at) for at in (ZERO, frame.loop.counter + 1))
@@ -190,9 +213,10 @@ class Accesses:
         if held not in moved:
             name = code.name(held.name.rpartition(".")[0] + ".lanes")
             moved[held] = Buffer(name, held.dtype, as_expr(run.lanes), Space.REGISTER, run.width)
-            code.add(Declare(moved[held]), depth=-2)
+            code.frames[-1].before.append(Declare(moved[held]))
             for at in map(as_expr, range(0, run.lanes, run.width)):
-                code.add(VectorMove(moved[held], at, held, start + at, run.shift, opaque), depth=-2)
+                move = VectorMove(moved[held], at, held, start + at, run.shift, opaque)
+                code.frames[-1].before.append(move)
         return Load(moved[held], lane.counter)
 
     def store(self, access: Access, value: Value, scattered: bool = False) -> None:
@@ -212,8 +236,9 @@ class Accesses:
             value = wide if wide.dtype is DType.FLOAT and target.dtype.size < 4 else value
         lanes, _ = code.allocate(f"{target.name}.lanes", value.dtype, lane.extent, depth=-2)
         code.add(Store(lanes, lane.counter, value))
+        last_use = code.rereading and target.space is Space.GLOBAL
         stores: list[Statement] = [
-            VectorStore(target, run.start + at, lanes, as_expr(at), run.width, scattered)
+            VectorStore(target, run.start + at, lanes, as_expr(at), run.width, scattered, last_use)
             for at in range(0, run.lanes, run.width)
         ]
         if whole := guard([*every_lane, -run.shift]):

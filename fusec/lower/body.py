@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Set
 from typing import NamedTuple
 
@@ -20,8 +21,8 @@ from fusec.lower.memory import GlobalMemory
 from fusec.lower.nesting import Item, Nest, Task
 from fusec.lower.reducers import State, absorb_tile
 from fusec.lower.runs import Access
-from fusec.lower.stages import Stage
-from fusec.lower.target import WARP
+from fusec.lower.stages import Loop, Stage
+from fusec.lower.target import WARP, Target
 from fusec.lower.uses import Use
 from fusec.lower.values import Values
 from fusec.symbolic import ZERO, Expr, guard, product
@@ -44,13 +45,14 @@ class Body:
         stages: list[Stage],
         memory: GlobalMemory,
         tolerant: Set[str],
-        exact_math: bool,
+        target: Target,
     ) -> None:
         self.fusion, self.code, self.memory = fusion, code, memory
-        self.tolerant, self.exact_math = tolerant, exact_math
-        self.accesses = Accesses(code)
+        self.tolerant, self.exact_math = tolerant, target.exact_math
         ahead = [stage.indices[axis] for stage in stages if (axis := stage.tensor.prefetch)]
         self.prefetched = {loop for stage in stages for loop in stage.nest if loop.counter in ahead}
+        self.accesses = Accesses(code)
+        self.scans = any(isinstance(stage.op, Scan) for stage in stages)
         self.homes: dict[str, Home] = {}
         self.states: dict[Stage, State] = {}
         self.unsynchronized: set[Stage] = set()
@@ -58,9 +60,15 @@ class Body:
         self.stores: dict[str, tuple[Access, list[Frame]]] = {}  # by buffer
 
     def emit(self, items: list[Item]) -> None:
+        passes: Counter[Loop] = Counter()
         for item in items:
             if isinstance(item, Nest):
-                with self.code.loop(item.loop, item.loop in self.prefetched):
+                # A second pass starts where the first ended, since that is what L2 still holds.
+                prefetched, again = item.loop in self.prefetched, passes[item.loop] % 2 == 1
+                passes[item.loop] += item.loop.kind is ParallelType.Serial
+                with self.code.loop(
+                    item.loop, prefetched, again and not (prefetched or self.scans)
+                ):
                     self.emit(item.items)
                 continue
             self._finish([task.stage for task in item if task.finish])
@@ -160,6 +168,9 @@ class Body:
     def _reduce(self, stage: Stage, op: Reduce, values: Values) -> None:
         code, top = self.code, stage.uses[-1]
         types = [self.fusion[name].dtype.math for name in op.results]
+        reduced = product(axis.extent for axis in stage.tensor.root if axis.is_reduction)
+        if op.reducer == "welford" and len(op.operands) == 1 and reduced.range[1] < 2**31:
+            types[-1] = DType.INT  # converts to float several times faster
         parts = zip(op.results, types, identity(op.reducer, types), strict=True)
         slots = [self._allocate(stage, *part) for part in parts]
         state = self.states[stage] = State(op.reducer, slots, not self.exact_math)

@@ -29,9 +29,9 @@ from fusec.lower.kernel_ir import (
 )
 from fusec.lower.launch import Launch
 from fusec.lower.stages import Loop
+from fusec.lower.target import MAX_REGISTER_BYTES
 from fusec.symbolic import ZERO, Expr, Guard, as_expr, guard, product, symbol
 
-MAX_REGISTER_BYTES = 16 << 10
 _UNROLLED_ITERATIONS = 64
 
 
@@ -46,8 +46,9 @@ class Placed(NamedTuple):
 class Frame:
     """The body of an open loop. What is added to an outer frame comes before the inner loop."""
 
-    def __init__(self, loop: Loop | None, prefetched: bool = False) -> None:
-        self.loop, self.prefetched = loop, prefetched
+    def __init__(self, loop: Loop | None, prefetched: bool = False, backward: bool = False) -> None:
+        self.loop, self.prefetched, self.backward = loop, prefetched, backward
+        self.before: list[Statement] = []  # just before the loop, so after all loads for it
         self.head: list[Statement] = []  # first in each iteration
         self.body: list[Statement] = []
         self.foot: list[Statement] = []  # last in each iteration
@@ -55,6 +56,7 @@ class Frame:
         self.values: dict[Hashable, Placed] = {}
         self.buffers: dict[Hashable, Buffer] = {}
         self.usual: dict[Value, list[Expr]] = {}  # tests, and when they hold in all iterations
+        self.edge: tuple[If, int] | None = None  # see `Code.add_loads`
         self.copies = 1  # how many times unrolling repeats its innermost statement
 
 
@@ -77,6 +79,11 @@ class Code:
         loop = self.frames[-1].loop
         return loop if loop and loop.kind is ParallelType.Vectorize else None
 
+    @property
+    def rereading(self) -> bool:
+        """Whether this is a second pass, which lives on what the first left in L2."""
+        return any(frame.backward for frame in self.frames)
+
     def usually(self, test: Value, conditions: Guard) -> Value:
         """Under an Unswitch loop, vectors in whose every lane `test` holds do not make it."""
         lane, kinds = self.lane, [frame.loop.kind for frame in self.frames if frame.loop]
@@ -97,6 +104,27 @@ class Code:
     def add(self, *statements: Statement, depth: int = -1) -> None:
         self.frames[depth].body.extend(statements)
 
+    def add_loads(
+        self, declare: Declare, loads: list[Statement], depth: int, independent: bool
+    ) -> None:
+        """Add loads. Those that branch for the end of their buffer share one branch if they can,
+        since each branch keeps the loads behind it from being issued with those before it.
+        """
+        frame, branch = self.frames[depth], loads[0] if len(loads) == 1 else None
+        if not (
+            isinstance(branch, If) and branch.otherwise and isinstance(branch.condition, Holds)
+        ):
+            self.add(declare, *loads, depth=depth)
+            return
+        place = len(frame.body)
+        if frame.edge and independent and depth < self.depth:
+            (first, place), tests = frame.edge, branch.condition.guard
+            assert isinstance(first.condition, Holds)
+            both = Holds(guard(first.condition.guard + tests))
+            branch = If(both, first.body + branch.body, [*first.otherwise, *branch.otherwise])
+        frame.body[place : place + 1] = [declare, branch]
+        frame.edge = (branch, place + 1) if depth < self.depth else None
+
     def let(self, name: str, value: Value, depth: int = -1) -> Value:
         if isinstance(value, (Variable, Constant)):
             return value
@@ -109,8 +137,8 @@ class Code:
         return max((depths.get(name, 0) for index in indices for name in index.names), default=0)
 
     @contextmanager
-    def loop(self, loop: Loop, prefetched: bool = False) -> Iterator[None]:
-        self.frames.append(Frame(loop, prefetched))
+    def loop(self, loop: Loop, prefetched: bool = False, backward: bool = False) -> Iterator[None]:
+        self.frames.append(Frame(loop, prefetched, backward))
         self.index_depths[loop.name] = self.depth
         yield
         frame, outer = self.frames.pop(), self.frames[-1]
@@ -120,7 +148,9 @@ class Code:
             loop.kind is not ParallelType.Serial or copies <= _UNROLLED_ITERATIONS
         )
         outer.copies = max(outer.copies, int(copies) if unroll else _UNROLLED_ITERATIONS)
-        whole = For(loop.name, loop.extent, frame.head + frame.body + frame.foot, unroll)
+        self.add(*frame.before)
+        outer.edge = None
+        whole = For(loop.name, loop.extent, frame.head + frame.body + frame.foot, unroll, backward)
         if frame.usual and not any(isinstance(n, (Barrier, Shuffle)) for n in walk(whole.body)):
             usual = guard(each for some in frame.usual.values() for each in some)
             self.add(If(Holds(usual), [assuming(whole, frame.usual.keys())], [whole]))

@@ -63,8 +63,8 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
     ]
     if loops and not alternate:
         code.add(Barrier(cluster=bool(blocks)))
-    elif blocks:
-        code.frames[0].head[:] = [Barrier(cluster=True)]  # the other blocks must have started
+    elif blocks and Barrier(cluster=True) not in code.frames[0].head:
+        code.frames[0].head.append(Barrier(cluster=True))  # the other blocks must have started
 
     lane = mod(launch.index(TIDX), width)
     stores = [

@@ -131,6 +131,7 @@ class VectorLoad(NamedTuple):
     source: Buffer
     source_at: Expr
     clipped: bool = False
+    last_use: bool = False  # the caches should give it up first
 
 
 class VectorStore(NamedTuple):
@@ -145,6 +146,7 @@ class VectorStore(NamedTuple):
     source_at: Expr
     width: int
     scattered: bool = False
+    last_use: bool = False
 
 
 class VectorMove(NamedTuple):
@@ -170,6 +172,7 @@ class For(NamedTuple):
     extent: Expr
     body: list[Statement]
     unroll: bool = False
+    backward: bool = False  # from extent - 1 down to 0
 
 
 class If(NamedTuple):
@@ -182,22 +185,8 @@ class Barrier(NamedTuple):
     cluster: bool = False  # else the block
 
 
-class Comment(NamedTuple):
-    text: str
-
-
 Statement = (
-    Let
-    | LetIndex
-    | Declare
-    | Store
-    | VectorLoad
-    | VectorStore
-    | VectorMove
-    | For
-    | If
-    | Barrier
-    | Comment
+    Let | LetIndex | Declare | Store | VectorLoad | VectorStore | VectorMove | For | If | Barrier
 )
 
 

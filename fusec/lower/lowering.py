@@ -147,7 +147,7 @@ class _VariantBuilder:
                 caps |= {stage.tensor.name: cycle.depth for stage in cycle.stages}
                 fusion.tensors.update((tensor.name, tensor) for tensor in given)
         memory = GlobalMemory(fusion, self.owners, part.stored)
-        body = Body(fusion, code, stages, memory, self.tolerant, self.target.exact_math)
+        body = Body(fusion, code, stages, memory, self.tolerant, self.target)
         body.emit(items)
         fusion.tensors.update((tensor.name, tensor) for tensor in (*given, *elsewhere))
         if unsafe := body.overwritten_inputs(self.overwritten):

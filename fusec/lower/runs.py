@@ -23,6 +23,7 @@ class Access(NamedTuple):
     at: Expr
     conditions: Facts  # not simplified, so that they stay right under substitution
     steady: bool = False  # all of the buffer may be read, and nothing writes it meanwhile
+    last_use: bool = False
 
     def moved(self, loop: Loop, index: Expr) -> Access:
         values = {loop.name: index}
@@ -80,7 +81,7 @@ def vector_loads(access: Access, tile: list[Loop], run: Run, target: Buffer) -> 
             at = aligned + offset
             inside = within(at, source.size)[: 1 + near_end] if partial else ()
             reaches = [run.shift - 1] * (offset == run.lanes)
-            load = VectorLoad(target, start + offset, source, at, clipped)
+            load = VectorLoad(target, start + offset, source, at, clipped, access.last_use)
             found += when(guard([*uniform, *some_lane, *inside, *reaches]), [load])
         return over(loops, found)
 
@@ -90,6 +91,6 @@ def vector_loads(access: Access, tile: list[Loop], run: Run, target: Buffer) -> 
     clear: Expr | None = source.size - run.fetched - (aligned + run.shift)
     for loop in loops:
         clear = clear and loop.throughout(clear)
-    if clear is None or not loops:
+    if clear is None:
         return loads(near_end=True, clipped=True)
     return [If(Holds(guard([clear])), loads(False, False), loads(True, True))]

@@ -77,7 +77,8 @@ class Values:
                 placed = Placed(Variable(use.name, tensor.dtype), 0)
             else:
                 placed = self.read(use)
-            has_own_name = use.roots is not None and "." not in use.name
+            is_pad = isinstance(self.fusion.definitions.get(use.name), Pad)
+            has_own_name = use.roots is not None and "." not in use.name and not is_pad
             if placed.size and (use.users > 1 or has_own_name or placed.size > _LONGEST_EXPRESSION):
                 placed = self._named(use.name, placed)
             self.placed[use] = self.code.frames[placed.depth].values[key] = placed
@@ -161,10 +162,10 @@ class Values:
             # Inside the padding, the operand's value is whatever its guarded loads make of it.
             return self._select(use, inside, *(self.operand(use, k, dtype) for k in (0, 1)))
         if isinstance(op, Cat):
-            placed = self.operand(use, len(op.operands) - 1, dtype)
+            placed = self._unpadded(use, len(op.operands) - 1)
             for position in reversed(range(len(op.operands) - 1)):
                 before_end = (op.ends[position] - 1 - use.index[op.axis],)
-                placed = self._select(use, before_end, self.operand(use, position, dtype), placed)
+                placed = self._select(use, before_end, self._unpadded(use, position), placed)
                 if placed.size > _LONGEST_EXPRESSION:
                     placed = self._named(use.name, placed)
             return placed
@@ -182,6 +183,14 @@ class Values:
             # A guarded load gives 0 for an index out of range; a recomputed table must too.
             return self._select(use, (self.picked(use),), self.operand(use, 0, dtype), zero)
         return self.operand(use, 0)
+
+    def _unpadded(self, cat: Use, position: int) -> Placed:
+        """An operand of a cat is taken only outside its padding, so needs no test of its own."""
+        dtype, pad = self.fusion[cat.name].dtype, cat.operands[position]
+        is_inline_pad = pad.roots is not None and isinstance(self.fusion.definitions[pad.name], Pad)
+        if is_inline_pad and self.placed[pad].size:
+            return self.operand(pad, 0, dtype)
+        return self.operand(cat, position, dtype)
 
     def _elementwise(self, use: Use, op: Elementwise) -> Placed:
         types, dtype = self.fusion.operand_types(op), self.fusion[use.name].dtype

@@ -97,7 +97,8 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
             shift = f" shifted by {statement.shift}" if statement.shift != 0 else ""
             yield _copy(statement, statement.target.packed) + shift + " opaque" * statement.opaque
         case ir.For():
-            yield f"for {statement.name} < {statement.extent}{' unrolled' * statement.unroll}:"
+            manner = " unrolled" * statement.unroll + " backward" * statement.backward
+            yield f"for {statement.name} < {statement.extent}{manner}:"
             yield from _block(statement.body)
         case ir.If(condition, body, otherwise):
             yield f"if {_value(condition)}:"
@@ -107,8 +108,6 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
                 yield from _block(otherwise)
         case ir.Barrier(cluster):
             yield f"barrier {'cluster' if cluster else 'block'}"
-        case ir.Comment(text):
-            yield f"# {text}"
         case _:
             assert_never(statement)
 

@@ -21,7 +21,7 @@ _TRANSFORMS_LINE = (
     rf"{_DOMAIN}|\bcontiguity\s*:|\b(?:[Ss]plit|Merge|Resize|Align|Xor\(2D\))\s*:(?=\s*{_AXIS})"
 )
 _OUTSIDE_RELEASE = {
-    r"(?:matmul|linear|\w*_?mma?|sdpa\w*)\s*\(": "matrix multiplication (matmul, linear, mma)",
+    r"(?:matmul|linear|(?:\w*_)?mma?|sdpa\w*)\s*\(": "matrix multiplication (matmul, linear, mma)",
     r"(?:argsort|sort|topk)\s*\(": "sorting (sort, top-k)",
     r"(?:T\d+_[gls]_)?std::(?:complex|real|imag)": "complex arithmetic",
     r"CpAsyncBulk\w*\s*\(|[a-z]B\d+\{": "TMA (bulk copy)",

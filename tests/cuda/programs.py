@@ -103,7 +103,7 @@ def vectors(dtype, width):
     at, k = THREAD * width, symbol("k", limit=as_expr(width))
     copies = [
         ir.Store(plain, k, ir.Load(twin, k)),
-        ir.Store(floats, k, ir.Load(f, at + k)),
+        ir.Store(floats, k, ir.Apply("abs", (ir.Load(f, at + k),), DType.FLOAT)),
     ]
     body = [
         ir.Declare(pair, Constant(1, dtype)),

@@ -50,6 +50,7 @@ def test_a_file_names_its_launcher():
         ((X.astype(float), W, 1), {}, "x is declared as float, but its array is float64"),
         ((X[:, :7], W, 1), {}, "axis 1 of x .* has 7 there"),
         ((X.tolist(), W, 1), {}, "x must be a NumPy array"),
+        ((X, W, 1), {"out": (X, None)}, "y is written, so it cannot overlap x"),
         ((X, W, 1), {"out": X}, "out has 1 arrays"),
         ((X, W, 1), {"out": (W.copy(), None)}, r"array of shape \[5, 12\]"),
     ],
