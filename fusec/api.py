@@ -127,7 +127,10 @@ class Kernel:
         if twice := [name for name in named if name not in rest]:
             raise Refusal(f"the input {twice[0]} is given both by position and by name")
         if missing := [name for name in rest if name not in named]:
-            raise Refusal(f"no value is given for {', '.join(missing)}; the inputs are: {legal}")
+            advice = f"the inputs are: {legal}"
+            if {"out", "stream"} & set(missing):
+                advice += ". An input named out or stream can only be given by position"
+            raise Refusal(f"no value is given for {', '.join(missing)}; {advice}")
         return [*inputs, *[named[name] for name in rest]]
 
     def _place_outputs(self, out: Sequence[Any], slots: list[Any]) -> None:
@@ -166,6 +169,9 @@ class Kernel:
             array, shape = slots[slot], results[name].shape
             if array is not None and (array.shape != shape or not array.flags.writeable):
                 raise Refusal(f"the output {name} needs a writable array of shape {list(shape)}")
+            for other, argument in enumerate(passed_arguments(program)):
+                if other != slot and array is not None and np.shares_memory(array, slots[other]):
+                    raise Refusal(f"{name} is written, so it cannot overlap {argument.name}")
         for slot, name in places.items():
             if slots[slot] is None:
                 slots[slot] = results[name]

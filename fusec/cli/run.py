@@ -9,7 +9,7 @@ from fusec.cli.messages import say
 from fusec.cli.output import check_destinations, is_stream, show, write_files
 from fusec.cli.workload import Workload, gpu_target, input_options, load_workload
 from fusec.errors import Location, Refusal
-from fusec.execute.arrays import load_arrays, pack_arrays
+from fusec.execute.arrays import load_arrays, match_names, pack_arrays
 from fusec.execute.compare import Difference, check_outputs, compare_outputs, require_agreement
 from fusec.execute.evaluate import evaluate
 from fusec.execute.gpu import card_name, run_on_gpu, why_no_gpu
@@ -78,6 +78,9 @@ def command(
     lines = [ran + workload.describe_sizes()]
     lines += [f"  {name}: {fusion[name].dtype}{list(x.shape)}" for name, x in outputs.items()]
     lines += [str(each) for each in differences if each.passed]
+    if expected is not None:
+        compared = match_names(expected, fusion.outputs, "output")
+        lines += [f"{name} is not in the expected file" for name in outputs if name not in compared]
     if output is not None and is_stream(output):
         say("\n".join(lines))  # the arrays may be going to standard output
     else:

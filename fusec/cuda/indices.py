@@ -143,7 +143,7 @@ class Indices:
     def _symbol(self, name: str) -> Code:
         if name in self._depths:
             return self.names.of("index", name), PRIMARY
-        if name.startswith(("threadIdx.", "blockIdx.")):
+        if name[:-1] in ("threadIdx.", "blockIdx."):  # not what derives from a size so named
             title = name.replace("Idx.", "_")
             return self._named(Atom(name), frozenset(), title, name), PRIMARY
         self.sizes[name] = None

@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,10 +20,13 @@ from fusec.ir.tensor import Tensor
 
 
 def load_arrays(path: str | Path) -> dict[str, Array]:
-    """The arrays of a .npz file. Nothing is ever unpickled."""
+    """The arrays of a .npz file, or of standard input for "-". Nothing is ever unpickled."""
     arrays, part = {}, "this as a .npz file, which numpy.savez writes"
     try:
-        with zipfile.ZipFile(path) as archive:
+        with (
+            open(0 if path == "-" else path, "rb", closefd=path != "-") as file,
+            zipfile.ZipFile(_seekable(file)) as archive,
+        ):
             for member in archive.namelist():
                 name = member.removesuffix(".npy")
                 part = f"the array {name}"
@@ -35,6 +38,11 @@ def load_arrays(path: str | Path) -> dict[str, Array]:
             cause = "it holds Python objects, and fusec never unpickles; save it as numbers"
         raise Refusal(f"cannot read {part}: {cause}", Location(str(path))) from None
     return arrays
+
+
+def _seekable(file: BinaryIO) -> BinaryIO:
+    """A zip file is read from its end, which a pipe does not allow."""
+    return file if file.seekable() else io.BytesIO(file.read())
 
 
 def portable(array: Array) -> Array:

@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -24,6 +26,21 @@ def test_arrays_can_go_down_a_pipe(cli):
     np.savez("in.npz", x=X)
     result = cli(f"run {ROW_SUM} --inputs in.npz -o - --device numpy")
     assert np.load(io.BytesIO(result.stdout_bytes))["y"].tolist() == [10, 35, 60]
+
+
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_arrays_can_come_from_a_pipe(scratch, name):
+    np.savez(file := io.BytesIO(), x=X)
+    words = f"-m fusec run {ROW_SUM} --inputs {name} -o out.npz --device numpy".split()
+    subprocess.run([sys.executable, *words], input=file.getvalue(), check=True)
+    assert np.load("out.npz")["y"].tolist() == [10, 35, 60]
+
+
+def test_an_output_that_is_not_compared_is_named(cli):
+    line = "run samples/models/add_rmsnorm.fir --device numpy"
+    cli(f"{line} -o all.npz")
+    np.savez("gold.npz", y=np.load("all.npz")["y"])
+    assert "h is not in the expected file" in cli(f"{line} --expect gold.npz").stdout
 
 
 def test_a_wrong_result_is_status_3_and_is_not_written(cli, scratch):

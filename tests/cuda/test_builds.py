@@ -105,6 +105,11 @@ def test_no_name_breaks_out_of_a_comment():
     assert "warning" not in build(source, 90).log
 
 
+def test_a_size_can_be_named_like_a_cuda_variable():
+    text = "Inputs: x: float[blockIdx, threadIdx] Outputs: y %kernel_math { y = sum(x, axis=0); }"
+    assert "warning" not in build(print_cuda(compiled(text)), 90).log
+
+
 def test_names_stay_distinct():
     names, wanted = Names(), ["a.1", "a_1", "a_1_2", "a__1", "_a_1", "int", "int_", "é", "ü", "1"]
     assert len({names.of("value", name) for name in wanted}) == len(wanted)
