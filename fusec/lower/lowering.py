@@ -20,6 +20,7 @@ from fusec.lower.launch import BLOCK_TYPES, THREAD_TYPES, Launch
 from fusec.lower.memory import GlobalMemory
 from fusec.lower.nesting import TooDeep, arrange
 from fusec.lower.partition import Part, partition
+from fusec.lower.placement import NeedsCut, place_stages
 from fusec.lower.plan import Argument, Kernel, Program, Variant
 from fusec.lower.prepare import (
     add_copies,
@@ -28,7 +29,6 @@ from fusec.lower.prepare import (
     passed_through,
     split_grid_reductions,
 )
-from fusec.lower.stages import NeedsCut, place_stages
 from fusec.lower.target import VECTOR_BYTES, Target
 from fusec.lower.values import tolerant_tensors
 from fusec.schedule import share_parallel_types

@@ -1,19 +1,10 @@
-"""Stages: the loops of each tensor that a kernel computes, and its place among its consumers'.
-
-Note [Placement by demand]. A consumer reads a producer at some index. Carried forward through
-the producer's own transforms, that gives the iteration of each producer loop that makes the
-element. An inlined loop is simply *bound* to that expression of the consumer's loop variables.
-Where the two are scheduled alike it is one variable; under a merged broadcast it is a quotient,
-which is all that promotion needs. The same expressions index the producer's buffer, and show
-whether the reader is the thread that wrote. Nothing here trusts a map.
-"""
+"""Stages: the loops of each tensor that a kernel computes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from fusec.errors import Refusal
 from fusec.ir.axes import Axis, ParallelType, find_path, flatten, follow
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Pad, Reduce, Scan
@@ -45,10 +36,6 @@ class Loop(NamedTuple):
             return None
         start, slope = line
         return start + (self.extent - 1) * slope if (slope < 0) == every else start
-
-
-class NeedsCut(Exception):
-    """A global tensor is read where it was not computed, so its readers need a later kernel."""
 
 
 class Stage:
@@ -85,6 +72,11 @@ class Stage:
             if not carried.isdisjoint(sources):
                 carried.update(targets)
         return carried & set(self.axes)
+
+    @property
+    def is_promoted(self) -> bool:
+        """Whether it runs again for each iteration of a reader that repeats an element."""
+        return self.broadcast and bool(self.bound)
 
     @property
     def prefix(self) -> int:
@@ -210,150 +202,3 @@ class Stage:
             for kind, index in self.launch.indices.items()
             if kind not in distinct and (kind.is_thread or memory is Memory.GLOBAL)
         )
-
-
-def place_stages(
-    fusion: Fusion,
-    leaders: list[str],
-    launch: Launch,
-    caps: Mapping[str, int],
-    fresh_name: Callable[[str], str],
-) -> list[Stage]:
-    """The stages of one kernel, producers first. `caps` limits how deep each is inlined."""
-    stages = {name: Stage(fusion, name, launch) for name in leaders}
-
-    def register(reader: Stage, only: set[str] | None = None) -> None:
-        for use in reader.uses:
-            leader = fusion.siblings(use.name)[0]
-            if use.roots is None and leader in stages and (only is None or leader in only):
-                stages[leader].readers.append((reader, use.index))
-                stages[leader].broadcast |= use.repeated
-
-    for name in reversed(leaders):
-        stage = stages[name]
-        cap = caps.get(name, 1 << 30)
-        if Memory.GLOBAL in stage.memories or isinstance(stage.op, Scan):
-            stage.build([], fresh_name)
-            _share_equal_loops(stage, cap)
-        elif _bind(stage, cap):
-            stage.build(stage.readers[0][0].nest[: stage.depth], fresh_name)
-            _check_readers(stage)
-        else:
-            fusion.put(stage.tensor._replace(recomputed=True))
-            del stages[name]
-            for reader in dict.fromkeys(reader for reader, _ in stage.readers):
-                earlier = set(leaders[: leaders.index(name)])
-                for producer in earlier:
-                    readers = stages[producer].readers
-                    readers[:] = [each for each in readers if each[0] is not reader]
-                reader.retrace(fresh_name)
-                register(reader, earlier)
-            continue
-        register(stage)
-    return list(stages.values())
-
-
-def _common_loops(stage: Stage, cap: int) -> list[Loop]:
-    """The outer loops that all readers have."""
-    nests = [reader.nest[: reader.tile_start] for reader, _ in stage.readers]
-    common = []
-    for loops in zip(*nests, strict=False):
-        if len(set(loops)) > 1:
-            break
-        common.append(loops[0])
-    return common[:cap]
-
-
-def _bind(stage: Stage, cap: int) -> bool:
-    """Bind the inlined axes; see Note [Placement by demand]. False if recomputing is better."""
-    tensor = stage.tensor
-    demands = [stage.demand(*read) for read in stage.readers]
-    if not demands:
-        return False
-    common = _common_loops(stage, cap)
-    kept = [axis for axis in stage.axes if axis not in stage.carried]
-    inlined = [axis for axis in kept if axis in tensor.loop[: tensor.compute_at]]
-
-    def bindable(axes: list[Axis]) -> dict[Axis, Expr]:
-        while True:
-            own = {tensor.parallel_type(axis) for axis in stage.axes if axis not in axes}
-            in_scope = {loop.name for loop in common}
-            in_scope |= {kind.value for kind in stage.launch.indices if kind not in own}
-            fit = [
-                axis
-                for axis in axes
-                if all(demand[axis] == demands[0][axis] for demand in demands)
-                and _index_names(demands[0][axis]) <= in_scope
-            ]
-            if fit == axes:
-                return {axis: demands[0][axis] for axis in axes}
-            axes = fit
-
-    stage.bound = bindable(inlined)
-    # Under a merged broadcast the consumer's inner loops may decide an inlined axis too.
-    mixed = {
-        name
-        for demand in demands
-        for axis in inlined
-        if demand[axis].atom not in demand[axis].symbols
-        for name in _index_names(demand[axis])
-    }
-    free = [axis for axis in kept if axis not in stage.bound]
-    entangled = any(mixed & demand[axis].names for demand in demands for axis in free)
-    promotable = tensor.compute_at and stage.broadcast and stage.memories == {Memory.LOCAL}
-    if entangled or (promotable and _crossings(stage)):
-        if not isinstance(stage.op, Reduce):
-            return False
-        stage.bound = bindable(kept)
-    used = {name for index in stage.bound.values() for name in index.names}
-    stage.depth = max((d + 1 for d, loop in enumerate(common) if loop.name in used), default=0)
-    return True
-
-
-def _index_names(index: Expr) -> set[str]:
-    return {each.name for each in index.symbols if each.varies}
-
-
-def _crossings(stage: Stage) -> list[tuple[ParallelType, Stage]]:
-    """The block and thread types along which some reader is not where the element was made."""
-    return [
-        (kind, reader)
-        for kind, axis in stage.launched(carried=False).items()
-        for reader, index in stage.readers
-        if stage.demand(reader, index)[axis] != stage.launch.index(kind)
-    ]
-
-
-def _check_readers(stage: Stage) -> None:
-    name, fusion = stage.tensor.name, stage.fusion
-    crossings = _crossings(stage)
-    for kind, reader in crossings:
-        if kind.is_block or stage.memories != {Memory.SHARED}:
-            unit, memory = ("block", "global") if kind.is_block else ("thread", "shared")
-            raise Refusal(
-                f"{reader.tensor.name} reads elements of {name} that another {unit} computes, "
-                f"along {kind.name}: {name} needs {memory} memory (set-memory {name},{memory}), "
-                "or the same parallel types as its reader",
-                fusion.blame(name, reader.tensor.name),
-            )
-    if Memory.SHARED in stage.memories:
-        stage.synchronized = bool(crossings or stage.first_only(Memory.SHARED))
-
-
-def _share_equal_loops(stage: Stage, cap: int) -> None:
-    """A global tensor or a scan runs all its own loops. Readers in its kernel get a local copy."""
-    stage.depth = stage.prefix
-    if not stage.readers:
-        return
-    axes = {loop: axis for axis, loop in stage.loops.items()}
-    demands = [stage.demand(*read) for read in stage.readers]
-    stage.depth = 0
-    complete = stage.nest[: stage.prefix] if isinstance(stage.op, Reduce) else stage.nest
-    for own, theirs in zip(complete, _common_loops(stage, cap), strict=False):
-        if own != theirs or any(demand[axes[own]] != own.counter for demand in demands):
-            break
-        stage.depth += 1
-    if Memory.GLOBAL not in stage.memories:
-        _check_readers(stage)
-    elif _crossings(stage) or stage.slot(Memory.LOCAL, stage.indices)[1].range[1] > MAX_UNROLL:
-        raise NeedsCut(stage.tensor.name)

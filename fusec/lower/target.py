@@ -7,6 +7,7 @@ from fusec.errors import Location, Refusal
 
 WARP = 32
 VECTOR_BYTES = 16
+MAX_REGISTER_BYTES = 16 << 10  # of one thread's buffer; a larger one is kept in workspace
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
