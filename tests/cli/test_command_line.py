@@ -155,7 +155,7 @@ def test_a_closed_pipe_is_quiet(scratch):
 
 
 def test_an_interrupt_is_quiet(cli, monkeypatch):
-    monkeypatch.setattr("fusec.cli.print.show", lambda text: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr("fusec.cli.job.read_file", lambda _: signal.raise_signal(signal.SIGINT))
     assert cli(f"print {SOFTMAX}", status=130).output == ""
 
 
