@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from typing import NamedTuple
 
+from fusec.auto.anchors import Graph
 from fusec.auto.choice import Tuning
 from fusec.errors import Location
 from fusec.ir.fusion import Fusion, StepText
@@ -33,10 +34,10 @@ class Context:
         derived: list[tuple[str, Expr]],
         target: Target,
         tuning: Tuning,
-        anchors: Set[str],
+        graph: Graph,
     ) -> None:
         self.fusion, self.goal, self.target, self.tuning = fusion, goal, target, tuning
-        self.anchors, self.derived = anchors, dict(derived)
+        self.graph, self.derived = graph, dict(derived)
         self.sample = {**goal.sample, **{n: e.evaluate(goal.sample) for n, e in derived}}
         self.steps: list[StepText] = []
         self.inlined: list[tuple[str, int]] = []  # written last: inlining fixes consumers' loops

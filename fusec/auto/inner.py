@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context, ceil_ratio, power_of_two_above
-from fusec.auto.layouts import Layout, address_in, counter, follows_lanes, reduction_layout, streams
+from fusec.auto.layouts import Layout, address_in, counter, reduction_layout, streams, widest_vector
 from fusec.auto.loops import Loops
 from fusec.auto.outer import Outer
 from fusec.auto.reduction import Reduction, is_used_again
@@ -41,36 +41,45 @@ class Tiling(NamedTuple):
 
 
 class Inner(Reduction):
+    is_inner = True
+
     def __init__(self, context: Context, reference: Layout, partials: Expr | None = None) -> None:
         super().__init__(context, reference, partials)
         target, rows = context.target, context.estimate(self.height)
         self.largest = [] if self.is_tail else streams(context, reference.anchor)
         self.sums: list[str] = []  # members that reduce across rows
         size = max((context.fusion[read.name].dtype.size for read in self.largest), default=4)
-        vectors = ceil_ratio(context.estimate(self.width) * size, VECTOR_BYTES)
-        loaded = vectors * max(1, len(self.largest)) * (1 if context.goal.vectors else 4)
+        self.widest = 1 if self.is_tail or not context.goal.vectors else VECTOR_BYTES // size
+        self.widest = widest_vector(context, reference, self.largest[:1], self.widest)
+        vectors = ceil_ratio(context.estimate(self.width), self.widest)
+        loaded = vectors * max(1, len({read.name for read in self.largest}))
         bounded = self.width.constant is not None or not context.goal.any_size
         again = not self.is_tail and is_used_again(reference.anchor)
 
         self.cluster, most = 1, target.max_cluster
-        # A few long rows, each on one cluster, would leave most of the GPU idle.
-        starved = vectors > 4 * _LONG_ROW and rows * (most if again else 1) < (
-            target.multiprocessors * (0.5 if again else 4)
-        )
-        room = max(most * _HALF_BLOCK, _FULL_BLOCK) if again else _CLUSTER_BLOCK
+        if not again or self.widest * size < VECTOR_BYTES:
+            room = _FULL_BLOCK if again else _CLUSTER_BLOCK
+        else:
+            room = max(most * _HALF_BLOCK, _FULL_BLOCK)
         self.keeps_elements = bounded and loaded <= room
+        # A few long rows, each on one block or cluster, would leave most of the GPU idle.
+        busy = 2 * rows * most if again else rows // 4
+        starved = vectors > 4 * _LONG_ROW and busy < target.multiprocessors
         if starved and not self.is_tail and not (again and self.keeps_elements):
             blocks = target.multiprocessors * self.parameter("waves", 8, (4, 8, 16))
             self.parts = max(1, min(ceil_ratio(blocks, rows), vectors // _LONG_ROW))
-        elif again and bounded and most > 1:
-            if loaded > _HALF_BLOCK:
+        elif again and bounded and most > 1 and loaded > _LONG_ROW:
+            if not self.keeps_elements:
+                # So many blocks share a row that the rows in progress fit in half of L2.
+                in_progress = 2 * target.multiprocessors * loaded * self.widest * size
+                spread = max(in_progress // (target.l2_bytes // 2), target.multiprocessors // rows)
+                self.cluster = min(most, power_of_two_above(spread))
+            elif loaded > _HALF_BLOCK:
                 spread = power_of_two_above(ceil_ratio(loaded, _CLUSTER_BLOCK))
                 self.cluster = min(spread, most if loaded > _PORTABLE_CLUSTER * _HALF_BLOCK else 8)
-            sizes = [n for n in (1, 2, 4, 8, 16) if n <= min(most, ceil_ratio(vectors, WARP))]
+            sizes = [n for n in (1, 2, 4, 8, 16) if n <= most]
             self.cluster = self.parameter("cluster", self.cluster, sizes)
-            self.keeps_elements &= loaded <= self.cluster * _FULL_BLOCK and not context.tuning.get(
-                "stream"
-            )
+            self.keeps_elements &= loaded <= self.cluster * _FULL_BLOCK
 
     def layouts(self, anchor: Anchor) -> Iterator[Layout]:
         yield from super().layouts(anchor)
@@ -169,9 +178,8 @@ class Inner(Reduction):
     def _tiling(self) -> Tiling:
         context = self.context
         length, rows = context.estimate(self.width), context.estimate(self.height)
-        lanes = 1 if self.is_tail else min(self.lanes(), power_of_two_above(length))
-        if not follows_lanes(context, self.reference, self.largest[:1], lanes):
-            lanes = 1
+        lanes = min(self.lanes(), self.widest) if self.largest or self.is_tail else self.lanes()
+        lanes = self.parameter("lanes", min(lanes, power_of_two_above(length)), (1, lanes))
         slack = 0
         if self.reference.rows and residue(self.width, lanes) != 0:
             dense = counter("row", self.height) * self.width + counter("column", self.width)
@@ -189,16 +197,18 @@ class Inner(Reduction):
 
     def _share(self, vectors: int, lanes: int, persistent: bool, ragged: bool) -> tuple[int, int]:
         """The threads that share `vectors` of a row, and how many each loads at once."""
-        context, tensors = self.context, max(1, len(self.streamed))
+        context, tensors = self.context, max(1, len({name for name, _ in self.streamed}))
         wanted = max(1, (4 if lanes > 1 else 8) // tensors)
         if not persistent and vectors > 256 * wanted:
-            many = vectors * self.cluster > 8 * _LONG_ROW and self.parts == 1
+            many = (vectors > 8 * _LONG_ROW or self.normalizes) and self.parts == 1
             across = self.parameter("threads", 512 if many else 256, (128, 256, 512, 1024))
             return across, self.parameter(
                 "unroll", max(2, wanted // (1 + (ragged and not many))), (1, 2, 4, 8)
             )
         if vectors * tensors > 1.5 * _LONG_ROW and not self.sums:
             wanted *= 2  # fewer threads make a cheaper exchange, and spend fewer registers on work
+        if self.sums and vectors <= WARP:
+            wanted = 1  # the row is within a warp either way, and this leaves room for more blocks
         if context.estimate(self.height) * vectors < context.target.multiprocessors * MAX_THREADS:
             wanted = 1  # too little work to fill the GPU, so use every thread there is
 
@@ -222,7 +232,7 @@ class Inner(Reduction):
         held = tiling.unroll * per_vector * len(self.streamed)
         if self.sums:  # the next row too, the sums, and a row's worth of intermediate values
             held = 2 * held + tiling.unroll * tiling.lanes * (len(self.sums) + 2) + 8
-        elif not tiling.persistent or held < 32:
+        elif not tiling.persistent or held < 24:
             return 0
         each = self.context.target.registers // threads
         # A spill costs far more than a block less, unless that block is one of only two.

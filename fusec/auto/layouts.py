@@ -139,6 +139,11 @@ def memory_order(context: Context, anchor: Anchor) -> tuple[Axis, ...]:
     return tuple(sorted(anchor.indices, key=lambda axis: -(steps.get(axis) or inf)))
 
 
+def reduces_innermost(context: Context, anchor: Anchor) -> bool:
+    order = memory_order(context, anchor)
+    return not order or order[-1].is_reduction
+
+
 def reduction_layout(context: Context, anchor: Anchor) -> Layout:
     """A row for each result, a column for each element that goes into it."""
     order = memory_order(context, anchor)
@@ -180,3 +185,15 @@ def follows_lanes(
     view = layout.view(row=position) if along_rows else layout.view(column=position)
     found = (address_in(context, view, read) for read in reads)
     return all("lane" not in at.names or "lane" not in (at - lane).names for at in found)
+
+
+def widest_vector(
+    context: Context, layout: Layout, reads: Sequence[Read], lanes: int, along_rows: bool = False
+) -> int:
+    """The most lanes, up to `lanes`, that `follows_lanes` and the extent allow."""
+    extent = context.estimate(layout.height if along_rows else layout.width)
+    while lanes > 1 and (
+        lanes >= 2 * extent or not follows_lanes(context, layout, reads, lanes, along_rows)
+    ):
+        lanes //= 2
+    return lanes

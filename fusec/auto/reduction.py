@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context
-from fusec.auto.layouts import Layout, reduction_layout
+from fusec.auto.layouts import Layout, reduces_innermost, reduction_layout
 from fusec.auto.segment import Segment
 from fusec.ir.ops import Scan, Scatter
 from fusec.symbolic import Expr
@@ -15,6 +15,8 @@ _WIDER = 4  # a member's rows may be this many times the reference's without sta
 
 
 class Reduction(Segment):
+    is_inner: bool  # rows are contiguous
+
     def __init__(self, context: Context, reference: Layout, partials: Expr | None) -> None:
         """With `partials`, the kernel merges that many partial results for each row."""
         super().__init__(context, reference)
@@ -46,7 +48,8 @@ class Reduction(Segment):
     def layouts(self, anchor: Anchor) -> Iterator[Layout]:
         if anchor.is_reduction:
             own = reduction_layout(self.context, anchor)
-            if own.height == self.height:
+            along = reduces_innermost(self.context, anchor)
+            if own.height == self.height and (along == self.is_inner or not own.rows):
                 yield own
         elif not isinstance(anchor.op, (Scan, Scatter)):
             yield from super().layouts(anchor)

@@ -140,8 +140,8 @@ def _schedule_variant(
     # Plan on the very sizes that lowering will reason with.
     fusion, derived = apply_assumptions(apply_steps(fusion, first))
     graph = find_anchors(fusion)
-    context = Context(fusion, goal, derived, target, tuning, graph.anchors.keys())
-    segments = Segmenter(context, graph).run()
+    context = Context(fusion, goal, derived, target, tuning, graph)
+    segments = Segmenter(context).run()
     if goal.fuse and goal.scheduler != "pointwise":
         segments = use_transposes(segments, graph)
 

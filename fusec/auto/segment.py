@@ -67,7 +67,7 @@ class Segment:
 
     def parameter(self, name: str, default: int, alternatives: Sequence[int] = ()) -> int:
         name = "tail_" * self.is_tail + name
-        self.parameters[name] = self.context.tuning.get(name, default)
+        self.parameters[name] = int(self.context.tuning.get(name, default))
         self.alternatives[name] = tuple(alternatives)
         return self.parameters[name]
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from heapq import heappop, heappush
 
-from fusec.auto.anchors import Anchor, Graph
+from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context
 from fusec.auto.inner import Inner
-from fusec.auto.layouts import Layout, memory_order, reduction_layout
+from fusec.auto.layouts import Layout, reduces_innermost, reduction_layout
 from fusec.auto.outer import Outer
 from fusec.auto.pointwise import Pointwise
 from fusec.auto.scan import Scanning
@@ -19,8 +19,8 @@ _RECENT = 4  # kernels that load the same tensor, which a new anchor tries to jo
 
 
 class Segmenter:
-    def __init__(self, context: Context, graph: Graph) -> None:
-        self.context, self.graph = context, graph
+    def __init__(self, context: Context) -> None:
+        self.context, self.graph = context, context.graph
         self.segments: list[Segment] = []
         self.ranks: dict[Segment, int] = {}  # a tail ranks just after its kernel
         self.homes: dict[str, Segment] = {}  # where each anchor is complete
@@ -65,7 +65,7 @@ class Segmenter:
 
         def release(anchor: Anchor) -> None:
             if anchor.is_reduction:
-                urgency = 1 - self._is_inner(anchor)
+                urgency = 1 - reduces_innermost(self.context, anchor)
             else:
                 urgency = 2 if anchor.readers else 3 + (anchor.name in self.context.fusion.inplace)
             heappush(ready, (urgency, position[anchor.name]))
@@ -80,10 +80,6 @@ class Segmenter:
                 waiting[reader.name] -= 1
                 if not waiting[reader.name]:
                     release(reader)
-
-    def _is_inner(self, anchor: Anchor) -> bool:
-        order = memory_order(self.context, anchor)
-        return not order or order[-1].is_reduction
 
     def _place(self, anchor: Anchor) -> None:
         producers = self._producers(anchor)
@@ -153,7 +149,7 @@ class Segmenter:
 
     def _new_segment(self, anchor: Anchor) -> Segment:
         if anchor.is_reduction:
-            scheduler = Inner if self._is_inner(anchor) else Outer
+            scheduler = Inner if reduces_innermost(self.context, anchor) else Outer
             return scheduler(self.context, reduction_layout(self.context, anchor))
         return (Scanning if isinstance(anchor.op, Scan) else Pointwise)(self.context, anchor)
 

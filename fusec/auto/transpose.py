@@ -21,6 +21,7 @@ from fusec.symbolic import Call, Expr, product, residue
 
 _SHORTEST_SIDE = 16  # elements; along less, the cache gathers as well as a tile would
 _FEWEST_ELEMENTS = 1 << 14
+_SHORTER = 4
 _LINE_BYTES = 128  # all the banks of shared memory, once
 
 
@@ -147,13 +148,18 @@ class Transpose(Segment):
         threads = self.parameter("threads", 256 if lanes > 4 else 512, (128, 256, 512))
         threads = min(threads, across * along // lanes)
 
+        # Blocks run along the shorter side first, so that whole rows of it are touched together.
+        grid = ["along_tile", "across_tile"]
+        if context.estimate(self.sides[1]) * _SHORTER < context.estimate(self.sides[0]):
+            grid.reverse()
+
         def tile(loops: Loops, across_labels: list[str], along_labels: list[str]) -> None:
             loops.merge(across_labels, "across_tile")
             loops.merge(along_labels, "along_tile")
             outer = [label for label in loops.labels if label not in ("across_tile", "along_tile")]
             loops.split("across_tile", across, "across")
             loops.split("along_tile", along, "along")
-            loops.merge([*outer, "along_tile", "across_tile"], "block")
+            loops.merge([*outer, *grid], "block")
 
         def distribute(loops: Loops, labels: list[str]) -> None:
             loops.merge(labels, "unroll")
@@ -164,7 +170,7 @@ class Transpose(Segment):
             name, tensor = each.name, context.fusion[each.name]
             if not context.claim(f"{name} in tiles"):
                 continue
-            if name in context.fusion.inputs or name in context.anchors:
+            if name in context.fusion.inputs or name in context.graph.anchors:
                 name = context.fresh_name(f"{name}.tile")
                 context.step("cache-after", each.name, f"as={name}")
             context.step("set-memory", name, "shared")

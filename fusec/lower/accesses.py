@@ -236,7 +236,9 @@ class Accesses:
             value = wide if wide.dtype is DType.FLOAT and target.dtype.size < 4 else value
         lanes, _ = code.allocate(f"{target.name}.lanes", value.dtype, lane.extent, depth=-2)
         code.add(Store(lanes, lane.counter, value))
-        last_use = code.rereading and target.space is Space.GLOBAL
+        # A grid that walks the rows keeps its partial results and weights in L2 for longer.
+        walking = code.rereading or any(frame.prefetched for frame in code.frames)
+        last_use = walking and target.space is Space.GLOBAL
         stores: list[Statement] = [
             VectorStore(target, run.start + at, lanes, as_expr(at), run.width, scattered, last_use)
             for at in range(0, run.lanes, run.width)
