@@ -24,6 +24,7 @@ _FULL_BLOCK = 8192  # the most that a block's registers hold
 _HALF_BLOCK = 5120  # the most for which two blocks share an SM, so one loads while one computes
 _CLUSTER_BLOCK = 2048  # what each block of a cluster should hold
 _LONG_ROW = 1024
+_SHORT_ROW = 48
 _COLUMN_SUMS = 1024  # of one tensor: the longest row whose column sums fit in registers too
 
 _PORTABLE_CLUSTER = 8
@@ -57,8 +58,12 @@ class Inner(Reduction):
         again = not self.is_tail and is_used_again(reference.anchor)
 
         self.cluster, most = 1, target.max_cluster
-        if not again or self.widest * size < VECTOR_BYTES:
-            room = _FULL_BLOCK if again else _CLUSTER_BLOCK
+        dense = counter("row", self.height) * self.width + counter("column", self.width)
+        self.dense = any(address_in(context, reference.view(), r) == dense for r in self.largest)
+        if not again:
+            room = _CLUSTER_BLOCK
+        elif not self.dense or self.widest * size < VECTOR_BYTES:
+            room = _HALF_BLOCK  # each load needs registers for its address too
         else:
             room = max(most * _HALF_BLOCK, _FULL_BLOCK)
         self.keeps_elements = bounded and loaded <= room
@@ -179,13 +184,14 @@ class Inner(Reduction):
         context = self.context
         length, rows = context.estimate(self.width), context.estimate(self.height)
         lanes = min(self.lanes(), self.widest) if self.largest or self.is_tail else self.lanes()
-        lanes = self.parameter("lanes", min(lanes, power_of_two_above(length)), (1, lanes))
+        lanes = min(lanes, power_of_two_above(length))
+        # Short rows that end inside vectors are better stored element by element throughout.
+        stores_rows = bool(self.stored_elements)
+        too_ragged = stores_rows and residue(self.width, lanes) != 0 and length < _SHORT_ROW * lanes
+        lanes = self.parameter("lanes", 1 if too_ragged else lanes, (1, lanes))
         slack = 0
-        if self.reference.rows and residue(self.width, lanes) != 0:
-            dense = counter("row", self.height) * self.width + counter("column", self.width)
-            view = self.reference.view()
-            if any(address_in(context, view, read) == dense for read in self.largest):
-                slack = lanes - gcd(lanes, *[coefficient for _, coefficient in self.width.terms])
+        if self.reference.rows and self.dense:
+            slack = lanes - gcd(lanes, *[coefficient for _, coefficient in self.width.terms])
         vectors = ceil_ratio(length + slack, lanes * self.cluster * self.parts)
         persistent = self.keeps_elements and (self.passes_within or bool(self.sums))
         across, unroll = self._share(vectors, lanes, persistent, bool(slack))
@@ -207,7 +213,7 @@ class Inner(Reduction):
             )
         if vectors * tensors > 1.5 * _LONG_ROW and not self.sums:
             wanted *= 2  # fewer threads make a cheaper exchange, and spend fewer registers on work
-        if self.sums and vectors <= WARP:
+        if self.sums and vectors <= WARP // 2:
             wanted = 1  # the row is within a warp either way, and this leaves room for more blocks
         if context.estimate(self.height) * vectors < context.target.multiprocessors * MAX_THREADS:
             wanted = 1  # too little work to fill the GPU, so use every thread there is
@@ -232,7 +238,7 @@ class Inner(Reduction):
         held = tiling.unroll * per_vector * len(self.streamed)
         if self.sums:  # the next row too, the sums, and a row's worth of intermediate values
             held = 2 * held + tiling.unroll * tiling.lanes * (len(self.sums) + 2) + 8
-        elif not tiling.persistent or held < 24:
+        elif not tiling.persistent or held < 32:
             return 0
         each = self.context.target.registers // threads
         # A spill costs far more than a block less, unless that block is one of only two.

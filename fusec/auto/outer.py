@@ -29,6 +29,8 @@ class Outer(Reduction):
         largest = [] if self.is_tail else streams(context, reference.anchor)[:1]
         size = max((context.fusion[read.name].dtype.size for read in largest), default=4)
         lanes = VECTOR_BYTES // size if context.goal.vectors and largest else 1
+        if context.estimate(self.height) < lanes and residue(self.height, 2) != 0:
+            lanes = 1
         self.vector = widest_vector(context, reference, largest, lanes, along_rows=True)
         dense = counter("column", self.width) * self.height + counter("row", self.height)
         self.misaligned = residue(self.height, self.vector) != 0 and all(

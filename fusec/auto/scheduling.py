@@ -109,7 +109,7 @@ def _assumptions(fusion: Fusion, goal: Goal) -> list[str]:
         if (
             goal.vectors
             and len(stored) > 1
-            and 8 * size >= max(sizes)
+            and 64 * size >= max(sizes)
             and isinstance(stored[-1], Symbol)
         ):
             name, lanes = stored[-1].name, VECTOR_BYTES // tensor.dtype.size

@@ -115,14 +115,19 @@ class Segment:
             key for key, read in self.loads.items() if not read.repeated and along in key[1].names
         ]
 
-    def lanes(self) -> int:
-        """Elements in a vector: 16 bytes of the widest type that each element moves."""
-        fusion = self.context.fusion
-        moved = [name for name, _ in self.streamed] + [
+    @property
+    def stored_elements(self) -> list[str]:
+        """The members that are stored for each row and column."""
+        return [
             name
             for name, layout in self.members.items()
             if name in self.stored and not layout.anchor.is_reduction and layout.width == self.width
         ]
+
+    def lanes(self) -> int:
+        """Elements in a vector: 16 bytes of the widest type that each element moves."""
+        fusion = self.context.fusion
+        moved = [name for name, _ in self.streamed] + self.stored_elements
         widest = max((fusion[name].dtype.size for name in moved), default=4)
         return VECTOR_BYTES // widest if self.context.goal.vectors else 1
 

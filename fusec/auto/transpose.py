@@ -7,6 +7,7 @@ Only the tile's two axes must be common to both; the second reference may lack t
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import NamedTuple
 
 from fusec.auto.anchors import Graph, Read
@@ -47,7 +48,9 @@ class Transpose(Segment):
         if not turned or isinstance(anchor.op, Scatter):
             raise Rejected(pointwise.no_transpose)
         self.along = self._run_of(turned[0])
-        self.across = self.order[-1:]
+        steps = strides(context, turned[0])
+        inner = takewhile(lambda a: steps[a] and a not in self.along, reversed(self.order))
+        self.across = tuple(inner)[::-1]
         self.wraps: dict[Axis, Expr] = {}  # axes that a reshape made by repeating the staged ones
         for name, layout in self.members.items():
             extents = [axis.extent for axis in memory_order(context, layout.anchor)]
