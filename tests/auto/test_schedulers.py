@@ -1,0 +1,221 @@
+"""Each path of the heuristics: that the sizes lead to it, and that it is right.
+
+The leading size is only hinted, so the schedule is that of a large tensor and the run is small.
+"""
+
+import numpy as np
+import pytest
+
+from fusec.execute.arrays import prepare_inputs
+from fusec.execute.compare import check_outputs, require_agreement
+from fusec.execute.simulate import simulate
+from fusec.lower.kernel_ir import Apply, For, Load, Space, VectorLoad, VectorMove, VectorStore, walk
+from fusec.lower.target import Target
+from fusec.pipeline import Options, compile_source
+from fusec.text import read_source
+from tests.lower.lowered import text_of
+
+X = "x: bfloat16[M, N]"
+SOFTMAX = "e = exp(x - max(x, axis=1, keepdims=true)); y = e / sum(e, axis=1, keepdims=true)"
+NORM = "d = x - mean(x, axis=1, keepdims=true); y = d * rsqrt(mean(d * d, axis=1, keepdims=true))"
+BOTH = "y = x - mean(x, axis=1, keepdims=true); z = sum(x * x, axis=0)"
+STACKED = "".join(f"t{n + 1} = t{n} - max(t{n}, axis=1)[:, None] * 0.5;" for n in range(30))
+NARROW = "y: bfloat16"
+
+
+def run(inputs, outputs, math, rows=3, hint=8192, given=None, target=None, **bind):
+    source = read_source(text_of(inputs, outputs, math, ""), "case.fir")
+    options = Options(bind=bind, hints={"M": hint}, target=target or Target())
+    compiled = compile_source(source, options)
+    arrays, sizes = prepare_inputs(source.fusion, given or {}, {"M": rows, **bind})
+    assert compiled.program.choose(sizes, {}) is compiled.program.variants[0]
+    got = simulate(compiled.program, arrays, sizes)
+    require_agreement(check_outputs(source.fusion, arrays, sizes, got))
+    return compiled
+
+
+def kernels(compiled):
+    return compiled.program.variants[0].kernels
+
+
+def found(compiled, kind):
+    return [n for kernel in kernels(compiled) for n in walk(kernel.body) if isinstance(n, kind)]
+
+
+def steps(compiled):
+    """The names of the steps of the first variant."""
+    names = [step.name for step in compiled.steps]
+    return set(names[: names.index("variant", 2)])
+
+
+def schedulers(compiled):
+    return [choice.scheduler for choice in compiled.choices[0]]
+
+
+@pytest.mark.parametrize("columns", [1024, 1001, 4099])
+@pytest.mark.parametrize("math", ["y = x + w", NORM + " * w"])
+def test_rows_of_any_length_move_as_16_byte_vectors(math, columns):
+    compiled = run(X + "; w: bfloat16[N]", NARROW, math, rows=11, N=columns)
+    assert {each.width for each in found(compiled, VectorStore)} == {8}
+    assert {each.source.name for each in found(compiled, VectorLoad)} == {"x", "w"}
+    assert ("align" in steps(compiled)) == (columns % 8 != 0)
+
+
+def test_slices_at_any_offset_are_loaded_as_vectors_and_shifted():
+    compiled = run(X, NARROW, "y = x[:, 3:-2] * x[:, :-5]", N=1029)
+    assert {str(each.shift) for each in found(compiled, VectorMove)} - {"0"}
+
+
+@pytest.mark.parametrize("width", [37, 74, 52])
+def test_vectors_cross_short_rows(width):
+    inputs = "x: bfloat16[M, 5, 3, N]; c: bfloat16[5, 1, N]; s: bfloat16[3, 1]"
+    compiled = run(inputs, NARROW, "y = cat([x[..., 9:], -x[..., :9]], axis=3) * c + s", N=width)
+    assert {each.width for each in found(compiled, VectorStore)} == {8}
+
+
+def test_blocks_that_reuse_a_large_tensor_run_together():
+    small_cache = Target(l2_bytes=1 << 14)
+    inputs = "x: float[M, 16, N]; p: float[16, N]"
+    for columns in (256, 257):
+        compiled = run(inputs, "y", "y = x + p", target=small_cache, N=columns)
+        loop = compiled.scheduled[0]["y"]
+        outermost = next(t for t in loop.transforms if t.outputs == loop.loop[:1])
+        assert outermost.inputs[1].extent.names == {"M"}
+
+
+@pytest.mark.parametrize("math", [SOFTMAX, NORM])
+@pytest.mark.parametrize(
+    ("columns", "cluster", "reread"), [(30000, 1, False), (50257, 4, False), (700001, 16, True)]
+)
+def test_a_long_row_takes_a_cluster_or_a_second_pass(math, columns, cluster, reread):
+    compiled = run(X, NARROW, math, rows=2, N=columns)
+    assert [kernel.cluster[1] for kernel in kernels(compiled)] == [cluster]
+    assert any(loop.backward for loop in found(compiled, For)) == reread
+    assert "one-pass" in steps(compiled)
+
+
+def test_only_a_target_with_clusters_gets_them():
+    compiled = run(X, NARROW, SOFTMAX, rows=2, target=Target(arch=80), N=131072)
+    assert [kernel.cluster for kernel in kernels(compiled)] == [(1, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    "math", [SOFTMAX, "y = log(sum(exp(x - max(x, axis=1)[:, None]), axis=1))"]
+)
+def test_one_pass_keeps_infinities_and_nans(math):
+    x = np.random.default_rng(0).normal(size=(5, 20001))
+    x[0], x[1, :15000], x[2, 7], x[3, 19999] = -np.inf, -np.inf, np.inf, np.nan
+    assert "one-pass" in steps(run("x: float[M, N]", "y", math, 5, given={"x": x}, N=20001))
+
+
+def test_one_pass_variance_survives_a_large_mean():
+    x = 1e3 + np.random.default_rng(0).normal(size=(2, 20001))
+    math = "d = x - mean(x, axis=1, keepdims=true); y = mean(d * d, axis=1)"
+    assert "one-pass" in steps(run("x: float[M, N]", "y", math, 2, given={"x": x}, N=20001))
+
+
+@pytest.mark.parametrize("columns", [128, 1001, 4096])
+def test_row_and_column_sums_take_one_pass_and_a_small_kernel(columns):
+    compiled = run(X, NARROW + "; z", BOTH, rows=70, hint=64, N=columns)
+    assert schedulers(compiled) == ["normalization", "reduction"]
+    assert "x" not in {buffer.name for buffer in kernels(compiled)[1].buffers}
+    assert "prefetch" in steps(compiled)
+
+
+def test_a_column_sum_of_a_square_is_not_taken_for_a_row_sum():
+    source = read_source(text_of("x: float[512, 512]", "y; z", BOTH, ""), "case.fir")
+    assert [kernel.writes for kernel in kernels(compile_source(source, Options()))][1] == ("z",)
+
+
+@pytest.mark.parametrize("columns", [3, 127, 512])
+@pytest.mark.parametrize("reduce", ["sum", "var", "argmax"])
+@pytest.mark.parametrize("axis", ["", ", axis=0"])
+def test_reductions_across_blocks_leave_partial_results(reduce, axis, columns):
+    small = Target(multiprocessors=4)
+    compiled = run(X, "y", f"y = {reduce}(x{axis})", 301, 10**5, target=small, N=columns)
+    assert schedulers(compiled) == ["reduction", "reduction"]
+    assert "across blocks" in next(iter(compiled.choices[0][1].cuts.values()))
+
+
+def test_an_output_shares_a_misaligned_column_sums_loads():
+    math = "y = x * w; z = sum(y, axis=0)"
+    compiled = run(X + "; w: bfloat16[N]", NARROW + "; z", math, 50, 10**5, N=259)
+    assert "align" in steps(compiled)
+    assert [kernel.writes[0] for kernel in kernels(compiled)] == ["y", "z"]
+
+
+def test_a_normalization_over_an_outer_axis_is_one_kernel_if_there_are_enough_columns():
+    math = SOFTMAX.replace("axis=1", "axis=0")
+    assert schedulers(run(X, NARROW, math, rows=40, N=4096)) == ["normalization"]
+
+
+@pytest.mark.parametrize("dtype", ["float", "bfloat16"])
+@pytest.mark.parametrize(("shape", "lanes"), [((8, 12, 72), 16), ((7, 11, 71), 0)])
+def test_a_transpose_goes_through_shared_memory(dtype, shape, lanes):
+    inputs = f"x: {dtype}[M, {', '.join(map(str, shape))}]"
+    compiled = run(inputs, "y", "y = permute(x, [0, 3, 1, 2])")
+    assert schedulers(compiled) == ["transpose"]
+    widths = {each.width * each.target.dtype.size for each in found(compiled, VectorStore)}
+    assert widths == ({lanes} if lanes else set())
+
+
+def test_a_transposes_tile_is_free_of_bank_conflicts():
+    for dtype in ("float", "bfloat16"):
+        compiled = run(f"x: {dtype}[M, 128, 128]", "y", "y = permute(x, [0, 2, 1])")
+        (read,) = [each for each in found(compiled, Load) if each.buffer.space is Space.SHARED]
+        for warp in range(4):
+            lanes = {"threadIdx.x": np.arange(32) + 32 * warp}
+            at = read.at.evaluate(dict.fromkeys(read.at.names, 1) | lanes)
+            words = np.unique(at * read.buffer.dtype.size // 4)
+            assert len(set(words % 32)) == len(words)
+
+
+@pytest.mark.parametrize(
+    ("math", "count"),
+    [
+        ("t = sin(x); y = t[:, 2:] + t[:, 1:-1] + t[:, :-2]", 1),
+        ("n = x / sum(x * x, axis=1, keepdims=true); y = cat([n[:, 8:], n[:, :8]], axis=1)", 1),
+        ("y = cast(cumsum(x, axis=1), half)", 1),
+        ("s = sum(x, axis=1, keepdims=true); y = x[1:] * s[:-1]", 2),
+        (f"t0 = set(x); {STACKED} y = t30", 1),
+    ],
+    ids=["stencil", "turned after a norm", "scan and cast", "another row's sum", "stacked norms"],
+)
+def test_cuts_are_made_only_where_blocks_need_each_other(math, count):
+    compiled = run("x: float[M, N]", "y", math, N=64)
+    assert len(kernels(compiled)) == count
+    assert [bool(choice.cuts) for choice in compiled.choices[0]] == [False, True][:count]
+
+
+def test_a_tensor_that_is_read_in_ever_more_ways_is_stored():
+    rounds = "".join(f"t{n + 1} = t{n}[:, 1:] + t{n}[:, :-1];" for n in range(30))
+    compiled = run("t0: double[M, N]", "t30", rounds[:-1], N=40)
+    assert 1 < len(kernels(compiled)) < 6
+    assert "too many to recompute" in next(iter(compiled.choices[0][1].cuts.values()))
+
+
+@pytest.mark.parametrize(
+    ("output", "math", "target", "approximate"),
+    [
+        (NARROW, "y = exp(x)", Target(), True),
+        (NARROW, "y = exp(x)", Target(exact_math=True), False),
+        ("y", "y = exp(x)", Target(), False),
+        (NARROW, "y = floor(x / 3.0)", Target(), False),
+    ],
+)
+def test_approximations_reach_only_narrow_outputs(output, math, target, approximate):
+    compiled = run(X, output, math, target=target, N=16)
+    assert any(each.approximate for each in found(compiled, Apply)) == approximate
+
+
+@pytest.mark.parametrize(
+    ("columns", "address", "variant"), [(4096, 0, 0), (4104, 0, 1), (77, 0, 1), (4096, 2, 2)]
+)
+def test_unbound_sizes_pick_a_variant_by_size_and_alignment(columns, address, variant):
+    source = read_source(text_of(X, NARROW, SOFTMAX, ""), "case.fir")
+    program = compile_source(source, Options()).program
+    arrays, sizes = prepare_inputs(source.fusion, {}, {"M": 3, "N": columns})
+    assert program.choose(sizes, {"x": address}) is program.variants[variant]
+    got = simulate(program, arrays, sizes, {"x": address})
+    require_agreement(check_outputs(source.fusion, arrays, sizes, got))
+    assert program.choose({"M": 2**20, "N": 4096}, {}).kernels[0].index_bits == 64
