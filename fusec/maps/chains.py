@@ -65,7 +65,18 @@ def why(axis_map: AxisMap, first: Axis, second: Axis) -> list[Edge] | None:
         chain.append(_crossing(ours, edge.first, start))
         waiting.append((age, _crossing(theirs, goal, edge.second)))
         waiting += shortest(start, goal, age) or []
-    return chain
+    return _without_detours(chain)
+
+
+def _without_detours(chain: list[Edge]) -> list[Edge]:
+    """`chain`, less each edge that the next one only retraces."""
+    kept: list[Edge] = []
+    for edge in chain:
+        if kept and kept[-1].first is edge.second:
+            kept.pop()
+        else:
+            kept.append(edge)
+    return kept
 
 
 def _crossing(transform: Transform, start: Axis, end: Axis) -> Edge:

@@ -28,6 +28,7 @@ from fusec.ir.ops import (
     Take,
     identity,
 )
+from fusec.ir.shared_loops import produce_position
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Atom, Call, Expr, Symbol, is_nonnegative
 from fusec.text.math_lines import widths_of
@@ -106,10 +107,9 @@ def format_tensor(fusion: Fusion, name: str) -> str:
     if tensor.is_scalar:
         return name
     text = f"{name}_{tensor.memory.value}_{tensor.dtype.nvfuser}[{_domain(tensor, tensor.loop)}]"
-    producers = [fusion[each].compute_at for each in fusion.producers(name)]
     suffixes = {
         "ca_pos": tensor.compute_at or None,
-        "produce_pos": min(max(producers, default=0), len(tensor.loop)) or None,
+        "produce_pos": produce_position(fusion, name) or None,
         "prefetch": tensor.prefetch and tensor.prefetch.number,
         **{field: getattr(tensor, field) for field in COUNTED_SUFFIXES},
     }
