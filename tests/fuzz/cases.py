@@ -25,6 +25,7 @@ from tests.fuzz.schedules import Scheduler
 TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_math=True)]
 TARGETS += [Target(90, 2, 1 << 14, 48 << 10, 16384), Target(90, 4, 1 << 16, 99 << 10)]
 HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
+ROUND_TRIP_EVERY = 3  # cases: reading printed text back takes as long as all the rest of one
 
 
 class Case(NamedTuple):
@@ -74,7 +75,7 @@ def failure_of(error, case):
     return Failure(kind, "".join(traceback.format_exception(error, limit=-5)), case)
 
 
-def check(case, device="sim"):
+def check(case, device="sim", round_trips=True):
     """Returns "right" or "refused". Any exception is a failure."""
     source = read_source(case.text, "fuzz.fir")
     fusion = source.fusion
@@ -108,20 +109,28 @@ def check(case, device="sim"):
             return "refused"
         raise
     agree(got, "the kernels")
+    cuda = print_cuda(compiled.program)
     if device == "sim+nvrtc":
-        build(print_cuda(compiled.program), case.options.target.name)
-    emitted = read_source(case.text + format_schedule(compiled.steps), "fuzz.fir")
-    same = print_cuda(compile_source(emitted, case.options).program) == print_cuda(compiled.program)
+        build(cuda, case.options.target.name)
+    if round_trips:
+        again = check_round_trips(case, source, compiled.steps, cuda)
+        agree(evaluate(again, inputs, case.sizes), "the printed fusion")
+    return "right"
+
+
+def check_round_trips(case, source, steps, cuda):
+    """What fusec prints must read back. Returns the math as it was read back."""
+    emitted = read_source(case.text + format_schedule(steps), "fuzz.fir")
+    same = print_cuda(compile_source(emitted, case.options).program) == cuda
     assert same, "the emitted schedule compiles to other text"
-    printed = print_fusion(fusion)
-    again = read_source(printed, "printed.fir").fusion
-    assert print_fusion(again) == printed, "print does not read back"
-    agree(evaluate(again, inputs, case.sizes), "the printed fusion")
     if case.steps:
-        printed = print_fusion(apply_steps(fusion, source.steps))
+        printed = print_fusion(apply_steps(source.fusion, source.steps))
         again = read_source(printed, "printed.fir").fusion
         assert print_fusion(again) == printed, "print of a scheduled fusion does not read back"
-    return "right"
+    printed = print_fusion(source.fusion)
+    again = read_source(printed, "printed.fir").fusion
+    assert print_fusion(again) == printed, "print does not read back"
+    return again
 
 
 def draw_options(random, sizes, device):
@@ -160,7 +169,7 @@ def run_case(seed, device="sim"):
             scheduler.generate()
         # Of a schedule that is refused as a whole, a leading part may well be legal.
         for _ in range(3):
-            outcome = check(case._replace(steps=tuple(steps)), device)
+            outcome = check(case._replace(steps=tuple(steps)), device, seed % ROUND_TRIP_EVERY == 0)
             if outcome == "right" or len(steps) < 2:
                 break
             del steps[-random.randint(1, 1 + len(steps) // 3) :]

@@ -78,6 +78,17 @@ class Scheduler:
         if self.random.random() < probability:
             self.any_step(name, tensor)
 
+    def mark_a_loop(self, probability, name, on_blocks, step, *arguments):
+        """Apply `step` to a block axis, or else to a serial one."""
+        tensor = self.fusion[name]
+        places = [
+            place
+            for place, axis in enumerate(tensor.loop)
+            if (tensor.parallel_type(axis).is_block if on_blocks else axis not in tensor.parallel)
+        ]
+        if places and self.random.random() < probability:
+            self.attempt(step, name, self.pick(places), *arguments)
+
     def as_a_person_would(self):
         """Tile a reference, spread that to the others, bind loops to threads, and inline."""
         for name in ("cache-after", "cache-before", "one-pass"):
@@ -95,6 +106,8 @@ class Scheduler:
         for axis, kind in zip(self.random.sample(range(rank), rank), kinds, strict=False):
             self.attempt("parallelize", reference, axis, kind)
         self.attempt("parallelize-like", reference)
+        self.mark_a_loop(0.25, reference, False, "parallelize", "Unswitch")
+        self.mark_a_loop(0.2, reference, True, "prefetch")
         for name in ("recompute", "set-memory", "segment", "cluster"):
             self.sometimes(0.25, name, reference if name == "cluster" else None)
         self.sometimes(0.85, self.pick(["inline-most", "inline-most", "inline-at", "computeAt"]))

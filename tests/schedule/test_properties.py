@@ -13,7 +13,8 @@ from fusec.ir.verify import verify
 from fusec.maps import build_maps, why
 from fusec.schedule import apply_steps, steps_of
 from fusec.text import read_source
-from tests.fuzz.fusions import Generator, render
+from tests.fuzz.draft import render
+from tests.fuzz.fusions import Generator
 from tests.fuzz.schedules import Scheduler
 
 FINER = [
