@@ -224,7 +224,10 @@ class Inner(Reduction):
 
         def cost(unroll: int) -> float:
             idle = threads_for(unroll) * unroll / vectors
-            return idle + 0.1 * abs(log2(unroll / wanted)) + 0.15 * (threads_for(unroll) > 512)
+            # Too many threads wait long at barriers; too few scalars side by side fill no sector.
+            fewest = min(WARP // 2, vectors // 2) if lanes == 1 else 1
+            unfit = not fewest <= threads_for(unroll) <= 512
+            return idle + 0.1 * abs(log2(unroll / wanted)) + 0.15 * unfit
 
         least = ceil_ratio(vectors, MAX_THREADS)
         best = min(range(least, max(least, 2 * wanted) + 1), key=cost)

@@ -17,7 +17,7 @@ from fusec.auto.pointwise import Pointwise
 from fusec.auto.segment import Segment
 from fusec.ir.axes import Axis
 from fusec.ir.ops import Scatter
-from fusec.lower.target import VECTOR_BYTES
+from fusec.lower.target import VECTOR_BYTES, WARP
 from fusec.symbolic import Call, Expr, product, residue
 
 _SHORTEST_SIDE = 16  # elements; along less, the cache gathers as well as a tile would
@@ -58,6 +58,7 @@ class Transpose(Segment):
                 raise Rejected(f"{name} is not an output of the same shape as {anchor.name}")
         chosen = [self._stage(read, graph) for read in turned if self._run_of(read) == self.along]
         self.staged = list(dict.fromkeys(chosen))
+        self.shapes = [self]  # it takes in the transposes that read the same tiles
         self.sides = [
             product(self.wraps.get(axis, axis.extent) for axis in axes)
             for axes in (self.across, self.along)
@@ -88,6 +89,7 @@ class Transpose(Segment):
             ways = {each.at for each in graph.reads[read.name] if each.anchor.name in self.members}
             if len(ways) == 1 and axes and {*self.across, *self.along} <= set(axes):
                 across, along = (tuple(map(axes.index, run)) for run in (self.across, self.along))
+                self.read_axes = axes
                 return Staged(read.name, across, along)
             read = read.by
             if read and sum(map(fusion.is_tensor, fusion.producers(read.name))) > 1:
@@ -159,7 +161,7 @@ class Transpose(Segment):
         def tile(loops: Loops, across_labels: list[str], along_labels: list[str]) -> None:
             loops.merge(across_labels, "across_tile")
             loops.merge(along_labels, "along_tile")
-            outer = [label for label in loops.labels if label not in ("across_tile", "along_tile")]
+            outer = [label for label in loops.labels if label not in (*grid, "copies")]
             loops.split("across_tile", across, "across")
             loops.split("along_tile", along, "along")
             loops.merge([*outer, *grid], "block")
@@ -167,7 +169,9 @@ class Transpose(Segment):
         def distribute(loops: Loops, labels: list[str]) -> None:
             loops.merge(labels, "unroll")
             loops.split("unroll", threads, "thread")
-            loops.arrange(block="BIDx", unroll="Unroll", thread="TIDx", lane="Vectorize")
+            loops.arrange(
+                block="BIDx", copies="Serial", unroll="Unroll", thread="TIDx", lane="Vectorize"
+            )
 
         for each in self.staged:
             name, tensor = each.name, context.fusion[each.name]
@@ -187,20 +191,41 @@ class Transpose(Segment):
             distribute(loops, ["row", "across", "along"])
             loops.inline("block")
 
-        line = _LINE_BYTES // VECTOR_BYTES if lanes > 1 else 32
-        for layout in self.members.values():
+        line = _LINE_BYTES // VECTOR_BYTES if lanes > 1 else WARP
+        for shape, layout in ((s, each) for s in self.shapes for each in s.members.values()):
             loops = axis_loops(context, layout.anchor)
-            own = dict(
-                zip(self.order, labels_of(memory_order(context, layout.anchor)), strict=True)
-            )
-            loops.reorder(*own.values())
-            for axis, period in self.wraps.items():
+            labels = labels_of(memory_order(context, layout.anchor))
+            own = dict(zip(shape.order, labels, strict=True))
+            loops.reorder(*labels)
+            for axis, period in shape.wraps.items():
                 loops.split(own[axis], period, f"{own[axis]}wrapped")
                 own[axis] += "wrapped" * (period != 1)
-            tile(loops, [own[axis] for axis in self.across], [own[axis] for axis in self.along])
+            if len(self.shapes) > 1:  # a block makes all the copies of its tile
+                used = [own[axis] for axis in shape.read_axes if axis]
+                loops.merge([label for label in loops.labels if label not in used], "copies")
+                loops.reorder(*used)
+            tile(loops, [own[axis] for axis in shape.across], [own[axis] for axis in shape.along])
             loops.split("across", lanes, "lane")
             loops.split("across", min(line, across // lanes), "line")
             distribute(loops, ["across", "along", "line"])
+
+
+def _share_tiles(segments: list[Segment]) -> list[Segment]:
+    """Join the transposes that stage one tensor and read nothing but inputs."""
+    sharing: dict[Staged | int, list[Segment]] = {}
+    for place, each in enumerate(segments):
+        from_inputs = all(name in each.context.fusion.inputs for name, _ in each.loads)
+        tiles = each.staged if isinstance(each, Transpose) and from_inputs else []
+        sharing.setdefault(tiles[0] if len(tiles) == 1 else place, []).append(each)
+    joined = []
+    for group in sharing.values():
+        # The largest output covers the others, so it is the reference.
+        largest = max(group, key=lambda each: each.context.estimate(each.height * each.width))
+        if isinstance(largest, Transpose) and len(group) > 1:
+            largest.shapes = [each for each in group if isinstance(each, Transpose)]
+            largest.stored, largest.cuts = [name for each in group for name in each.stored], {}
+        joined.append(largest)
+    return joined
 
 
 def use_transposes(segments: list[Segment], graph: Graph) -> list[Segment]:
@@ -227,7 +252,7 @@ def use_transposes(segments: list[Segment], graph: Graph) -> list[Segment]:
             )
         ]
         if not unfit:
-            return [found.get(segment, segment) for segment in segments]
+            return _share_tiles([found.get(segment, segment) for segment in segments])
         for segment, name in unfit:
             assert isinstance(segment, Pointwise)
             segment.no_transpose = f"another kernel reads {name} in another way"

@@ -65,7 +65,7 @@ class Fusion:
         self.assumptions: list[Requirement] = []  # what the schedule, not the math, relies on
         self.bound: dict[str, int] = {}  # sizes that have been replaced by their values
         self.notices: list[Notice] = []
-        self.history: list[tuple[Location, tuple[str, ...]]] = []  # steps and what they touched
+        self.history: list[tuple[str, Location, tuple[str, ...]]] = []  # steps, what they touched
         self.next_axis = 0
         self.next_segment = 0
         self._users: dict[str, tuple[str, ...]] = {}
@@ -207,9 +207,12 @@ class Fusion:
         if all(notice.message != message for notice in self.notices):
             self.notices.append(Notice(message, location))
 
-    def blame(self, *names: str) -> Location | None:
-        """The last step that touched any of `names`, or else where the first is defined."""
-        for location, touched in reversed(self.history):
-            if any(name in touched for name in names):
-                return location
+    def blame(self, *names: str, verb: str = "") -> Location | None:
+        """The last step that touched any of `names`, or else where the first is defined.
+
+        A step whose name holds `verb` is blamed before any other.
+        """
+        steps = [each for each in self.history if any(name in each[2] for name in names)]
+        for _, location, _ in reversed([each for each in steps if verb in each[0]] or steps):
+            return location
         return self[names[0]].location if names else None

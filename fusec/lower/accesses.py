@@ -52,6 +52,8 @@ class Accesses:
         code, lane = self.code, self.code.lane
         is_stream = access.buffer.space is Space.GLOBAL and not repeated
         access = access._replace(last_use=is_stream and code.rereading)
+        if lane and self._picks(access.at.names, code.depth):
+            lane = None  # each lane has looked up its own position
         run = as_loadable_run(access, lane)
         if lane and access.steady and not run and (pieces := in_pieces(access.at, lane)):
             if lane.name not in pieces.first.names:

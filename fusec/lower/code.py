@@ -150,7 +150,13 @@ class Code:
         outer.copies = max(outer.copies, int(copies) if unroll else _UNROLLED_ITERATIONS)
         self.add(*frame.before)
         outer.edge = None
-        whole = For(loop.name, loop.extent, frame.head + frame.body + frame.foot, unroll, backward)
+        whole = For(
+            loop.name,
+            loop.extent,
+            frame.head + frame.body + frame.foot,
+            unroll,
+            backward and not unroll,
+        )
         if frame.usual and not any(isinstance(n, (Barrier, Shuffle)) for n in walk(whole.body)):
             usual = guard(each for some in frame.usual.values() for each in some)
             self.add(If(Holds(usual), [assuming(whole, frame.usual.keys())], [whole]))

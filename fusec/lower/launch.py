@@ -87,13 +87,19 @@ class Launch:
         return product(self.dimensions(THREAD_TYPES))
 
     def limits(self) -> list[Requirement]:
-        def limit(kinds: tuple[ParallelType, ...], most: int, what: str) -> Requirement:
-            names = [tensor.name for kind in kinds for tensor, _ in self.users.get(kind, ())]
+        def limit(kinds: tuple[ParallelType, ...], most: int, rule: str) -> list[Requirement]:
             total = product(map(self.extent, kinds))
-            return Requirement(total, "<=", as_expr(most), what, self.fusion.blame(*names))
+            if total.range[1] <= most:
+                return []
+            names = list(
+                dict.fromkeys(t.name for kind in kinds for t, _ in self.users.get(kind, ()))
+            )
+            reason = f"{rule} (for the loops of {', '.join(names[:3])})"
+            where = self.fusion.blame(*names, verb="parallelize")
+            return [Requirement(total, "<=", as_expr(most), reason, where)]
 
         pairs = zip((*BLOCK_TYPES, *THREAD_TYPES), (*MAX_GRID, *MAX_BLOCK), strict=True)
-        return [
-            limit(THREAD_TYPES, MAX_THREADS, f"a block has at most {MAX_THREADS} threads"),
-            *(limit((kind,), most, f"{kind.name} can be at most {most}") for kind, most in pairs),
-        ]
+        found = limit(THREAD_TYPES, MAX_THREADS, f"a block has at most {MAX_THREADS} threads")
+        for kind, most in pairs:
+            found += limit((kind,), most, f"{kind.name} can be at most {most}")
+        return found

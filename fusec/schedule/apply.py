@@ -95,7 +95,7 @@ def apply_steps(
             raise refusal.at(location) from None
         added = fusion.assumptions[known:]
         fusion.assumptions[known:] = [each._replace(location=location) for each in added]
-        fusion.history.append((location, touched))
+        fusion.history.append((text.name, location, touched))
         if after:
             after(text, fusion.copy())
     return fusion

@@ -10,7 +10,7 @@ from fusec.ir.shared_loops import produce_position
 from fusec.ir.tensor import Tensor
 from fusec.schedule.sizes import rely_on
 from fusec.schedule.step import read_axis, read_size, read_tensor, step
-from fusec.symbolic import ONE, ZERO, Expr, minimum, substitute, symbol
+from fusec.symbolic import ZERO, Expr, minimum, substitute, symbol
 
 
 def fixed_loops(fusion: Fusion, name: str) -> int:
@@ -83,8 +83,9 @@ def split(fusion: Fusion, name: str, axis: str, factor: str, side: str = "") -> 
     extent = tensor.loop[place].extent
     if not _is_positive_factor(size, extent):
         reason = f"the factor that splits {tensor.name} must be at least 1"
-        least = ONE if size.constant is not None else minimum(extent, 1)
-        rely_on(fusion, Requirement(least, "<=", size, reason))
+        if size.constant is not None:
+            raise Refusal(f"{reason}, not {size}")
+        rely_on(fusion, Requirement(minimum(extent, 1), "<=", size, reason))
     return _transform(
         fusion, tensor, [place], lambda f, loop: transforms.split(f, loop, size, side == "outer")
     )

@@ -99,7 +99,9 @@ def _stages(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> tuple[Tensor,
         strided=tuple(axis for axis in tensor.strided if not axis.is_reduction),
     )
     fresh = {a: fusion.new_axis(a.kind, a.extent, a.expanded) for a in logical if a.rfactor}
-    return first, _renamed(second, fresh | {a: fresh.get(b, b) for a, b in rows.items()})
+    for after, before in rows.items():  # in order, so a row that is aligned twice leads home
+        fresh[after] = fresh.get(before, before)
+    return first, _renamed(second, fresh)
 
 
 def _rfactor_step(fusion: Fusion, name: str, *axes: str, new_name: str | None = None) -> list[str]:

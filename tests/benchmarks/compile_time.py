@@ -27,7 +27,8 @@ CACHES = ("FUSEC_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "CUD
 
 
 def first_call(contender, case):
-    module, args, target = import_module(IMPORTS[contender]), case.inputs(), card_target()
+    module, args = import_module(IMPORTS[contender]), case.inputs()
+    target = card_target() if contender == "fusec" else None
     if contender == "jax":
         module.devices()
     torch.cuda.synchronize()

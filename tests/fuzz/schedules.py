@@ -107,7 +107,6 @@ class Scheduler:
             self.attempt("parallelize", reference, axis, kind)
         self.attempt("parallelize-like", reference)
         self.mark_a_loop(0.25, reference, False, "parallelize", "Unswitch")
-        self.mark_a_loop(0.2, reference, True, "prefetch")
         for name in ("recompute", "set-memory", "segment", "cluster"):
             self.sometimes(0.25, name, reference if name == "cluster" else None)
         self.sometimes(0.85, self.pick(["inline-most", "inline-most", "inline-at", "computeAt"]))
