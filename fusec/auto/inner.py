@@ -163,7 +163,7 @@ class Inner(Reduction):
         if not grid:
             loops.split("block", down, "down")
         # In a long row few warps meet an end, so a path that tests no lane is worth its code.
-        is_long = self.context.estimate(self.width) >= _LONG_ROW * lanes // 2
+        is_long = not persistent and self.context.estimate(self.width) >= _LONG_ROW * lanes // 2
         loops.arrange(
             block="BIDx",
             down="TIDy",

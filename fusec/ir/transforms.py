@@ -43,6 +43,8 @@ def swizzle(fusion: Fusion, row: Axis, column: Axis) -> Transform:
             "a swizzle needs two axes of one kind, the second with a constant power of two "
             f"as its extent, which is {column.extent}"
         )
+    if column.is_broadcast:
+        raise Refusal("the second axis of a swizzle is a broadcast, which has no loop to swizzle")
     outputs = tuple(fusion.new_axis(_plain_kind(axis), axis.extent) for axis in (row, column))
     return Transform(TransformKind.SWIZZLE, (row, column), outputs)
 

@@ -50,8 +50,8 @@ class Accesses:
     def load(self, access: Access, floor: int, repeated: bool) -> tuple[Placed, int]:
         """The element, and the depth at which memory is read, which is at least `floor`."""
         code, lane = self.code, self.code.lane
-        is_stream = access.buffer.space is Space.GLOBAL and not repeated
-        access = access._replace(last_use=is_stream and code.rereading)
+        in_global = access.buffer.space is Space.GLOBAL
+        access = access._replace(last_use=in_global and not repeated and code.rereading)
         if lane and self._picks(access.at.names, code.depth):
             lane = None  # each lane has looked up its own position
         run = as_loadable_run(access, lane)
@@ -67,12 +67,13 @@ class Accesses:
                 return Placed(value, code.depth, 1), code.depth
         names = access.at.names.union(*(each.names for each in guard(access.conditions)))
         own_depth = max([floor, *(code.index_depths.get(name, 0) for name in names)])
-        tile, depth = self._tile(names, floor, access.buffer.space is Space.GLOBAL)
+        tile, depth = self._tile(names, floor, in_global)
         stays_in_loop = any(
             frame.loop and frame.loop.kind is ParallelType.Serial
             for frame in code.frames[depth + 1 :]
         )
-        prefetched = code.frames[depth].prefetched and not self._picks(names, depth)
+        # Shared memory is filled by this very kernel, so it cannot be read ahead.
+        prefetched = in_global and code.frames[depth].prefetched and not self._picks(names, depth)
         if repeated and not (stays_in_loop or prefetched):
             # It comes from the cache, so loading early would only cost registers.
             tile = [lane] if run and lane else []

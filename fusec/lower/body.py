@@ -100,8 +100,6 @@ class Body:
         if home is None:
             access = self.memory.access(use.name, use.index)
             placed, depth = self.accesses.load(access, 0, use.repeated)
-            if placed.size and not access.steady:  # a later use must not read it after the store
-                placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
             if not access.steady:  # read it now, not wherever the value is next used
                 placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
             if use.name in self.fusion.inputs:

@@ -16,7 +16,7 @@ from fusec.lower.code import Code, apply, when
 from fusec.lower.kernel_ir import Barrier, If, IndexValue, Load, Shuffle, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES, Launch
-from fusec.lower.reducers import State
+from fusec.lower.reducers import State, rescale
 from fusec.lower.target import WARP
 from fusec.symbolic import ONE, ZERO, Expr, as_expr, ceil_div, floor_div, guard, mod, product
 
@@ -134,10 +134,20 @@ def _doubling(code: Code, width: int) -> Iterator[Value]:
 
 
 def _butterfly(code: Code, states: list[State], width: int) -> None:
-    if width > 1:
+    def exchange(parts: list[State]) -> None:
         with _doubling(code, width) as distance:
-            for state in states:
-                state.absorb(code, [Shuffle(v, "xor", distance, v.dtype) for v in state.values])
+            for part in parts:
+                part.absorb(code, [Shuffle(v, "xor", distance, v.dtype) for v in part.values])
+
+    if width == 1:
+        return
+    # Lanes that first agree on the max rescale their sums once, not at every step.
+    scaled = [state for state in states if state.reducer == "max_and_sum"]
+    own_tops = [code.let("own_top", state.values[0]) for state in scaled]
+    exchange([state.part(0, "max") for state in scaled])
+    for state, own_top in zip(scaled, own_tops, strict=True):
+        rescale(state, code, own_top)
+    exchange([state.part(1, "add") if state in scaled else state for state in states])
 
 
 def warp_scan(code: Code, carry: State, value: Value) -> Value:

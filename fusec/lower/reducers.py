@@ -45,6 +45,9 @@ class State(NamedTuple):
         theirs = [code.let("other", value) for value in other]
         _MERGES[self.reducer](self, code, theirs)
 
+    def part(self, position: int, reducer: str) -> State:
+        return State(reducer, [self.slots[position]], self.approximate)
+
     def exp(self, value: Value) -> Value:
         approximate = self.approximate and value.dtype is DType.FLOAT
         return Apply("exp_of_nonpositive", (value,), value.dtype, approximate)
@@ -84,6 +87,13 @@ def _merge_max_and_sum(state: State, code: Code, other: list[Value]) -> None:
         for their_top, total in (state.values, other)
     )
     state.assign(code, [top, code.let("total", apply("add", ours, theirs))])
+
+
+def rescale(state: State, code: Code, old_top: Value) -> None:
+    """Bring a sum of exponentials from `old_top` to the max that its state now has."""
+    top, total = state.values
+    factor = state.exp(apply("sub", old_top, _finite_base(code, top)))
+    code.add(Store(*state.slots[1], apply("mul", total, factor)))
 
 
 def _merge_best(state: State, code: Code, other: list[Value]) -> None:

@@ -9,11 +9,11 @@ from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Cat, Constant, Elementwise, Eye, Iota, Pad, Random, Reduce, Scan
-from fusec.lower.code import Code, Placed, converted
+from fusec.lower.code import Code, Placed, apply, converted
 from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
 from fusec.lower.lanes import in_pieces
 from fusec.lower.uses import Use, indexed_extent
-from fusec.symbolic import ZERO, Expr, Facts, guard, within
+from fusec.symbolic import ZERO, Expr, Facts, extreme, guard, symbol, within
 
 _LONGEST_EXPRESSION = 6
 
@@ -198,9 +198,27 @@ class Values:
         row = FUNCTIONS[op.function]
         if op.function != "bit_cast" and not row.cuda:
             return operands[0]
+        if op.function == "eq" and (test := self._is_position(use, operands)):
+            return test
         gives_bool = row.rule.value in ("predicate", "logical")
         result = dtype if op.function == "bit_cast" else DType.BOOL if gives_bool else types[-1]
         return self._apply(use, op.function, result, *operands)
+
+    def _is_position(self, use: Use, operands: list[Placed]) -> Placed | None:
+        """`index == value` in the index type, as for a one-hot: the value is narrowed just once."""
+        outer, inner = sorted(operands, key=lambda each: each.depth)
+        if not isinstance(inner.value, IndexValue) or outer.depth == inner.depth:
+            return None
+        index = inner.value.expr
+        first, last = (extreme(index, upper) for upper in (False, True))
+        if first is None or last is None or inner.value.dtype is not DType.INT64:
+            return None
+        value = outer.value if first == 0 else apply("sub", outer.value, IndexValue(first))
+        name, extent = self.code.name(f"{use.name}.at"), last - first + 1
+        self.code.add(LetIndex(name, value, extent), depth=outer.depth)
+        self.code.index_depths[name] = outer.depth
+        gap = index - first - symbol(name, low=-1, limit=extent)
+        return Placed(Holds((gap, -gap)), inner.depth, 1)
 
     def _iota(self, use: Use) -> Placed:
         math = self.fusion[use.name].dtype.math

@@ -127,9 +127,14 @@ def share_parallel_types(fusion: Fusion) -> None:
     def has_loops(name: str) -> bool:
         return not fusion[name].recomputed or name in fusion.outputs
 
+    segments = _segments_that_compute(fusion)
     for name, tensor in fusion.tensors.items():
         if tensor.compute_at and not tensor.recomputed and name in fusion.definitions:
             for consumer in filter(has_loops, fusion.consumers(name)):
+                if tensor.segment is not None and segments[consumer].isdisjoint(
+                    (tensor.segment, None)
+                ):
+                    continue  # a later kernel reads it from memory
                 for ours, theirs in shared_loops(fusion, name, consumer):
                     join((name, ours), (consumer, theirs))
     for name, axis in list(neighbours):
@@ -145,6 +150,18 @@ def share_parallel_types(fusion: Fusion) -> None:
                 members += [each for each in dict.fromkeys(neighbours[member]) if each not in seen]
                 seen.update(neighbours[member])
             _share_type(fusion, members)
+
+
+def _segments_that_compute(fusion: Fusion) -> dict[str, set[int | None]]:
+    """None stands for a kernel that no `segment` step asked for."""
+    found: dict[str, set[int | None]] = {}
+    for name in reversed(fusion.ordered()):
+        tensor = fusion[name]
+        stored = tensor.segment is not None or name in fusion.outputs
+        found[name] = {tensor.segment} if stored else set()
+        if tensor.segment is None or tensor.recomputed:
+            found[name].update(*(found[each] for each in fusion.consumers(name)))
+    return found
 
 
 def _share_type(fusion: Fusion, members: list[tuple[str, Axis]]) -> None:

@@ -187,6 +187,16 @@ def test_cuts_are_made_only_where_blocks_need_each_other(math, count):
     assert [bool(choice.cuts) for choice in compiled.choices[0]] == [False, True][:count]
 
 
+@pytest.mark.parametrize("columns", [64, 1001])
+def test_a_one_hot_matches_only_positions_that_exist(columns):
+    target = np.array([0, columns - 1, -1, columns, 2**32 + 1, -(2**63), 2**63 - 1])
+    inputs, math = (
+        "x: float[M, N]; t: int64[M]",
+        "y = x * (iota(N) == t[:, None]) + max(x, axis=1)[:, None]",
+    )
+    run(inputs, "y", math, rows=7, given={"t": target}, N=columns)
+
+
 def test_a_tensor_that_is_read_in_ever_more_ways_is_stored():
     rounds = "".join(f"t{n + 1} = t{n}[:, 1:] + t{n}[:, :-1];" for n in range(30))
     compiled = run("t0: double[M, N]", "t30", rounds[:-1], N=40)

@@ -36,6 +36,20 @@ FINDS = {
     "a factor of 0 is not replayed across a pad": (
         "x: float[0]", "y; z", "y = pad(x, [[1, 1]]); z = reshape(x, [0, 2])", "propagate-from z",
     ),
+    "a row that is aligned twice keeps its loop through an rfactor": (
+        "x: float[8, 7]", "y", "y = sum(x, axis=1)",
+        "align y,0,8; align y,0,4; split y,-1,4,outer; rfactor y,2",
+    ),
+    "shared memory is not prefetched": (
+        "x: float[11, 2]", "y", "t = x + 1; y = t * 2",
+        "inline-most; set-memory t,shared; prefetch t,-1",
+    ),
+    "loops in different kernels may have different types": (
+        "x: float[300, 3]", "y", "t = cumsum(x, axis=1); y = min(t, axis=1)",
+        "split t,0,128; parallelize t,0,BIDx; parallelize t,1,TIDx; segment t;"
+        "split y,0,128; parallelize y,0,BIDx; parallelize y,1,TIDy; segment y; inline t,2",
+    ),
+    "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 
 

@@ -159,7 +159,7 @@ def test_a_conflict_in_a_shared_loop_blames_the_last_step(last, words):
     fusion = scheduled(CHAIN, f"computeAt t,y,1; parallelize t,0,BIDx; {last}")
     with pytest.raises(Refusal, match=words) as caught:
         share_parallel_types(fusion)
-    assert caught.value.location == fusion.history[-1][0]
+    assert caught.value.location == fusion.history[-1][1]
 
 
 def test_a_long_chain_of_transforms_is_matched():

@@ -17,6 +17,7 @@ from tests.schedule.scheduling import assert_same_values, loops, read, refusal, 
 
 CHAIN = "t = x + 1; y = t * 2"
 ROW_SUM = "y = sum(x, axis=1)"
+COLUMN = "y = sum(x, axis=1, keepdims=true)"
 X = np.random.default_rng(0).normal(size=(5, 11)).astype(np.float32)
 
 
@@ -67,6 +68,7 @@ def test_loops_after(steps, expected):
         (CHAIN, "resize y,0,-1,0", "may not be negative"),
         (CHAIN, "resize y,0,0,-N - 1", "holds for no size"),
         (CHAIN, "swizzle y,0", "power of two"),
+        (COLUMN, "split y,1,8,outer; swizzle y,0", "is a broadcast"),
         (CHAIN, "cluster y,0", "must be BIDx, BIDy or BIDz"),
         (CHAIN, "split y,0,32; parallelize y,1,BIDx; cluster y,1", "1 to 16"),
         (CHAIN, "resident-blocks y,0", "1 to 32"),
