@@ -4,11 +4,10 @@ from fusec.schedule.apply import STEPS, apply_steps, format_schedule, format_ste
 from fusec.schedule.dumps import is_scheduled, steps_of
 from fusec.schedule.one_pass import one_pass_candidates
 from fusec.schedule.parallel import share_parallel_types
-from fusec.schedule.step import Step, resolve_name
+from fusec.schedule.step import resolve_name
 
 __all__ = [
     "STEPS",
-    "Step",
     "apply_steps",
     "format_schedule",
     "format_step",

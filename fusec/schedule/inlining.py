@@ -9,7 +9,7 @@ from fusec.ir.ops import Op, Scan
 from fusec.ir.shared_loops import matching_loops, paired_labels
 from fusec.ir.tensor import Tensor
 from fusec.schedule.propagation import followers, propagate
-from fusec.schedule.step import read_position, read_tensor, step
+from fusec.schedule.step import change_siblings, read_position, read_tensor, step
 
 _Stop = tuple[int, str]  # the first loop that cannot be shared, and why
 
@@ -207,6 +207,4 @@ def inline(fusion: Fusion, name: str, position: str) -> tuple[str, ...]:
                 f"axis {place} of {tensor.name} is {state}, so no consumer can share it; "
                 f"the valid positions are 0 to {place}"
             )
-    for each in fusion.siblings(tensor.name):
-        fusion.put(fusion[each]._replace(compute_at=count))
-    return fusion.siblings(tensor.name)
+    return change_siblings(fusion, tensor, lambda each: each._replace(compute_at=count))

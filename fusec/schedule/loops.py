@@ -9,7 +9,7 @@ from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.shared_loops import produce_position
 from fusec.ir.tensor import Tensor
 from fusec.schedule.sizes import rely_on
-from fusec.schedule.step import read_axis, read_size, read_tensor, step
+from fusec.schedule.step import change_siblings, read_axis, read_size, read_tensor, step
 from fusec.symbolic import ZERO, Expr, minimum, substitute, symbol
 
 
@@ -40,13 +40,14 @@ def _transform(
         if kind or tensor.loop[axis] is tensor.prefetch:
             state = f"parallelized as {kind.name}" if kind else "prefetched"
             raise Refusal(f"axis {axis} of {tensor.name} is {state}; transform it before that")
-    for name in fusion.siblings(tensor.name):
-        each = fusion[name]
+
+    def transformed(each: Tensor) -> Tensor:
         made = make(fusion, *[each.loop[axis] for axis in axes])
         rest = tuple([axis for axis in each.loop[first:] if axis not in made.inputs])
         loop = each.loop[:first] + made.outputs + rest
-        fusion.put(each._replace(loop=loop, transforms=(*each.transforms, made)))
-    return fusion.siblings(tensor.name)
+        return each._replace(loop=loop, transforms=(*each.transforms, made))
+
+    return change_siblings(fusion, tensor, transformed)
 
 
 def _with_next(tensor: Tensor, text: str) -> list[int]:
@@ -117,9 +118,9 @@ def reorder(fusion: Fusion, name: str, *axes: str) -> tuple[str, ...]:
         raise Refusal(f"reorder must list each axis of {tensor.name}, 0 to {count - 1}, once")
     if moved := [new for new, old in enumerate(order) if new != old]:
         _check_free(fusion, tensor, moved[0])
-    for each in map(fusion.__getitem__, fusion.siblings(tensor.name)):
-        fusion.put(each._replace(loop=tuple([each.loop[old] for old in order])))
-    return fusion.siblings(tensor.name)
+    return change_siblings(
+        fusion, tensor, lambda each: each._replace(loop=tuple([each.loop[old] for old in order]))
+    )
 
 
 @step("T,AXIS,LEFT,RIGHT")

@@ -5,7 +5,7 @@ from fusec.ir.axes import Axis, ParallelType
 from fusec.ir.fusion import Fusion
 from fusec.ir.shared_loops import shared_loops
 from fusec.ir.tensor import Tensor
-from fusec.schedule.step import read_axis, read_integer, read_tensor, step
+from fusec.schedule.step import change_siblings, read_axis, read_integer, read_tensor, step
 
 LARGEST_CLUSTER = 16
 MOST_RESIDENT_BLOCKS = 32
@@ -64,9 +64,9 @@ def parallelize(fusion: Fusion, name: str, axis: str, spelling: str) -> tuple[st
             f"axis {place} of {tensor.name} is inlined, so it cannot be vectorized; "
             f"inline {tensor.name} at position {place} or less"
         )
-    for each in map(fusion.__getitem__, fusion.siblings(tensor.name)):
-        fusion.put(with_parallel_type(each, each.loop[place], kind))
-    return fusion.siblings(tensor.name)
+    return change_siblings(
+        fusion, tensor, lambda each: with_parallel_type(each, each.loop[place], kind)
+    )
 
 
 @step("T,AXIS")
@@ -85,9 +85,7 @@ def cluster(fusion: Fusion, name: str, axis: str) -> tuple[str, ...]:
             f"a cluster has a constant number of blocks, 1 to {LARGEST_CLUSTER}, "
             f"but axis {place} of {tensor.name} has {loop.extent}"
         )
-    for each in map(fusion.__getitem__, fusion.siblings(tensor.name)):
-        fusion.put(each._replace(cluster=each.loop[place]))
-    return fusion.siblings(tensor.name)
+    return change_siblings(fusion, tensor, lambda each: each._replace(cluster=each.loop[place]))
 
 
 @step("T,AXIS")
@@ -100,9 +98,7 @@ def prefetch(fusion: Fusion, name: str, axis: str) -> tuple[str, ...]:
     place = read_axis(tensor, axis)
     if kind := tensor.parallel.get(tensor.loop[place]):
         raise Refusal(f"axis {place} of {tensor.name} is {kind.name}; prefetch needs a Serial axis")
-    for each in map(fusion.__getitem__, fusion.siblings(tensor.name)):
-        fusion.put(each._replace(prefetch=each.loop[place]))
-    return fusion.siblings(tensor.name)
+    return change_siblings(fusion, tensor, lambda each: each._replace(prefetch=each.loop[place]))
 
 
 @step("T,N")
@@ -111,9 +107,7 @@ def resident_blocks(fusion: Fusion, name: str, count: str) -> tuple[str, ...]:
     tensor, blocks = read_tensor(fusion, name), read_integer(count, "the number of blocks")
     if not 1 <= blocks <= MOST_RESIDENT_BLOCKS:
         raise Refusal(f"an SM holds 1 to {MOST_RESIDENT_BLOCKS} blocks, not {blocks}")
-    for each in fusion.siblings(tensor.name):
-        fusion.put(fusion[each]._replace(resident_blocks=blocks))
-    return fusion.siblings(tensor.name)
+    return change_siblings(fusion, tensor, lambda each: each._replace(resident_blocks=blocks))
 
 
 def share_parallel_types(fusion: Fusion) -> None:

@@ -84,15 +84,11 @@ def _reference_bits(tensor: Tensor, position: int) -> tuple[_Kept, int]:
     own = {axis: 3 << 2 * place for place, axis in enumerate(axes)}
     given = {axis: own[axis] for axis in tensor.initial_loop if axis in used}
     # A root axis has bits of its own, or else half of a merge would count as all of it.
-    roots = {
-        a: own[a]
-        for a, bits in _spread(tensor, tensor.logical, given, 0).items()
-        if bits and a in own
-    }
-    kept = _spread(tensor, tensor.root, roots, 0)
-    return {a: bits | roots.get(a, 0) for a, bits in (given | kept).items()}, _union(
-        own.values()
-    ) // 3
+    held = _spread(tensor, tensor.logical, given, 0)
+    roots = {axis: own[axis] for axis, bits in held.items() if bits and axis in own}
+    kept = given | _spread(tensor, tensor.root, roots, 0)
+    solid = _union(own.values()) // 3  # the low bit of each pair
+    return {axis: bits | roots.get(axis, 0) for axis, bits in kept.items()}, solid
 
 
 def _spread(tensor: Tensor, known: Domain, given: _Kept, solid: int) -> _Kept:
@@ -218,9 +214,8 @@ def parallelize_like(fusion: Fusion, name: str) -> list[str]:
             fusion.put(each)
             touched.append(each.name)
         for place, kind in changes.items():
-            if (
-                other := other_loop_of_type(fusion[follower], tensor.loop[place], kind)
-            ) is not None:
+            other = other_loop_of_type(fusion[follower], tensor.loop[place], kind)
+            if other is not None:
                 raise Refusal(
                     f"axis {place} of {follower} would become {kind.name}, which its axis {other} "
                     "is already; give that one another type first"

@@ -27,12 +27,8 @@ class Step(NamedTuple):
     rewrite: Rewrite
 
     @property
-    def description(self) -> str:
-        return (self.rewrite.__doc__ or "").replace("\n    ", "\n").strip()
-
-    @property
     def help(self) -> str:
-        return self.description.partition("\n")[0]
+        return (self.rewrite.__doc__ or "").partition("\n")[0]
 
     def apply(self, fusion: Fusion, arguments: Sequence[str]) -> tuple[str, ...]:
         given = [argument.strip() for argument in arguments]
@@ -50,6 +46,16 @@ class Step(NamedTuple):
 def step(usage: str = "") -> Callable[[Rewrite], Step]:
     """Make a step of a function, named after it. Its docstring's first line is the help."""
     return lambda rewrite: Step(rewrite.__name__.replace("_", "-"), usage, rewrite)
+
+
+def change_siblings(
+    fusion: Fusion, tensor: Tensor, change: Callable[[Tensor], Tensor]
+) -> tuple[str, ...]:
+    """Change all results of the op that gives `tensor`, since they have one loop nest."""
+    names = fusion.siblings(tensor.name)
+    for name in names:
+        fusion.put(change(fusion[name]))
+    return names
 
 
 def resolve_name(fusion: Fusion, text: str) -> str:

@@ -11,7 +11,7 @@ from fusec.schedule.replay import copy_loops
 from fusec.schedule.step import name_for, read_tensor, step
 
 
-def is_argument(fusion: Fusion, name: str) -> bool:
+def _is_argument(fusion: Fusion, name: str) -> bool:
     return name not in fusion.definitions or name in fusion.outputs
 
 
@@ -21,7 +21,7 @@ def set_memory(fusion: Fusion, name: str, spelling: str) -> tuple[str, ...]:
     tensor, memory = read_tensor(fusion, name), Memory.__members__.get(spelling.upper())
     if memory is None:
         raise Refusal(f"`{spelling}` is no memory type; the types are local, shared, global")
-    if memory is not Memory.GLOBAL and is_argument(fusion, tensor.name):
+    if memory is not Memory.GLOBAL and _is_argument(fusion, tensor.name):
         role, cure = (
             ("output", "before") if tensor.name in fusion.definitions else ("input", "after")
         )
@@ -30,7 +30,7 @@ def set_memory(fusion: Fusion, name: str, spelling: str) -> tuple[str, ...]:
             f"`cache-{cure} {tensor.name}` makes a copy that can be {memory.name.lower()}"
         )
     for each in map(fusion.__getitem__, fusion.siblings(tensor.name)):
-        if not is_argument(fusion, each.name):
+        if not _is_argument(fusion, each.name):
             segment = each.segment if memory is Memory.GLOBAL else None
             each = each._replace(memory=memory, segment=segment)
         fusion.put(each._replace(recomputed=False))
