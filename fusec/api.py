@@ -16,10 +16,9 @@ from fusec.execute.arrays import match_names, portable, prepare_inputs
 from fusec.execute.calls import Calls
 from fusec.execute.gpu import card_target
 from fusec.execute.numerics import numpy_type
-from fusec.execute.shapes import integer_scalars
+from fusec.execute.shapes import bindable
 from fusec.execute.simulate import simulate
 from fusec.ir.fusion import Fusion, Source
-from fusec.ir.sizes import size_names
 from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
 from fusec.text import read_file, read_source
@@ -55,13 +54,15 @@ def compile(
 
 
 def _sizes(fusion: Fusion, role: str, given: Mapping[str, int]) -> dict[str, int]:
-    sizes, scalars = size_names(fusion), integer_scalars(fusion)
+    legal = bindable(fusion)
     for name, value in given.items():
-        if name not in sizes and name not in scalars:
-            legal = ", ".join([*sizes, *scalars]) or "none"
-            raise Refusal(f"{role} names {name}, which is no size; the sizes are: {legal}")
-        if not isinstance(value, int | np.integer) or not (0 <= value < 2**63 or name in scalars):
-            raise Refusal(f"{role} gives {name} as {value!r}; a size is a whole number from 0")
+        if name not in legal:
+            names = ", ".join(legal) or "none"
+            raise Refusal(f"{role} names {name}, which is no size; the sizes are: {names}")
+        least, greatest = legal[name]
+        if not isinstance(value, int | np.integer) or not least <= value <= greatest:
+            problem = f"it must be a whole number from {least} to {greatest}"
+            raise Refusal(f"{role} gives {name} as {value!r}; {problem}")
     return {name: int(value) for name, value in given.items()}
 
 

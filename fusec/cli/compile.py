@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import click
 
-from fusec.cli.job import PATH, FusionCommand, Request, output_option
+from fusec.cli.job import PATH, FusionCommand, Request, form_option, output_option
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cuda import print_cuda, print_header
 from fusec.pipeline import Compilation
@@ -21,13 +21,14 @@ SUFFIXES = {
     "cubin": ".cubin",
 }
 LISTINGS = ("ir", "schedule", "loops")  # which go to standard output by default
+HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh")
 
 
 class CompileCommand(FusionCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A bare `--header` must not take the input file for its optional value."""
         words = [
-            "--header=" if word == "--header" and not after.endswith((".h", ".hpp")) else word
+            "--header=" if word == "--header" and not after.endswith(HEADERS) else word
             for word, after in zip_longest(args, args[1:], fillvalue="")
         ]
         return super().parse_args(ctx, words)
@@ -36,12 +37,7 @@ class CompileCommand(FusionCommand):
 @click.command("compile", cls=CompileCommand)
 @click.argument("files", metavar="FILE...", type=PATH, nargs=-1, required=True)
 @output_option("A file, a folder, or - for standard output.  [default: NAME.cu]")
-@click.option(
-    "--emit",
-    type=click.Choice(list(SUFFIXES)),
-    default="cuda",
-    help="What to write; ir, schedule and loops go to standard output.  [default: cuda]",
-)
+@form_option("--emit", SUFFIXES, "What to write; ir, schedule and loops go to standard output.")
 @click.option("--name", metavar="NAME", help="The launcher's name.  [default: the file's]")
 @click.option(
     "--header", metavar="[OUT.h]", type=PATH, help="Write the C header too, by default beside OUT."
@@ -80,7 +76,7 @@ def command(
             listed = emit in LISTINGS and not into_folder
             sources.append(STANDARD_OUTPUT if listed else stem + SUFFIXES[emit])
         headers += [] if header is None else [header or stem + ".h"]
-    check_destinations(sources + headers, files)
+    check_destinations(sources + headers, files, binary=emit == "cubin")
 
     compiled = [(job.with_options(name=name) if name else job).compile() for job in jobs]
     contents = [_emitted(each, emit) for each in compiled]

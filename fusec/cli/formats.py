@@ -2,21 +2,17 @@
 
 import json
 import re
-import sys
 from collections.abc import Callable, Sequence
 
-import click
-
-from fusec.cli.job import Callback, output_option
-from fusec.cli.output import STANDARD_OUTPUT, check_destinations, write_files
+from fusec.cli.job import Callback, form_option, output_option
+from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_terminal, write_files
 from fusec.report.graphviz import render_svg
 from fusec.report.tables import Table, format_plain, format_rich
 
 
 def report_options(*formats: str) -> Callable[[Callback], Callback]:
-    choose = click.option(
-        "--format", type=click.Choice(["text", *formats]), default="text", show_default=True
-    )
+    suffixes = {"text": ".txt"} | {each: f".{each}" for each in formats}
+    choose = form_option("--format", suffixes, "What to write.")
     output = output_option("Where it goes.  [default: standard output]", STANDARD_OUTPUT)
     return lambda callback: choose(output(callback))
 
@@ -34,7 +30,7 @@ def show_report(
         text = _format_json(data())
     elif graph and format != "text":
         text = graph() if format == "dot" else render_svg(graph())
-    elif output == STANDARD_OUTPUT and sys.stdout and sys.stdout.isatty():
+    elif is_terminal(output):
         text = format_rich(tables())
     else:
         text = format_plain(tables())

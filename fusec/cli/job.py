@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,11 +12,11 @@ from fusec.auto.choice import SCHEDULERS
 from fusec.cli.messages import report_warnings, say, texts_read
 from fusec.cli.sizes import Given, given_sizes, read_shapes, read_sizes
 from fusec.cli.step_flags import StepOption, format_steps, take_steps
-from fusec.errors import Location, Refusal
+from fusec.errors import Location, Notice, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.lower.target import parse_target
 from fusec.pipeline import Compilation, Options, apply_schedule, compile_source
-from fusec.schedule import STEPS
+from fusec.schedule import STEPS, format_step
 from fusec.text import print_fusion, read_file, read_source
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
@@ -27,7 +27,24 @@ file_argument = click.argument("file", type=PATH)
 
 
 def output_option(help: str, default: str | None = None) -> Callable[[Callback], Callback]:
-    return click.option("-o", "--output", metavar="OUT", type=PATH, default=default, help=help)
+    """It is read first, for `form_option`."""
+    return click.option(
+        "-o", "--output", metavar="OUT", type=PATH, default=default, help=help, is_eager=True
+    )
+
+
+def form_option(
+    flag: str, suffixes: Mapping[str, str], help: str
+) -> Callable[[Callback], Callback]:
+    """A choice of what to write. By default it is the one with the suffix of -o, or the first."""
+    first = next(iter(suffixes))
+
+    def choose(ctx: click.Context, _: click.Parameter, given: str | None) -> str:
+        output = ctx.params.get("output") or ""
+        return given or next((form for form in suffixes if output.endswith(suffixes[form])), first)
+
+    help += f"  [default: by OUT's suffix, or {first}]"
+    return click.option(flag, type=click.Choice(list(suffixes)), callback=choose, help=help)
 
 
 def read_text(file: str) -> tuple[str, str]:
@@ -45,6 +62,7 @@ class Job(NamedTuple):
     options: Options
     strict: bool
     print_after_all: bool
+    one_of_several: str | None  # the file's name, if a message would not otherwise tell
 
     def with_options(self, **changes: Any) -> "Job":
         return self._replace(options=self.options._replace(**changes))
@@ -55,13 +73,22 @@ class Job(NamedTuple):
         return fusion
 
     def compile(self) -> Compilation:
-        compilation = compile_source(self.source, self.options, self._after_step())
-        report_warnings(compilation.program.notices, self.strict)
+        try:
+            compilation = compile_source(self.source, self.options, self._after_step())
+        except Refusal as refusal:
+            raise Refusal(*self._naming_file(refusal.message, refusal.location)) from None
+        notices = [self._naming_file(*each) for each in compilation.program.notices]
+        report_warnings(notices, self.strict)
         return compilation
+
+    def _naming_file(self, message: str, location: Location | None) -> Notice:
+        if self.one_of_several and not (location and location.line):
+            message = f"in {self.one_of_several}, {message}"
+        return Notice(message, location)
 
     def _after_step(self) -> Callable[[StepText, Fusion], None] | None:
         def show(step: StepText, fusion: Fusion) -> None:
-            say(f"# After {step.name} {','.join(step.arguments)}".rstrip())
+            say(f"# After {format_step(step)}")
             say(print_fusion(fusion))
 
         return show if self.print_after_all else None
@@ -95,6 +122,7 @@ class Request(NamedTuple):
                 Options(_name(file), self.steps, bind, hint, self.scheduler, target),
                 self.strict,
                 self.print_after_all,
+                file if len(files) > 1 else None,
             )
             for file, source, bind, hint in zip(files, sources, binds, hints, strict=True)
         ]

@@ -12,22 +12,27 @@ from fusec.errors import Location, Refusal
 STANDARD_OUTPUT = "-"
 
 
-def show(text: str) -> None:
-    write_files([(STANDARD_OUTPUT, text)])
+def is_terminal(path: str) -> bool:
+    return path == STANDARD_OUTPUT and sys.stdout is not None and sys.stdout.isatty()
 
 
-def check_destinations(paths: Sequence[str], inputs: Sequence[str | None]) -> None:
-    """Refuse to write over an input, or to write two results to one file."""
+def check_destinations(
+    paths: Sequence[str], inputs: Sequence[str | None], binary: bool = False
+) -> None:
+    """Refuse, before any work is done, what cannot or should not be written."""
     taken = {_identity(path): "is an input" for path in inputs if path and path != "-"}
     for path in paths:
+        if binary and is_terminal(path):
+            problem = "the result is binary, not for a terminal: name a file, or pipe it"
+            raise Refusal(problem, Location("-o -"))
         if is_stream(path):
             continue
-        if problem := taken.get(_identity(path)):
-            raise Refusal(f"this file {problem}: name another with -o", Location(path))
+        if use := taken.get(_identity(path)):
+            raise Refusal(f"this file {use}: name another with -o", Location(path))
         taken[_identity(path)] = "would be written twice"
-        if os.path.isdir(path) or not os.path.basename(path):
+        if os.path.isdir(path) or not path:
             raise Refusal("cannot write: a file name is needed, not a folder", Location(path))
-        if not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        if path.endswith(os.sep) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
             raise Refusal("cannot write: its folder does not exist", Location(path))
         if os.path.exists(path) and not os.access(path, os.W_OK):
             raise Refusal("cannot write: the file is read-only", Location(path))

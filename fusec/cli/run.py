@@ -6,7 +6,7 @@ import click
 
 from fusec.cli.job import PATH, FusionCommand, Request, file_argument, output_option
 from fusec.cli.messages import say
-from fusec.cli.output import check_destinations, is_stream, show, write_files
+from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cli.workload import Workload, gpu_target, input_options, load_workload
 from fusec.errors import Location, Refusal
 from fusec.execute.arrays import load_arrays, match_names, pack_arrays
@@ -60,7 +60,7 @@ def command(
         raise click.UsageError("nan is no tolerance")
     if (rtol is not None or atol is not None) and not check and expect is None:
         raise click.UsageError("--rtol and --atol need --check or --expect")
-    check_destinations([] if output is None else [output], [file, inputs, expect])
+    check_destinations([] if output is None else [output], [file, inputs, expect], binary=True)
     workload = load_workload(request.open(file), request, inputs, dynamic, seed)
     expected = None if expect is None else load_arrays(expect)
     outputs, ran = _run(workload, device, request)
@@ -71,9 +71,11 @@ def command(
         differences += check_outputs(fusion, workload.inputs, workload.sizes, outputs, rtol, atol)
     if expected is not None:
         try:
-            differences += compare_outputs(fusion, outputs, expected, rtol, atol)
+            found = compare_outputs(fusion, outputs, expected, rtol, atol)
         except Refusal as refusal:
             raise refusal.at(Location(str(expect))) from None
+        label = "against the expected file, " if check else ""  # or the two would read alike
+        differences += [each._replace(report=label + each.report) for each in found]
 
     lines = [ran + workload.describe_sizes()]
     lines += [f"  {name}: {fusion[name].dtype}{list(x.shape)}" for name, x in outputs.items()]
@@ -84,7 +86,7 @@ def command(
     if output is not None and is_stream(output):
         say("\n".join(lines))  # the arrays may be going to standard output
     else:
-        show("\n".join(lines) + "\n")
+        write_files([(STANDARD_OUTPUT, "\n".join(lines) + "\n")])
     require_agreement(differences)
     if output is not None:
         write_files([(output, pack_arrays(outputs))])

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import click
 
 from fusec.errors import Location, Refusal
-from fusec.execute.shapes import integer_scalars, solve_sizes
+from fusec.execute.shapes import SIZE_RANGE, bindable, solve_sizes
 from fusec.ir.fusion import Fusion
-from fusec.ir.sizes import size_names
 from fusec.schedule import resolve_name
 
 _INTEGER = r"-?[0-9]{1,30}"
@@ -53,15 +52,15 @@ def given_sizes(
 ) -> list[dict[str, int]]:
     """For each fusion, the sizes that the flags fix. Each flag must apply to at least one."""
     found: list[dict[str, int]] = [{} for _ in fusions]
-    legal = [[*size_names(f), *integer_scalars(f)] if sizes else [] for f in fusions]
+    legal = [bindable(fusion) if sizes else {} for fusion in fusions]
     for given in sizes:
         if not any(given.name in names for names in legal):
             choices = ", ".join(dict.fromkeys(name for names in legal for name in names))
             advice = f"the sizes are {choices}" if choices else "all sizes are constants"
             raise Refusal(f"there is no size {given.name}: {advice}", given.location)
-        for fusion, names, known in zip(fusions, legal, found, strict=True):
+        for names, known in zip(legal, found, strict=True):
             if given.name in names:
-                _set_size(fusion, known, given)
+                _set_size(known, given, names[given.name])
     for given in shapes:
         refusals = []
         for fusion, known in zip(fusions, found, strict=True):
@@ -81,9 +80,8 @@ def _check_range(what: str, value: int, least: float, greatest: float, where: Lo
         raise Refusal(f"{what} must be from {least} to {greatest}, but is {value}", where)
 
 
-def _set_size(fusion: Fusion, known: dict[str, int], given: Given) -> None:
+def _set_size(known: dict[str, int], given: Given, limits: tuple[float, float]) -> None:
     name, (value,), where = given
-    limits = fusion[name].dtype.limits if name in fusion.inputs else (0, 2**63 - 1)
     _check_range(name, value, *limits, where)
     if known.setdefault(name, value) != value:
         raise Refusal(f"{name} is already given as {known[name]}", where)
@@ -92,7 +90,7 @@ def _set_size(fusion: Fusion, known: dict[str, int], given: Given) -> None:
 def _set_shape(fusion: Fusion, known: dict[str, int], given: Given) -> None:
     name, shape, where = given
     for size in shape:
-        _check_range("a size", size, 0, 2**63 - 1, where)
+        _check_range("a size", size, *SIZE_RANGE, where)
     try:
         solved = solve_sizes(fusion, {name: shape}, known, partial=True)
     except Refusal as refusal:

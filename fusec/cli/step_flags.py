@@ -16,7 +16,7 @@ class StepOption(click.Option):
 
     def __init__(self, name: str) -> None:
         flags = [f"--{name}", "step_" + str(list(STEPS).index(name))]
-        super().__init__(flags, is_flag=not STEPS[name].usage, expose_value=False)
+        super().__init__(flags, is_flag=not STEPS[name].usage, multiple=True, expose_value=False)
 
     def get_help_record(self, ctx: click.Context) -> None:
         return None

@@ -21,17 +21,16 @@ from fusec.ir.tensor import Tensor
 
 def load_arrays(path: str | Path) -> dict[str, Array]:
     """The arrays of a .npz file, or of standard input for "-". Nothing is ever unpickled."""
-    arrays, part = {}, "this as a .npz file, which numpy.savez writes"
+    arrays, part = {}, "it"
     try:
-        with (
-            open(0 if path == "-" else path, "rb", closefd=path != "-") as file,
-            zipfile.ZipFile(_seekable(file)) as archive,
-        ):
-            for member in archive.namelist():
-                name = member.removesuffix(".npy")
-                part = f"the array {name}"
-                with archive.open(member) as stream:
-                    arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            part = "this as a .npz file, which numpy.savez writes"
+            with zipfile.ZipFile(_seekable(file)) as archive:
+                for member in archive.namelist():
+                    name = member.removesuffix(".npy")
+                    part = f"the array {name}"
+                    with archive.open(member) as stream:
+                        arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
     except Exception as error:  # a damaged file fails in zipfile, zlib or NumPy, in many ways
         cause = getattr(error, "strerror", None) or str(error) or "it is cut short"
         if "allow_pickle" in cause:

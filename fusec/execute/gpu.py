@@ -21,9 +21,8 @@ def why_no_gpu() -> str | None:
     try:
         import cupy
     except ImportError:
-        return (
-            "CuPy is missing or cannot be loaded; in a clone of fusec, run: pip install '.[cuda]'"
-        )
+        advice = "install fusec with its cuda extra (in a clone: pip install '.[cuda]')"
+        return f"CuPy is missing or cannot be loaded; {advice}"
     try:
         capability = int(cupy.cuda.Device().compute_capability)
     except RuntimeError as error:
@@ -31,9 +30,13 @@ def why_no_gpu() -> str | None:
     return None if capability >= 80 else f"this GPU is sm_{capability}; fusec needs sm_80 or later"
 
 
-def _properties() -> dict[str, Any]:
+def _require_gpu() -> None:
     if reason := why_no_gpu():
         raise Refusal(f"cannot run on the GPU: {reason}")
+
+
+def _properties() -> dict[str, Any]:
+    _require_gpu()
     from cupy.cuda import runtime
 
     return dict(runtime.getDeviceProperties(runtime.getDevice()))
@@ -140,8 +143,7 @@ def _poisoned(size: int) -> Any:
 def run_on_gpu(
     program: Program, inputs: Mapping[str, Array], sizes: Mapping[str, int]
 ) -> dict[str, Array]:
-    if reason := why_no_gpu():
-        raise Refusal(f"cannot run on the GPU: {reason}")
+    _require_gpu()
     import cupy
 
     resident, stream = Resident(program, inputs, sizes), cupy.cuda.get_current_stream()

@@ -44,7 +44,7 @@ def map_tables(fusion: Fusion, maps: Mapping[str, AxisMap]) -> list[Table]:
     for mode, axis_map in maps.items():
         groups = axis_map.groups()
         rows = [
-            (str(number), listed(group), "\n".join(dict.fromkeys(map(extent_of, group))))
+            (str(number), listed(group), "\nor ".join(dict.fromkeys(map(extent_of, group))))
             for number, group in enumerate((each for each in groups if len(each) > 1), 1)
         ]
         if alone := [group[0] for group in groups if len(group) == 1]:

@@ -106,6 +106,13 @@ def test_strict_turns_a_warning_into_a_refusal(cli, scratch):
     assert "warning: " in cli(line).stderr
 
 
+def test_among_several_files_a_message_names_its_own(cli):
+    both = f"compile samples/models/swiglu.fir {SOFTMAX}"
+    errors = cli(f"{both} --scheduler pointwise", status=1).stderr
+    assert errors.startswith(f"--scheduler pointwise: error: in {SOFTMAX}, the pointwise")
+    assert f"warning: in {SOFTMAX}, as scheduled" in cli(f"{both} --split y,1,2").stderr
+
+
 def test_a_bug_says_how_to_reproduce_and_reduce_it(cli, monkeypatch):
     monkeypatch.setattr("fusec.cli.compile.print_cuda", lambda program: [][0])
     errors = cli(f"compile {SOFTMAX} --bind N=8", status=4).stderr
@@ -130,7 +137,11 @@ def test_version(cli):
 
 @pytest.mark.parametrize(
     ("typed", "offered"),
-    [("print-m", "print-maps"), ("print f --split y,0,2 --propa", "--propagate-from")],
+    [
+        ("print-m", "print-maps"),
+        ("print f --split y,0,2 --propa", "--propagate-from"),
+        ("print f --split y,0,2 --spl", "--split"),
+    ],
 )
 def test_shell_completion(typed, offered):
     words = {"COMP_WORDS": f"fusec {typed}", "COMP_CWORD": str(len(typed.split()))}

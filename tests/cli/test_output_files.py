@@ -1,5 +1,7 @@
 """Where results go, and that nothing is lost on the way."""
 
+import os
+import pty
 import subprocess
 import sys
 
@@ -22,9 +24,42 @@ def test_several_files_with_headers_and_a_size_that_only_one_has(cli, scratch):
 def test_name_header_and_folder(cli, scratch):
     (scratch / "out").mkdir()
     cli(f"compile {ROW_SUM} -o out/k.cu --name add_rows --header")
-    cli(f"compile {ROW_SUM} -o out --header out/api.h")
-    assert listing(scratch / "out") == ["api.h", "k.cu", "k.h", "row_sum.cu"]
+    cli(f"compile {ROW_SUM} -o out --header out/api.cuh")
+    assert listing(scratch / "out") == ["api.cuh", "k.cu", "k.h", "row_sum.cu"]
     assert " add_rows(" in (scratch / "out/k.h").read_text()
+
+
+def test_a_missing_folder_is_not_taken_for_a_file(cli, scratch):
+    assert "folder does not exist" in cli(f"compile {ROW_SUM} -o out/", status=1).stderr
+    assert listing(scratch) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "start"),
+    [
+        ("explain -o out.dot", "digraph {"),
+        ("print-transforms -o out.json", "{"),
+        ("print-maps -o out.json --format text", "exact map"),
+        ("print-transforms -o out.dot", "x: bfloat16"),
+        ("compile -o out.schedule", "%schedule {"),
+        ("compile --emit cuda -o out.schedule", "// row_sum"),
+    ],
+)
+def test_the_suffix_says_what_to_write_unless_a_flag_does(cli, scratch, line, start):
+    cli(f"{line} {ROW_SUM}")
+    (written,) = listing(scratch)
+    assert (scratch / written).read_text().startswith(start)
+
+
+@pytest.mark.parametrize("words", ["run", "compile --emit cubin"])
+def test_a_terminal_gets_no_binary_data(scratch, words):
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "fusec", *words.split(), ROW_SUM, "-o", "-"]
+    done = subprocess.run(command, stdout=theirs, stderr=subprocess.PIPE, text=True)
+    os.close(ours)
+    os.close(theirs)
+    assert done.returncode == 1
+    assert "not for a terminal" in done.stderr
 
 
 def test_a_refusal_leaves_every_file_as_it_was(cli, scratch):

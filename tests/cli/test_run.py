@@ -52,6 +52,19 @@ def test_a_wrong_result_is_status_3_and_is_not_written(cli, scratch):
     assert "y agrees" in cli(f"{line} --atol 5").stdout
 
 
+def test_with_two_comparisons_each_line_tells_which(cli):
+    np.savez("in.npz", x=X)
+    np.savez("gold.npz", y=[10.0, 39.0, 60.0])
+    result = cli(f"run {ROW_SUM} --inputs in.npz --expect gold.npz --check", status=3)
+    assert "\ny agrees" in result.stdout
+    assert "against the expected file, y differs" in result.stderr
+
+
+def test_a_missing_file_of_arrays_is_refused(cli):
+    errors = cli(f"run {ROW_SUM} --inputs absent.npz", status=1).stderr
+    assert errors.startswith("absent.npz: error: cannot read it: No such file")
+
+
 def test_check_notices_a_wrong_kernel(cli, monkeypatch):
     monkeypatch.setattr("fusec.cli.run.simulate", lambda *arguments: {"y": np.full(3, 1e3)})
     assert "y differs" in cli(f"run {ROW_SUM} --bind M=3 --device sim --check", status=3).stderr
