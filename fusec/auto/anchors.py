@@ -49,6 +49,7 @@ class Anchor:
         }
         self.reads: list[Read] = []  # of inputs and of other anchors
         self.readers: list[Read] = []
+        self.recomputes: list[str] = []  # the tensors that it computes anew for each element
         self.operations = 0  # that it computes for each element
 
     @property
@@ -102,6 +103,7 @@ def find_anchors(fusion: Fusion) -> Graph:
             if in_memory:
                 read.anchor.reads.append(read)
             else:
+                read.anchor.recomputes += [name] * (not read.repeated)
                 descend(read.anchor, name, root_indices(fusion[name], read.at, ()), read)
         if name in fusion.definitions and (in_memory or name in outputs):
             anchor = anchors[name] = Anchor(fusion, name, reason)

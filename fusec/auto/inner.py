@@ -96,10 +96,9 @@ class Inner(Reduction):
     def refuses(self, layout: Layout) -> str:
         context, anchor = self.context, layout.anchor
         if _sums_columns(layout):
-            vectors = ceil_ratio(context.estimate(self.width), max(2, self.lanes()))
-            fits = self.keeps_elements and self.cluster == 1 and vectors <= _COLUMN_SUMS
-            if self.is_tail or not fits:
-                return f"a row is too long for a block to keep the column sums of {anchor.name}"
+            fits = self._blocks_for_sums() <= min(context.target.max_cluster, _PORTABLE_CLUSTER)
+            if self.is_tail or not (fits and self.keeps_elements and self.parts == 1):
+                return f"a row is too long for registers to keep the column sums of {anchor.name}"
             return ""
         stored = [axis for axis in anchor.tensor.memory_order if axis in anchor.indices]
         turned = layout.columns and not anchor.is_reduction and stored[-1] in layout.rows
@@ -107,14 +106,20 @@ class Inner(Reduction):
             return f"{anchor.name} is stored across these rows, not along them"
         return super().refuses(layout)
 
+    def _blocks_for_sums(self) -> int:
+        vectors = ceil_ratio(self.context.estimate(self.width), max(2, self.lanes()))
+        return max(self.cluster, power_of_two_above(ceil_ratio(vectors, _COLUMN_SUMS)))
+
     def add(self, layout: Layout) -> None:
         super().add(layout)
         anchor = layout.anchor
         if _sums_columns(layout):
             self.sums.append(anchor.name)
+            if (blocks := self._blocks_for_sums()) > 1:
+                self.cluster = self.parameter("cluster", blocks, (2, 4, 8))
             turned = Layout(anchor, layout.columns, layout.rows)
-            blocks = as_expr(2 * self.context.target.multiprocessors)  # until `write` knows
-            self.finish_in(Outer(self.context, turned, blocks), turned)
+            partials = as_expr(2 * self.context.target.multiprocessors)  # until `write` knows
+            self.finish_in(Outer(self.context, turned, partials), turned)
         elif self.parts > 1 and anchor.is_reduction:
             self.finish_in(Inner(self.context, layout, as_expr(self.parts)), layout)
 
@@ -254,7 +259,10 @@ class Inner(Reduction):
 
     def _fixed_grid(self, tiling: Tiling, resident: int) -> int:
         needed = ceil_ratio(self.context.estimate(self.height), tiling.down)
-        blocks = min(self.context.target.multiprocessors * resident, needed)
+        room = self.context.target.multiprocessors * resident
+        if self.cluster > 2:  # a cluster lies within one group of SMs, which leaves some over
+            room -= room // 8
+        blocks = min(room // self.cluster, needed)
         step = tiling.lanes if tiling.slack else 1  # rows this far apart are misaligned alike
         blocks = max(2, step, blocks - blocks % step)
         assert isinstance(self.tail, Outer)

@@ -121,13 +121,14 @@ class Segmenter:
         return None, reason
 
     def _beside(self, anchor: Anchor, latest: Segment | None) -> tuple[Segment, Layout] | None:
-        """A later kernel that already loads what the anchor reads, or computes what it stores."""
+        """A later kernel that already loads what the anchor reads, or computes what it does."""
         floor = self.ranks[latest] if latest else -1
         recent = (s for read in anchor.reads for s in self.loaders.get(read.name, [])[-_RECENT:])
-        own = [anchor.name, *self.context.fusion.producers(anchor.name)]
-        computed = (name for name in own if name in self.context.fusion.definitions)
-        twins = [r.anchor for name in computed for r in self.graph.reads.get(name, [])[:_RECENT]]
-        computing = [self._made_in(twin) for twin in twins if twin.name in self.homes]
+        computed = dict.fromkeys([anchor.name, *anchor.recomputes])
+        twins = [r.anchor for name in computed for r in self.graph.reads[name][:_RECENT]]
+        twins += [self.graph.anchors[name] for name in computed if name in self.graph.anchors]
+        homes = dict.fromkeys(self._made_in(twin) for twin in twins if twin.name in self.homes)
+        computing = list(homes)[:_RECENT]
         for segment in dict.fromkeys((*recent, *computing)):
             layout = self._fit(segment, anchor, segment not in computing)[0]
             if self.ranks[segment] > floor and layout:

@@ -66,9 +66,8 @@ class Body:
                 # A second pass starts where the first ended, since that is what L2 still holds.
                 prefetched, again = item.loop in self.prefetched, passes[item.loop] % 2 == 1
                 passes[item.loop] += item.loop.kind is ParallelType.Serial
-                with self.code.loop(
-                    item.loop, prefetched, again and not (prefetched or self.scans)
-                ):
+                backward = again and not (prefetched or self.scans)
+                with self.code.loop(item.loop, prefetched, backward):
                     self.emit(item.items)
                 continue
             self._finish([task.stage for task in item if task.finish])
@@ -177,14 +176,14 @@ class Body:
             values.emit(stage.uses)
             return [values.operand(top, k, types[k]).value for k in range(len(op.operands))]
 
-        if len(op.operands) == len(op.results):
+        if len(op.results) == 1:
             given = operands()
             with code.guarded(lane_condition(code, stage.reduced_conditions)):
                 state.absorb(code, given)
             return
         tile = stage.nest[stage.tile_start :]
         kept = [each for a, each in stage.loops.items() if each in tile and a not in stage.carried]
-        absorb_tile(code, state, tile, kept, stage.reduced_conditions, lambda: operands()[0])
+        absorb_tile(code, state, tile, kept, stage.reduced_conditions, operands)
 
     def _finish(self, stages: list[Stage]) -> None:
         """Reduce across threads, all independent states in one exchange, and store results."""

@@ -16,7 +16,7 @@ from fusec.lower.code import Code, apply, when
 from fusec.lower.kernel_ir import Barrier, If, IndexValue, Load, Shuffle, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES, Launch
-from fusec.lower.reducers import State, rescale
+from fusec.lower.reducers import State
 from fusec.lower.target import WARP
 from fusec.symbolic import ONE, ZERO, Expr, as_expr, ceil_div, floor_div, guard, mod, product
 
@@ -54,7 +54,7 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
 
     # In a loop, slots are rewritten. Two sets, used in turn, save the barrier that this needs.
     loops = [frame.loop for frame in code.frames if frame.loop]
-    alternate = len(loops) == 1 and not blocks
+    alternate = len(loops) == 1
     start += mod(loops[0].counter, 2) * groups * parts if alternate else ZERO
     size = groups * parts * (2 if alternate else 1)
     slots = [
@@ -78,26 +78,37 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
         code.add(*when(guard([-lane]), [*stores]))
     code.add(Barrier(cluster=bool(blocks)))
 
-    def gather(first: Expr, step: int, count: Expr) -> None:
-        """Make the states the merge of the parts first, first + step, ... below `count`."""
+    def gather(first: Expr, step: int, count: Expr, lanes: int) -> None:
+        """Merge the parts first, first + step, ... below `count`, and then across `lanes`."""
+
+        def loaded(mine: Expr) -> Iterator[tuple[State, list[Value]]]:
+            for state, buffers in zip(states, slots, strict=True):
+                yield state, [Load(each, start + mine * part_stride) for each in buffers]
+
         for state in states:
             state.assign(code, state.identity)
         with _rounds(code, "part", first, step, count) as mine:
-            for state, buffers in zip(states, slots, strict=True):
-                state.absorb(code, [Load(each, start + mine * part_stride) for each in buffers])
+            for state, values in loaded(mine):
+                state.absorb_centre(code, values)
+        _agree_on_centres(code, states, lanes)
+        if spreads := [state.spread for state in states if len(state.slots) > 1]:
+            with _rounds(code, "part", first, step, count) as mine:
+                for state, values in loaded(mine):
+                    if len(values) > 1:
+                        state.spread.absorb(code, [state.spread_of(code, values)])
+            _exchange(code, spreads, lanes)
 
     # With no warp to shuffle in, a few threads first shorten a long list of parts.
     while width == 1 and (parts.constant or 0) > 2 * _READ_BY_ALL and not blocks:
         fewer = max(_READ_BY_ALL, (parts.constant or 0) // (2 * _READ_BY_ALL))
         with code.guarded(lane_condition(code, (fewer - 1 - part,))):
-            gather(part, fewer, parts)
+            gather(part, fewer, parts, 1)
             code.add(*stores)
         code.add(Barrier())
         parts = as_expr(fewer)
     most = parts.constant or 0
     width = 1 if most <= _READ_BY_ALL else min(width, 1 << (most - 1).bit_length())
-    gather(mod(launch.index(TIDX), width), width, parts)
-    _butterfly(code, states, width)
+    gather(mod(launch.index(TIDX), width), width, parts, width)
 
 
 @contextmanager
@@ -133,21 +144,32 @@ def _doubling(code: Code, width: int) -> Iterator[Value]:
         yield apply("lshift", Constant(1, DType.INT), IndexValue(loop.counter, DType.INT))
 
 
-def _butterfly(code: Code, states: list[State], width: int) -> None:
-    def exchange(parts: list[State]) -> None:
+def _exchange(code: Code, parts: list[State], width: int) -> None:
+    """Reduce states of one part across `width` lanes."""
+    if parts and width > 1:
         with _doubling(code, width) as distance:
             for part in parts:
                 part.absorb(code, [Shuffle(v, "xor", distance, v.dtype) for v in part.values])
 
+
+def _agree_on_centres(code: Code, states: list[State], width: int) -> None:
+    _exchange(code, [part for state in states for part in state.centres], width)
+    for state in states:
+        state.settle(code)
+
+
+def _butterfly(code: Code, states: list[State], width: int) -> None:
+    """Merge each state across `width` lanes; see Note [Centre, then spread]."""
     if width == 1:
         return
-    # Lanes that first agree on the max rescale their sums once, not at every step.
-    scaled = [state for state in states if state.reducer == "max_and_sum"]
-    own_tops = [code.let("own_top", state.values[0]) for state in scaled]
-    exchange([state.part(0, "max") for state in scaled])
-    for state, own_top in zip(scaled, own_tops, strict=True):
-        rescale(state, code, own_top)
-    exchange([state.part(1, "add") if state in scaled else state for state in states])
+    owned = [(state, state.saved(code)) for state in states if len(state.slots) > 1]
+    for state, own in owned:
+        if (first := state.centres_of(own)[0]) is not own[0]:
+            state.centres[0].assign(code, [first])
+    _agree_on_centres(code, states, width)
+    for state, own in owned:
+        state.spread.assign(code, [state.spread_of(code, own)])
+    _exchange(code, [state.spread for state, _ in owned], width)
 
 
 def warp_scan(code: Code, carry: State, value: Value) -> Value:

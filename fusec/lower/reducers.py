@@ -1,4 +1,10 @@
-"""How each reducer merges two states, and makes a state from a tile of elements."""
+"""How each reducer merges states.
+
+Note [Centre, then spread]. Merging two states of several parts costs a division, exponentials or a
+chain of comparisons. Many are merged more cheaply in two rounds of plain reductions: one finds
+their common centre (the mean, or the best value), and one what lies around it (the squared
+deviations, the exponentials, or the first index that has that value).
+"""
 
 from __future__ import annotations
 
@@ -9,12 +15,20 @@ from typing import NamedTuple
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant, identity
 from fusec.lower.code import Code, apply, converted, position_in
-from fusec.lower.kernel_ir import Apply, Buffer, Load, Store, Value
+from fusec.lower.kernel_ir import Apply, Buffer, IndexValue, Load, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.stages import Loop
 from fusec.symbolic import Expr, Facts, product
 
 BOOL = DType.BOOL
+
+# The plain reducer of each part. Part 1 is the spread; the others make the centre.
+_PARTS = {
+    "welford": ("add", "add", "add"),
+    "max_and_sum": ("max", "add"),
+    "argmax": ("max", "min"),
+    "argmin": ("min", "min"),
+}
 
 
 class State(NamedTuple):
@@ -41,81 +55,93 @@ class State(NamedTuple):
             other = [code.let("other", other[0])]
         if len(self.slots) == 1:
             self.assign(code, [apply(self.reducer, self.values[0], other[0])])
-            return
-        theirs = [code.let("other", value) for value in other]
-        _MERGES[self.reducer](self, code, theirs)
+        elif self.reducer == "welford":
+            self._absorb_welford(code, other)
+        else:
+            own = self.saved(code)
+            self.absorb_centre(code, other)
+            self.spread.assign(code, [self.spread_of(code, own)])
+            self.spread.absorb(code, [self.spread_of(code, other)])
 
-    def part(self, position: int, reducer: str) -> State:
-        return State(reducer, [self.slots[position]], self.approximate)
+    def _absorb_welford(self, code: Code, other: Sequence[Value]) -> None:
+        (mean, spread, count), (other_mean, other_spread, other_count) = self.values, other
+        real = mean.dtype
+        total = code.let("total", apply("add", count, other_count))
+        weights = converted(other_count, real), _at_least_one(total, real)
+        ratio = Apply("div", weights, real, real is DType.FLOAT and self.approximate)
+        gap = code.let("gap", apply("sub", other_mean, mean))
+        move = code.let("move", apply("mul", gap, ratio))
+        between = apply("mul", move, apply("mul", gap, converted(count, real)))
+        # An infinite mean stays infinite, as a sum would.
+        finite = apply("isfinite", gap, dtype=BOOL)
+        mean = apply("add", mean, apply("where", finite, move, other_mean))
+        self.assign(code, [mean, apply("add", spread, apply("add", other_spread, between)), total])
 
-    def exp(self, value: Value) -> Value:
-        approximate = self.approximate and value.dtype is DType.FLOAT
-        return Apply("exp_of_nonpositive", (value,), value.dtype, approximate)
+    def saved(self, code: Code) -> list[Value]:
+        return [code.let(f"{buffer.name}.own", Load(buffer, at)) for buffer, at in self.slots]
+
+    def _part(self, position: int) -> State:
+        return State(_PARTS[self.reducer][position], [self.slots[position]], self.approximate)
+
+    @property
+    def centres(self) -> list[State]:
+        """The parts that the first round reduces; see Note [Centre, then spread]."""
+        count = len(self.slots)
+        return [self] if count == 1 else [self._part(k) for k in range(0, count, 2)]
+
+    @property
+    def spread(self) -> State:
+        return self._part(1)
+
+    def centres_of(self, other: Sequence[Value]) -> list[Value]:
+        """What another state, or a plain element, adds to `centres`."""
+        if self.reducer != "welford":
+            return [other[0]]
+        if len(other) == 1:
+            return [other[0], Constant(1, self.slots[2][0].dtype)]
+        return [apply("mul", converted(other[2], other[0].dtype), other[0]), other[2]]
+
+    def absorb_centre(self, code: Code, other: Sequence[Value]) -> None:
+        for part, value in zip(self.centres, self.centres_of(other), strict=True):
+            part.absorb(code, [value])
+
+    def settle(self, code: Code) -> None:
+        """End the first round: a Welford's sum becomes its mean."""
+        if self.reducer == "welford":
+            total, _, count = self.values
+            self._part(0).assign(code, [apply("div", total, _at_least_one(count, total.dtype))])
+
+    def spread_of(self, code: Code, other: Sequence[Value]) -> Value:
+        """What another state, or a plain element, adds to `spread` around the settled centre."""
+        centre, real = self.values[0], other[0].dtype
+        if self.reducer == "welford":
+            gap = code.let("gap", apply("sub", other[0], centre))
+            if len(other) == 1:
+                return apply("mul", gap, gap)
+            weighted = apply("mul", converted(other[2], real), gap)  # 0 if empty, however far
+            return apply("add", other[1], apply("mul", weighted, gap))
+        if self.reducer == "max_and_sum":
+            empty = apply("eq", centre, Constant(-inf, real), dtype=BOOL)  # -inf - -inf is NaN
+            base = code.let("base", apply("where", empty, Constant(0, real), centre))
+            gap, fast = apply("sub", other[0], base), self.approximate and real is DType.FLOAT
+            power = Apply("exp_of_nonpositive", (gap,), real, fast)
+            return power if len(other) == 1 else apply("mul", other[1], power)
+        value, nowhere = code.let("value", other[0]), self.identity[1]
+        is_best = apply("eq", value, centre, dtype=BOOL)
+        if real.is_float:
+            is_best = apply("or", is_best, apply("ne", value, value, dtype=BOOL))
+        index = code.let("index", converted(other[1], nowhere.dtype))
+        return apply("where", is_best, index, nowhere)
 
 
-def _merge_welford(state: State, code: Code, other: list[Value]) -> None:
-    (mean, spread, count), (other_mean, other_spread, other_count) = state.values, other
-    real = mean.dtype
-    total = code.let("total", apply("add", count, other_count))
-    divisor = converted(apply("max", total, Constant(1, total.dtype)), real)
-    ratio = Apply(
-        "div",
-        (converted(other_count, real), divisor),
-        real,
-        real is DType.FLOAT and state.approximate,
-    )
-    gap = code.let("gap", apply("sub", other_mean, mean))
-    move = code.let("move", apply("mul", gap, ratio))
-    between = apply("mul", move, apply("mul", gap, converted(count, real)))
-    # An infinite mean stays infinite, as a sum would.
-    finite = apply("isfinite", gap, dtype=BOOL)
-    new_mean = apply("add", mean, apply("where", finite, move, other_mean))
-    state.assign(code, [new_mean, apply("add", spread, apply("add", other_spread, between)), total])
+def _at_least_one(count: Value, real: DType) -> Value:
+    return converted(apply("max", count, Constant(1, count.dtype)), real)
 
 
-def _finite_base(code: Code, top: Value) -> Value:
-    """What exponents are taken from: the max, unless that would make -inf - -inf."""
-    empty = apply("eq", top, Constant(-inf, top.dtype), dtype=BOOL)
-    return code.let("base", apply("where", empty, Constant(0, top.dtype), top))
-
-
-def _merge_max_and_sum(state: State, code: Code, other: list[Value]) -> None:
-    top = code.let("top", apply("max", state.values[0], other[0]))
-    base = _finite_base(code, top)
-    ours, theirs = (
-        apply("mul", total, state.exp(apply("sub", their_top, base)))
-        for their_top, total in (state.values, other)
-    )
-    state.assign(code, [top, code.let("total", apply("add", ours, theirs))])
-
-
-def rescale(state: State, code: Code, old_top: Value) -> None:
-    """Bring a sum of exponentials from `old_top` to the max that its state now has."""
-    top, total = state.values
-    factor = state.exp(apply("sub", old_top, _finite_base(code, top)))
-    code.add(Store(*state.slots[1], apply("mul", total, factor)))
-
-
-def _merge_best(state: State, code: Code, other: list[Value]) -> None:
-    (value, index), (other_value, other_index) = state.values, other
-    better = apply("gt" if state.reducer == "argmax" else "lt", other_value, value, dtype=BOOL)
-    tied = apply("eq", other_value, value, dtype=BOOL)
-    if value.dtype.is_float:
-        ours, theirs = (apply("isnan", each, dtype=BOOL) for each in (value, other_value))
-        better = apply("or", better, apply("and", theirs, apply("not", ours)))
-        tied = apply("or", tied, apply("and", theirs, ours))
-    earlier = apply("and", tied, apply("lt", other_index, index, dtype=BOOL))
-    wins = code.let("wins", apply("or", better, earlier))
-    pairs = zip(other, state.values, strict=True)
-    state.assign(code, [apply("where", wins, new, old) for new, old in pairs])
-
-
-_MERGES: dict[str, Callable[[State, Code, list[Value]], None]] = {
-    "welford": _merge_welford,
-    "max_and_sum": _merge_max_and_sum,
-    "argmax": _merge_best,
-    "argmin": _merge_best,
-}
+def _fits_int(index: Value) -> bool:
+    least, greatest = DType.INT.limits
+    low, high = index.expr.range if isinstance(index, IndexValue) else (-inf, inf)
+    return least <= low and high < greatest
 
 
 def absorb_tile(
@@ -124,43 +150,32 @@ def absorb_tile(
     tile: list[Loop],
     kept: list[Loop],
     conditions: Facts,
-    element: Callable[[], Value],
+    operands: Callable[[], list[Value]],
 ) -> None:
-    """Add a tile of elements to a Welford or max-and-sum state.
+    """Add a tile of elements to a state of several parts; see Note [Centre, then spread].
 
-    A first pass finds the tile's centre (its mean, or its max) and a second the spread around
-    that, so a division or a rescaling is paid for each tile, not for each element. `kept` are
-    the loops of the tile that are not reduced.
+    `kept` are the loops of the tile that are not reduced.
     """
-    real, welford = state.slots[0][0].dtype, state.reducer == "welford"
-    name, depth = state.slots[0][0].name, code.depth
-
-    def registers(role: str, loops: list[Loop], fill: Constant) -> tuple[Buffer, Expr]:
-        size = product(loop.extent for loop in loops)
-        return code.allocate(f"{name}.{role}", fill.dtype, size, depth, fill)[0], position_in(loops)
-
-    zero = Constant(0, real)
-    spread = registers("spread", kept, zero)
-    centre = registers("centre", kept, zero if welford else Constant(-inf, real))
-    counts = [registers("count", kept, Constant(0, DType.INT))] if welford else []
+    types, depth = [buffer.dtype for buffer, _ in state.slots], code.depth
+    size, at = product(loop.extent for loop in kept), position_in(kept)
     with code.loops(tile):
-        value = element()
+        given = operands()
+        counts = state.reducer == "welford" and len(given) == 1
+        if counts or (state.reducer.startswith("arg") and _fits_int(given[1])):
+            types[-1] = DType.INT
+        slots = [
+            (code.allocate(f"{buffer.name}.tile", fill.dtype, size, depth, fill)[0], at)
+            for (buffer, _), fill in zip(state.slots, identity(state.reducer, types), strict=True)
+        ]
+        own = State(state.reducer, slots, state.approximate)
         with code.guarded(lane_condition(code, conditions)):
-            code.add(Store(*centre, apply("add" if welford else "max", Load(*centre), value)))
-            code.add(*(Store(*n, apply("add", Load(*n), Constant(1, DType.INT))) for n in counts))
-    for count in counts:
-        with code.loops(kept):
-            divisor = converted(apply("max", Load(*count), Constant(1, DType.INT)), real)
-            code.add(Store(*centre, apply("div", Load(*centre), divisor)))
-    with code.loops(tile):
-        value = element()  # made again: packed in registers, it takes half the room
-        if welford:
-            gap = code.let("gap", apply("sub", value, Load(*centre)))
-            term = apply("mul", gap, gap)
-        else:
-            term = state.exp(apply("sub", value, _finite_base(code, Load(*centre))))
-        with code.guarded(lane_condition(code, conditions)):
-            code.add(Store(*spread, apply("add", Load(*spread), term)))
+            own.absorb_centre(code, given)
     with code.loops(kept):
-        totals = [converted(Load(*count), state.slots[-1][0].dtype) for count in counts]
-        state.absorb(code, [Load(*centre), Load(*spread), *totals])
+        own.settle(code)
+    with code.loops(tile):
+        term = own.spread_of(code, operands())  # made again: packed, it takes half the registers
+        with code.guarded(lane_condition(code, conditions)):
+            own.spread.absorb(code, [term])
+    with code.loops(kept):
+        pairs = zip(own.values, state.values, strict=True)
+        state.absorb(code, [converted(value, like.dtype) for value, like in pairs])

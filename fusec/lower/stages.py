@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fusec.ir.axes import Axis, ParallelType, find_path, flatten, follow
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Pad, Reduce, Scan
+from fusec.ir.ops import Pad, Scan
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
 from fusec.lower.uses import Index, Use, root_indices, trace
@@ -88,7 +88,7 @@ class Stage:
     def tile_start(self) -> int:
         """Where the loops begin that the stage runs by itself, in several passes."""
         start = len(self.nest)
-        if isinstance(self.op, Reduce) and len(self.op.operands) < len(self.op.results):
+        if len(self.op.results) > 1:
             while start > self.prefix and self.nest[start - 1].kind is not ParallelType.Serial:
                 start -= 1
         return start

@@ -122,6 +122,26 @@ def test_row_and_column_sums_take_one_pass_and_a_small_kernel(columns):
     assert "prefetch" in steps(compiled)
 
 
+@pytest.mark.parametrize(("columns", "cluster"), [(12288, 2), (9001, 2), (20000, 4)])
+def test_a_cluster_keeps_the_column_sums_of_a_long_row(columns, cluster):
+    small = Target(multiprocessors=8)
+    compiled = run(X, NARROW + "; z", BOTH, rows=19, hint=64, target=small, N=columns)
+    assert [kernel.cluster[1] for kernel in kernels(compiled)] == [cluster, 1]
+    assert "x" not in {buffer.name for buffer in kernels(compiled)[1].buffers}
+
+
+def test_outputs_that_share_only_a_computed_tensor_share_a_kernel():
+    math = "k = rand([M, N], 1, 0) > 0.1; y = where(k, x * 2, 0.0) + x"
+    assert len(kernels(run(X, NARROW + "; k", math, N=64))) == 1
+
+
+@pytest.mark.parametrize("reduce", ["argmax", "argmin"])
+def test_the_first_best_wins_across_tiles_and_threads(reduce):
+    x = np.random.default_rng(0).integers(-3, 4, (5, 20001)).astype(float)
+    x[0], x[1], x[2, [9000, 17000]], x[3, -1] = -np.inf, np.inf, np.nan, np.nan
+    run("x: float[M, N]", "y", f"y = {reduce}(x, axis=1)", 5, given={"x": x}, N=20001)
+
+
 def test_a_column_sum_of_a_square_is_not_taken_for_a_row_sum():
     source = read_source(text_of("x: float[512, 512]", "y; z", BOTH, ""), "case.fir")
     assert [kernel.writes for kernel in kernels(compile_source(source, Options()))][1] == ("z",)
