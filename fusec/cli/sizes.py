@@ -51,8 +51,8 @@ def given_sizes(
     fusions: Sequence[Fusion], sizes: Sequence[Given], shapes: Sequence[Given] = ()
 ) -> list[dict[str, int]]:
     """For each fusion, the sizes that the flags fix. Each flag must apply to at least one."""
-    found: list[dict[str, int]] = [{} for _ in fusions]
-    legal = [bindable(fusion) if sizes else {} for fusion in fusions]
+    found = [dict(fusion.bound) for fusion in fusions]  # a printed file may have bound some
+    legal = [dict.fromkeys(f.bound, SIZE_RANGE) | bindable(f) if sizes else {} for f in fusions]
     for given in sizes:
         if not any(given.name in names for names in legal):
             choices = ", ".join(dict.fromkeys(name for names in legal for name in names))
@@ -72,7 +72,10 @@ def given_sizes(
                 _set_shape(fusion, known, given._replace(name=name))
         if len(refusals) == len(fusions):
             raise refusals[0].at(given.location)
-    return found
+    return [
+        {name: value for name, value in known.items() if name not in fusion.bound}
+        for fusion, known in zip(fusions, found, strict=True)
+    ]
 
 
 def _check_range(what: str, value: int, least: float, greatest: float, where: Location) -> None:

@@ -16,6 +16,7 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Random
 from fusec.ir.sizes import size_names, size_requirements
 from fusec.lower.target import Target, parse_target
+from fusec.schedule import apply_steps, split_variants
 
 
 def input_options(callback: Callback) -> Callback:
@@ -68,7 +69,7 @@ def load_workload(
     if "seed" in fusion.inputs and "seed" not in known and _draws(fusion):
         given.setdefault("seed", seed)
     try:
-        arrays, sizes = prepare_inputs(fusion, given, known, seed)
+        arrays, sizes = prepare_inputs(_with_assumptions(job), given, known, seed)
         check_indices(fusion, arrays, sizes)
     except Refusal as refusal:
         raise refusal.at(Location(inputs) if inputs else None) from None
@@ -77,6 +78,16 @@ def load_workload(
     else:
         bind = {**job.options.bind, **{name: sizes[name] for name in _shaping_sizes(fusion)}}
     return Workload(job.with_options(bind=bind), arrays, sizes)
+
+
+def _with_assumptions(job: Job) -> Fusion:
+    """The fusion, requiring what its schedule assumes, so that open sizes are chosen to fit."""
+    steps, *others = split_variants((*job.source.steps, *job.options.steps))
+    if others or job.options.scheduler:
+        return job.source.fusion
+    fusion = apply_steps(job.source.fusion, [s for s in steps if s.name in ("reset", "assume")])
+    fusion.requirements += fusion.assumptions
+    return fusion
 
 
 def load_for_timing(

@@ -21,7 +21,7 @@ def why_no_gpu() -> str | None:
     try:
         import cupy
     except ImportError:
-        advice = "install fusec with its cuda extra (in a clone: pip install '.[cuda]')"
+        advice = "install fusec with its cuda extra (in a clone: pip install -e '.[cuda]')"
         return f"CuPy is missing or cannot be loaded; {advice}"
     try:
         capability = int(cupy.cuda.Device().compute_capability)

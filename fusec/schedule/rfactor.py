@@ -111,9 +111,10 @@ def _rfactor_step(fusion: Fusion, name: str, *axes: str, new_name: str | None = 
     """
     tensor = read_tensor(fusion, name)
     if not isinstance(fusion.definitions.get(tensor.name), Reduce):
-        raise Refusal(
-            f"{tensor.name} is not the result of a reduction, so it has nothing to factor"
-        )
+        upstream = fusion.upstream([tensor.name])
+        reduced = [each for each in upstream if isinstance(fusion.definitions.get(each), Reduce)]
+        advice = f"; the nearest one is {reduced[-1]}" if reduced else ""
+        raise Refusal(f"{tensor.name} is not the result of a reduction{advice}")
     places = [read_axis(tensor, axis) for axis in axes]
     legal = [place for place, axis in enumerate(tensor.loop) if axis.is_reduction]
     for place in places:

@@ -84,6 +84,10 @@ def test_wrong_usage(cli, line, message):
         ("--bind N=3 --shape x=4,5", "--shape x=4,5: error: axis 1 of x"),
         ("--arch sm_70", "--arch sm_70: error: "),
         ("--split y,9,4", "--split y,9,4: error: "),
+        (
+            "--rfactor y,1",
+            "--rfactor y,1: error: y is not the result of a reduction; the nearest one is y.1",
+        ),
     ],
 )
 def test_a_refusal_names_its_flag(cli, flags, start):

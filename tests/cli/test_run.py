@@ -86,6 +86,19 @@ def test_a_scalar_that_breaks_a_reshape_is_refused_with_both_values(cli, device)
     assert "64" in message
 
 
+def test_sizes_left_open_are_chosen_to_meet_the_schedules_assumptions(cli):
+    line = f"run {ROW_SUM} --assume 'N % 7 == 0' --assume 'M >= 100' --device sim --check"
+    assert "with M = 128, N = 7\n" in cli(line).stdout
+    assert "N % 7 = 1 differs from 0" in cli(f"{line} --bind N=8", status=1).stderr
+
+
+def test_a_file_printed_with_a_bound_size_still_takes_that_size(cli):
+    cli(f"print {ROW_SUM} --bind N=64 -o bound.fir")
+    for flag in ("--shape x=3,64", "--bind M=3,N=64"):
+        assert "y: bfloat16[3]" in cli(f"run bound.fir {flag} --device sim").stdout
+    assert "N is already given as 64" in cli("run bound.fir --bind N=32", status=1).stderr
+
+
 def test_numpy_still_refuses_an_illegal_step(cli):
     assert "--split y,9,2: error" in cli(f"run {ROW_SUM} --device numpy --split y,9,2", 1).stderr
 
