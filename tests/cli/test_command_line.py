@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from click.testing import CliRunner
@@ -179,9 +180,11 @@ def test_an_interrupt_is_quiet(cli, monkeypatch):
 def test_a_terminal_gets_colour_unless_no_color_is_set(scratch, line, no_color):
     ours, theirs = pty.openpty()
     env = {**os.environ, "NO_COLOR": no_color, "TERM": "xterm", "COLUMNS": "100"}
-    with subprocess.Popen([*FUSEC, *shlex.split(line)], stdout=theirs, stderr=theirs, env=env) as p:
-        shown = os.read(ours, 4096)
-        p.kill()
+    with subprocess.Popen([*FUSEC, *shlex.split(line)], stdout=theirs, stderr=theirs, env=env):
+        os.close(theirs)
+        shown = b""
+        with suppress(OSError):  # which is how a terminal says that the program has ended
+            while part := os.read(ours, 4096):
+                shown += part
     os.close(ours)
-    os.close(theirs)
     assert bool(re.search(rb"\x1b\[(\d+;)*3\dm", shown)) == (not no_color)
