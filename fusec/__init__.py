@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from fusec.api import Kernel, compile
 else:
 
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
     def __getattr__(name: str) -> object:
         """Import the Python entry on first use, so that the commands start without NumPy."""
         if name not in __all__:

@@ -53,7 +53,7 @@ class Inner(Reduction):
         self.widest = 1 if self.is_tail or not context.goal.vectors else VECTOR_BYTES // size
         self.widest = widest_vector(context, reference, self.largest[:1], self.widest)
         vectors = ceil_ratio(context.estimate(self.width), self.widest)
-        loaded = vectors * max(1, len({read.name for read in self.largest}))
+        loaded = vectors * (1 if self.is_tail else _tensors_in_row(context, reference.anchor))
         bounded = self.width.constant is not None or not context.goal.any_size
         again = not self.is_tail and is_used_again(reference.anchor)
 
@@ -201,7 +201,8 @@ class Inner(Reduction):
         persistent = self.keeps_elements and (self.passes_within or bool(self.sums))
         across, unroll = self._share(vectors, lanes, persistent, bool(slack))
         # With one row to a block, its misalignment takes no register of each thread.
-        threads = 256 if self.sums else WARP if slack and across >= WARP else 128
+        brief = across * unroll <= 2  # blocks would end faster than they can be started
+        threads = 256 if self.sums or brief else WARP if slack and across >= WARP else 128
         down = self.parameter("rows", max(1, threads // across), (1, 2, 4, 8))
         down = min(down, MAX_THREADS // across, max(WARP // across, power_of_two_above(rows)))
         return Tiling(lanes, slack, across, max(1, down), unroll, persistent)
@@ -218,6 +219,7 @@ class Inner(Reduction):
             )
         if vectors * tensors > 1.5 * _LONG_ROW and not self.sums:
             wanted *= 2  # fewer threads make a cheaper exchange, and spend fewer registers on work
+        most = wanted if self.sums else 2 * wanted  # each vector has its columns' sums too
         if self.sums and vectors <= WARP // 2:
             wanted = 1  # the row is within a warp either way, and this leaves room for more blocks
         if context.estimate(self.height) * vectors < context.target.multiprocessors * MAX_THREADS:
@@ -229,13 +231,13 @@ class Inner(Reduction):
 
         def cost(unroll: int) -> float:
             idle = threads_for(unroll) * unroll / vectors
-            # Too many threads wait long at barriers; too few scalars side by side fill no sector.
-            fewest = min(WARP // 2, vectors // 2) if lanes == 1 else 1
-            unfit = not fewest <= threads_for(unroll) <= 512
-            return idle + 0.1 * abs(log2(unroll / wanted)) + 0.15 * unfit
+            # Too many threads wait long at barriers; too few side by side fill no sector.
+            fewest = min(WARP // 2 if lanes == 1 else 1 + bool(self.stored_elements), vectors // 2)
+            unfit = 0.15 * (threads_for(unroll) > 512) + 0.5 * (threads_for(unroll) < fewest)
+            return idle + 0.1 * abs(log2(unroll / wanted)) + unfit
 
         least = ceil_ratio(vectors, MAX_THREADS)
-        best = min(range(least, max(least, 2 * wanted) + 1), key=cost)
+        best = min(range(least, max(least, min(most, 2 * wanted)) + 1), key=cost)
         unroll = max(least, self.parameter("unroll", best, (1, 2, 3, 4, 6, 8, 16)))
         return threads_for(unroll), unroll
 
@@ -246,15 +248,13 @@ class Inner(Reduction):
         held = tiling.unroll * per_vector * len(self.streamed)
         if self.sums:  # the next row too, the sums, and a row's worth of intermediate values
             held = 2 * held + tiling.unroll * tiling.lanes * (len(self.sums) + 2) + 8
-        elif not tiling.persistent or held < 32:
-            return 0
+        elif not (tiling.persistent and tiling.slack) or held < 24:
+            return 0  # ptxas then aims at full blocks itself, and under a limit it spills
         each = self.context.target.registers // threads
-        # A spill costs far more than a block less, unless that block is one of only two.
+        # A spill costs far more than a block less.
         operations = max(layout.anchor.operations for layout in self.members.values())
-        spare = 0 if self.sums else min(24, operations // 8 * 8) + 16 * bool(tiling.slack)
+        spare = 0 if self.sums else min(24, operations // 8 * 8) + 16
         fit = each // (held + _WORKING_REGISTERS + spare)
-        if fit < 2 and not tiling.slack:
-            fit = min(2, each // (held + _WORKING_REGISTERS))
         return max(1, min(fit, 2048 // threads, 32))
 
     def _fixed_grid(self, tiling: Tiling, resident: int) -> int:
@@ -269,6 +269,16 @@ class Inner(Reduction):
         self.tail.width = as_expr(blocks)
         self.tail.choose_shape()
         return blocks
+
+
+def _tensors_in_row(context: Context, anchor: Anchor) -> int:
+    """How many tensors a reduction loads for each element, with those that use its result."""
+    own = streams(context, anchor)
+    least = context.bytes_of(context.fusion[own[0].name]) // 2 if own else 0
+    users = dict.fromkeys(read.anchor for read in anchor.readers if read.repeated)
+    later = (read.name for user in users for read in streams(context, user))
+    large = (name for name in later if context.bytes_of(context.fusion[name]) >= least)
+    return max(1, len({*(read.name for read in own), *large}))
 
 
 def _sums_columns(layout: Layout) -> bool:

@@ -95,7 +95,7 @@ def labels_of(axes: Sequence[Axis]) -> list[str]:
 
 
 def axis_loops(context: Context, anchor: Anchor) -> Loops:
-    return Loops(context, anchor.name, labels_of(anchor.tensor.initial_loop))
+    return Loops(context, anchor.name, labels_of(anchor.tensor.loop))
 
 
 def seen_from(view: dict[str, Expr], read: Read) -> Index:

@@ -52,12 +52,19 @@ class Pointwise(Segment):
         elements = context.estimate(self.height * self.width)
         fills_gpu = elements >= context.target.multiprocessors * 2048 * lanes
         in_flight = sum(context.fusion[name].dtype.size for name, _ in self.streamed) * lanes
-        wanted = min(8, max(1, VECTOR_BYTES // max(in_flight, 2)))
+        wanted = min(4, max(1, VECTOR_BYTES // max(in_flight, 2)))
         # A thread that first works out where to read spends longer with no load in flight.
         looks_up = any(read.looks_up for read in self.loads.values())
         reads = self.reference.anchor.reads
         if looks_up or not follows_lanes(context, self.reference, reads, lanes):
             wanted = max(wanted, 2)
+        # What is the same in each row is loaded, and worked on, once for all of a thread's rows.
+        cached = [
+            context.fusion[name].dtype.size
+            for (name, at), read in self.loads.items()
+            if read.repeated and "column" in at.names
+        ]
+        wanted = max(wanted, min(4, sum(cached) // 4)) if sum(cached) > 8 else wanted
         wanted = wanted if fills_gpu else 1
         unroll = self.parameter("unroll", wanted, (1, 2, 4, 8))
         inner_rows = product(axis.extent for axis in self.reference.rows[len(self.reusing) :])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 from fusec.auto.anchors import find_anchors
 from fusec.auto.choice import KernelChoice, Tuning
 from fusec.auto.context import AUTOMATIC, Context, Goal
+from fusec.auto.rewrites import one_pass_steps, rfactor_steps
 from fusec.auto.segmenter import Segmenter
 from fusec.auto.transpose import use_transposes
 from fusec.errors import Location, Refusal
@@ -15,13 +17,11 @@ from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.sizes import size_names, unify_sizes
 from fusec.lower.prepare import apply_assumptions
 from fusec.lower.target import VECTOR_BYTES, Target
-from fusec.schedule import apply_steps, one_pass_candidates
+from fusec.schedule import apply_steps
 from fusec.symbolic import Call, Symbol, product
 
 _TYPICAL_ELEMENTS = 1 << 26
 _TYPICAL_ROW = 4096
-_ROW_IN_REGISTERS = 16384  # elements; a longer row is worth the arithmetic of one pass
-_COLUMN_IN_REGISTERS = 16
 
 
 class Schedule(NamedTuple):
@@ -119,28 +119,22 @@ def _assumptions(fusion: Fusion, goal: Goal) -> list[str]:
     return found + [f"{name} % {multiple} == 0" for name, multiple in multiples.items()]
 
 
-def _one_pass_steps(fusion: Fusion, goal: Goal, tuning: Tuning) -> list[StepText]:
-    """Dependent reductions are made in one pass where a second would have to read memory again."""
-    steps = []
-    for name in one_pass_candidates(fusion):
-        logical = fusion[name].logical
-        length = product(axis.extent for axis in logical if axis.is_reduction)
-        held = _ROW_IN_REGISTERS if logical[-1].is_reduction else _COLUMN_IN_REGISTERS
-        unbounded = goal.any_size and length.constant is None
-        if tuning.get("one_pass", unbounded or length.evaluate(goal.sample) > held):
-            steps.append(StepText("one-pass", (name,), AUTOMATIC))
-    return steps
-
-
 def _schedule_variant(
     fusion: Fusion, goal: Goal, target: Target, tuning: Tuning
 ) -> tuple[list[StepText], tuple[KernelChoice, ...]]:
     first = [StepText("assume", (each,), AUTOMATIC) for each in _assumptions(fusion, goal)]
-    first += _one_pass_steps(fusion, goal, tuning)
-    # Plan on the very sizes that lowering will reason with.
-    fusion, derived = apply_assumptions(apply_steps(fusion, first))
-    graph = find_anchors(fusion)
-    context = Context(fusion, goal, derived, target, tuning, graph)
+
+    def survey() -> Context:
+        # Plan on the very sizes that lowering will reason with.
+        assumed, derived = apply_assumptions(apply_steps(fusion, first))
+        return Context(assumed, goal, derived, target, tuning, find_anchors(assumed))
+
+    context = survey()
+    for rewrites in (partial(one_pass_steps, fusion), rfactor_steps):
+        if steps := list(rewrites(context)):
+            first += steps
+            context = survey()
+    fusion, graph = context.fusion, context.graph
     segments = Segmenter(context).run()
     if goal.fuse and goal.scheduler != "pointwise":
         segments = use_transposes(segments, graph)

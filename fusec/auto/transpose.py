@@ -23,6 +23,7 @@ from fusec.symbolic import Call, Expr, product, residue
 _SHORTEST_SIDE = 16  # elements; along less, the cache gathers as well as a tile would
 _FEWEST_ELEMENTS = 1 << 14
 _SHORTER = 4
+_LONG_SIDE = 1024
 _LINE_BYTES = 128  # all the banks of shared memory, once
 
 
@@ -139,6 +140,8 @@ class Transpose(Segment):
         if any(residue(side, lanes) != 0 for side in self.sides):
             lanes = 1
         longest = 64, 64 if size <= 2 else 32
+        if lanes == 1 and size <= 2 and min(map(context.estimate, self.sides)) >= _LONG_SIDE:
+            longest = 128, 128  # a misaligned row of a tile wastes a sector, however long it is
         across, along = (
             self.parameter(name, most if context.estimate(side) > 32 else 32, (32, 64, 128))
             for name, side, most in zip(

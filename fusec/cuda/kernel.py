@@ -199,9 +199,10 @@ class _KernelPrinter:
         place = self.values.element(store.buffer, store.at)
         address = f"&{place}", PRIMARY
         if store.rank is not None:
-            address = call("in_block", address, self.indices.code(store.rank))
-            place = f"*{address[0]}"
-        if addend is not None:
+            assert store.mailbox
+            mailbox = self._mailbox(store.mailbox), PRIMARY
+            self.add(call("send", mailbox, self.indices.code(store.rank), address, value)[0] + ";")
+        elif addend is not None:
             self.add(f"{place} += {value[0]};")
         elif store.combine is None:
             self.add(f"{place} = {value[0]};")
@@ -276,8 +277,18 @@ class _KernelPrinter:
         if branch.otherwise:
             self.indices.blocks[-1].nest("} else {", otherwise)
 
+    def _mailbox(self, barriers: ir.Buffer) -> str:
+        return self.names.of("own", f"{barriers.name}.mailbox")
+
     def barrier(self, barrier: ir.Barrier) -> None:
-        self.add("sync_cluster();" if barrier.cluster else "__syncthreads();")
+        if barrier.mailbox is None:
+            self.add("sync_cluster();" if barrier.cluster else "__syncthreads();")
+            return
+        name = self._mailbox(barrier.mailbox)
+        if barrier.incoming is None:
+            self.add(f"Mailbox {name} = open_mailbox({self.values.name(barrier.mailbox)});")
+        else:
+            self.add(f"receive({name}, {self.indices.text(barrier.incoming)});")
 
 
 _PRINTERS: dict[type, Callable[[_KernelPrinter, Any], None]] = {

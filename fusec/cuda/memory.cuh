@@ -1,4 +1,4 @@
-// Vectors, atomics and clusters.
+// Vectors and atomics.
 
 //: Packed
 // N elements in 32-bit words, so that narrow types share registers.
@@ -61,14 +61,12 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> load_once(cons
 template <int N, class T, class I>
 __device__ __forceinline__ Packed<T, N> load_clipped(const T* from, I left) {
   if (__builtin_expect(left >= N, 1)) return load_vector<N>(from);
-  Packed<T, N> v = {};
-#pragma unroll 1
-  for (int i = left > 0 ? int(left * sizeof(T)) : 0; i-- > 0;) {
+  T some[N] = {};
 #pragma unroll
-    for (int w = v.words - 1; w > 0; --w) v.word[w] = __funnelshift_l(v.word[w - 1], v.word[w], 8);
-    v.word[0] = v.word[0] << 8 | reinterpret_cast<const unsigned char*>(from)[i];
+  for (int i = 0; i < N - 1; ++i) {
+    if (i < left) some[i] = from[i];
   }
-  return v;
+  return pack<N>(some);
 }
 
 //: store_vector
@@ -175,22 +173,4 @@ template <class T, class F> __device__ void atomic_update(T* at, T value, F comb
       seen = atomicCAS(word, old, (old & ~mask) | bits << shift);
     } while (seen != old);
   }
-}
-
-//: in_block
-// The same place in the shared memory of another block of the cluster.
-template <class T> __device__ __forceinline__ T* in_block(T* local, int rank) {
-#if __CUDA_ARCH__ >= 900
-  asm("mapa.u64 %0, %0, %1;" : "+l"(local) : "r"(rank));
-#endif
-  return local;
-}
-
-//: sync_cluster
-__device__ __forceinline__ void sync_cluster() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-#else
-  __trap();
-#endif
 }

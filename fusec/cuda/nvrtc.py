@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fusec.errors import Refusal
 
-_INSTALL = "in a clone of fusec, run: pip install '.[nvrtc]'"
+_INSTALL = "in a clone of fusec, run: pip install -e '.[nvrtc]'"
 _REPORT = re.compile(
     r"Function properties for (\w+)\n[^\n]*?(\d+) bytes stack frame, (\d+) bytes spill stores"
     r"[^\n]*\n[^\n]*Used (\d+) registers"

@@ -38,6 +38,7 @@ class Interpreter:
         self.variables: dict[str, Array] = {}
         self.buffers: dict[str, Memory | Registers] = {}
         self.remote_store: int | None = None  # the time of the last store to another block
+        self.arrived: dict[str, Array] = {}  # for each open mailbox, the bytes in each block's
 
     def run(self) -> None:
         self.execute(self.kernel.body, None)
@@ -88,8 +89,10 @@ class Interpreter:
                     self.vector_store(statement, mask)
                 case ir.VectorMove():
                     self.vector_move(statement, mask)
-                case ir.Barrier(cluster):
+                case ir.Barrier(cluster, mailbox, incoming):
                     self.barrier(cluster, mask)
+                    if mailbox:
+                        self.receive(mailbox, incoming, mask)
         for scope, name in introduced:
             del scope[name]
 
@@ -211,9 +214,12 @@ class Interpreter:
         if isinstance(storage, Registers):
             return storage.write(at, value, mask, self.lanes)
         if buffer.space is ir.Space.SHARED:
-            rows = (
-                self.lanes.rows if not how or how.rank is None else self.remote_rows(how.rank, mask)
-            )
+            rows = self.lanes.rows
+            if how and how.rank is not None:
+                rows = self.remote_rows(how.rank, mask)
+                if how.mailbox:
+                    arrived = _find(self.arrived, how.mailbox.name)
+                    np.add.at(arrived, self.lanes.active(rows, mask), buffer.dtype.size)
             at = at + rows * storage.length
         elif buffer.name not in self.kernel.written:
             raise Fault(f"it writes {buffer.name}, which its launch plan says it only reads")
@@ -330,6 +336,13 @@ class Interpreter:
         lanes.pass_barrier(
             ... if mask is None else np.broadcast_to(mask, lanes.shape)[:, 0], cluster
         )
+
+    def receive(self, mailbox: ir.Buffer, incoming: Expr | None, mask: Mask) -> None:
+        if incoming is not None:
+            arrived, awaited = _find(self.arrived, mailbox.name), self.index(incoming, mask)
+            if (wrong := arrived[arrived != awaited]).size:
+                raise Fault(f"deadlock: a block waits for {awaited} bytes, but gets {wrong[0]}")
+        self.arrived[mailbox.name] = np.zeros(self.lanes.blocks, np.int64)
 
     def shuffle(self, shuffle: ir.Shuffle, mask: Mask) -> Array:
         self.together(mask, WARP, "shuffle")

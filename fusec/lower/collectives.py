@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from fusec.ir.axes import ParallelType, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
-from fusec.lower.code import Code, apply, when
-from fusec.lower.kernel_ir import Barrier, If, IndexValue, Load, Shuffle, Store, Value
+from fusec.lower.code import Code, apply, converted, when
+from fusec.lower.kernel_ir import Barrier, Buffer, If, IndexValue, Load, Shuffle, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES, Launch
 from fusec.lower.reducers import State
@@ -57,33 +57,33 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
     alternate = len(loops) == 1
     start += mod(loops[0].counter, 2) * groups * parts if alternate else ZERO
     size = groups * parts * (2 if alternate else 1)
-    slots = [
-        [code.allocate_shared(f"{buffer.name}.parts", buffer.dtype, size) for buffer, _ in s.slots]
-        for s in states
-    ]
+
+    def slot_for(part: Buffer) -> Buffer:
+        narrow = blocks and part.dtype.size < 4  # blocks send each other whole words
+        return code.allocate_shared(f"{part.name}.parts", DType.INT if narrow else part.dtype, size)
+
+    slots = [[slot_for(buffer) for buffer, _ in state.slots] for state in states]
     if loops and not alternate:
         code.add(Barrier(cluster=bool(blocks)))
-    elif blocks and Barrier(cluster=True) not in code.frames[0].head:
-        code.frames[0].head.append(Barrier(cluster=True))  # the other blocks must have started
 
     lane = mod(launch.index(TIDX), width)
     stores = [
-        Store(buffer, start + part * part_stride, value)
+        Store(buffer, start + part * part_stride, converted(value, buffer.dtype))
         for state, buffers in zip(states, slots, strict=True)
         for buffer, value in zip(buffers, state.values, strict=True)
     ]
     if blocks:
-        _send_to_cluster(code, stores, blocks, width)
+        _send_to_cluster(code, stores, blocks, width, groups * parts)
     else:
-        code.add(*when(guard([-lane]), [*stores]))
-    code.add(Barrier(cluster=bool(blocks)))
+        code.add(*when(guard([-lane]), [*stores]), Barrier())
 
     def gather(first: Expr, step: int, count: Expr, lanes: int) -> None:
         """Merge the parts first, first + step, ... below `count`, and then across `lanes`."""
 
         def loaded(mine: Expr) -> Iterator[tuple[State, list[Value]]]:
             for state, buffers in zip(states, slots, strict=True):
-                yield state, [Load(each, start + mine * part_stride) for each in buffers]
+                at, pairs = start + mine * part_stride, zip(buffers, state.values, strict=True)
+                yield state, [converted(Load(each, at), like.dtype) for each, like in pairs]
 
         for state in states:
             state.assign(code, state.identity)
@@ -122,18 +122,21 @@ def _rounds(code: Code, name: str, first: Expr, step: int, count: Expr) -> Itera
 
 
 def _send_to_cluster(
-    code: Code, stores: list[Store], blocks: list[ParallelType], width: int
+    code: Code, stores: list[Store], blocks: list[ParallelType], width: int, senders: Expr
 ) -> None:
     """Make each store in every block that differs only in `blocks`; the lanes share the work."""
     launch = code.launch
     count = product(map(launch.extent, blocks))
+    mailbox = code.allocate_shared("arrivals", DType.UINT64, as_expr(2))
+    code.frames[0].head.append(Barrier(True, mailbox))
     with _rounds(code, "peer", mod(launch.index(TIDX), width), width, count) as peer:
         rank, stride = ZERO, 1
         for kind, extent in sorted(launch.cluster.items(), key=lambda item: item[0].name):
             rank += (mod(peer, extent) if kind in blocks else launch.index(kind)) * stride
             peer = floor_div(peer, extent) if kind in blocks else peer
             stride *= extent
-        code.add(*(store._replace(rank=rank) for store in stores))
+        code.add(*(store._replace(rank=rank, mailbox=mailbox) for store in stores))
+    code.add(Barrier(True, mailbox, senders * sum(store.buffer.dtype.size for store in stores)))
 
 
 @contextmanager

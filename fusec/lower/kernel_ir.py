@@ -118,6 +118,7 @@ class Store(NamedTuple):
     combine: str | None = None  # atomically, with "add", "mul", "max" or "min"
     scattered: bool = False  # threads may hit one element, and any may win
     rank: Expr | None = None  # into the shared memory of this block of the cluster
+    mailbox: Buffer | None = None  # of that block, which counts the bytes as they arrive
 
 
 class VectorLoad(NamedTuple):
@@ -182,7 +183,15 @@ class If(NamedTuple):
 
 
 class Barrier(NamedTuple):
+    """With a `mailbox`, a barrier of the cluster orders only what is sent through that.
+
+    The first opens it. Each later one waits for the `incoming` bytes, some from every warp of
+    the cluster. A plain barrier would also wait for global stores, and would empty L1.
+    """
+
     cluster: bool = False  # else the block
+    mailbox: Buffer | None = None
+    incoming: Expr | None = None
 
 
 Statement = (

@@ -106,6 +106,8 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
             if otherwise:
                 yield "else:"
                 yield from _block(otherwise)
+        case ir.Barrier(_, ir.Buffer(name), incoming):
+            yield f"open {name}" if incoming is None else f"wait for {incoming} bytes at {name}"
         case ir.Barrier(cluster):
             yield f"barrier {'cluster' if cluster else 'block'}"
         case _:

@@ -18,7 +18,8 @@ _FLOAT_ROUNDING = 2.0**-23
 
 class _Match(NamedTuple):
     elements: str  # x
-    maximum: str | None  # m in sum(exp(x - m)); None for sum((x - mean(x)) ** 2)
+    first: str  # the reduction of x that the sum waits for
+    is_variance: bool  # sum((x - mean(x)) ** 2), else sum(exp(x - max(x)))
 
 
 def _source(fusion: Fusion, operand: Operand) -> Operand:
@@ -148,14 +149,18 @@ def _match(fusion: Fusion, name: str) -> _Match | None:
     if exponent:
         largest = _unbroadcast(fusion, centre, total)
         found = _reduction(fusion, largest, ("max", "max_and_sum"), x, total)
-        return _Match(x, found) if found else None
+        return _Match(x, found, False) if found else None
     count = _reduced_count(total)
     undivided = _undivided(fusion, centre, count)
     if undivided is None:
         summed = _undivided(fusion, _unbroadcast(fusion, centre, total), count)
     else:
         summed = _unbroadcast(fusion, undivided, total)
-    return _Match(x, None) if _reduction(fusion, summed, ("add",), x, total) else None
+    found = _reduction(fusion, summed, ("add",), x, total)
+    pair = _operands(fusion, summed, "mul") if summed else ()
+    if pair and _count(fusion, pair[1]) == count:  # as an earlier step left the sum
+        found = _reduction(fusion, pair[0], ("welford",), x, total)
+    return _Match(x, found, True) if found else None
 
 
 def one_pass_candidates(fusion: Fusion) -> list[str]:
@@ -168,7 +173,7 @@ def one_pass(fusion: Fusion, name: str) -> list[str]:
     """Compute a sum that waits for a maximum or a mean in the same pass as that.
 
     m = max(x); T = sum(exp(x - m))  ->  m, T.sum = max_and_sum(x); T = T.sum + (m - m)
-    T = sum((x - mean(x)) * (x - mean(x)))  ->  T.avg, T, T.count = welford(x)
+    T = sum((x - mean(x)) * (x - mean(x)))  ->  T.avg, T, T.count = welford(x); mean = T.avg
     """
     total = read_tensor(fusion, name)
     match = _match(fusion, total.name)
@@ -177,21 +182,44 @@ def one_pass(fusion: Fusion, name: str) -> list[str]:
             f"{total.name} is neither sum(exp(x - max(x))) nor sum(d * d) with d = x - mean(x); "
             f"one-pass applies to {', '.join(one_pass_candidates(fusion)) or 'no tensor here'}"
         )
-    for each in (total, fusion[match.maximum or total.name]):
-        if each.loop != each.logical or each.parallel or each.compute_at:
+    first = fusion[match.first]
+    for each in (total,) if match.is_variance else (total, first):
+        if _is_scheduled(each):
             raise Refusal(
                 f"{each.name} is scheduled already; use one-pass before other steps on it"
             )
     summed = fusion.producers(total.name)
-    if match.maximum:
-        touched = _max_and_sum(fusion, total, fusion[match.maximum])
+    if match.is_variance:
+        touched = _welford(fusion, total, first, match.elements)
     else:
-        average = _sibling(fusion, total, f"{total.name}.avg", total.dtype.math)
-        count = _sibling(fusion, total, f"{total.name}.count", DType.INDEX)
-        touched = [average, total.name, count]
-        fusion.define(Reduce(tuple(touched), (match.elements,), "welford"))
+        touched = _max_and_sum(fusion, total, first)
     _remove_unused(fusion, summed)
-    return touched
+    return [name for name in touched if name in fusion.tensors]
+
+
+def _is_scheduled(tensor: Tensor) -> bool:
+    return tensor.loop != tensor.logical or bool(tensor.parallel or tensor.compute_at)
+
+
+def _unreduced(tensor: Tensor) -> Tensor:
+    axes, order = tensor.axes, tensor.allocation and tensor.memory_order
+    return tensor._replace(root=axes, logical=axes, loop=axes, allocation=order)
+
+
+def _welford(fusion: Fusion, total: Tensor, summed: Tensor, elements: str) -> list[str]:
+    average = _sibling(fusion, total, f"{total.name}.avg", total.dtype.math)
+    count = _sibling(fusion, total, f"{total.name}.count", DType.INDEX)
+    fusion.define(Reduce((average, total.name, count), (elements,), "welford"))
+    # A sum that is used for more than the mean may be meant to be exact, so it stays a sum.
+    only_for_mean = len(fusion.consumers(summed.name)) == 1 and summed.name not in fusion.outputs
+    is_plain = summed.dtype is total.dtype.math and len(fusion.siblings(summed.name)) == 1
+    if not (only_for_mean and is_plain) or _is_scheduled(summed):
+        return [average, total.name, count]
+    operands = fusion.producers(summed.name)
+    fusion.put(_unreduced(summed))
+    fusion.define(Elementwise((summed.name,), (average, _reduced_count(total)), "mul"))
+    _remove_unused(fusion, operands)
+    return [average, total.name, count, summed.name]
 
 
 def _sibling(fusion: Fusion, tensor: Tensor, name: str, dtype: DType) -> str:
@@ -208,8 +236,7 @@ def _max_and_sum(fusion: Fusion, total: Tensor, largest: Tensor) -> list[str]:
     if len(results) == 1:
         results = largest.name, _sibling(fusion, largest, f"{total.name}.sum", dtype)
         fusion.define(Reduce(results, op.operands, "max_and_sum"))
-    order = total.allocation and total.memory_order
-    result = total._replace(root=total.axes, logical=total.axes, loop=total.axes, allocation=order)
+    result = _unreduced(total)
 
     def temporary(suffix: str, function: str, *operands: Operand) -> str:
         name = _sibling(fusion, result._replace(segment=None), f"{total.name}.{suffix}", dtype)

@@ -91,7 +91,7 @@ def test_a_long_row_takes_a_cluster_or_a_second_pass(math, columns, cluster, rer
     compiled = run(X, NARROW, math, rows=2, N=columns)
     assert [kernel.cluster[1] for kernel in kernels(compiled)] == [cluster]
     assert any(loop.backward for loop in found(compiled, For)) == reread
-    assert "one-pass" in steps(compiled)
+    assert ("one-pass" in steps(compiled)) == reread
 
 
 def test_only_a_target_with_clusters_gets_them():
@@ -103,9 +103,10 @@ def test_only_a_target_with_clusters_gets_them():
     "math", [SOFTMAX, "y = log(sum(exp(x - max(x, axis=1)[:, None]), axis=1))"]
 )
 def test_one_pass_keeps_infinities_and_nans(math):
-    x = np.random.default_rng(0).normal(size=(5, 20001))
+    x = np.random.default_rng(0).normal(size=(5, 40001))
     x[0], x[1, :15000], x[2, 7], x[3, 19999] = -np.inf, -np.inf, np.inf, np.nan
-    assert "one-pass" in steps(run("x: float[M, N]", "y", math, 5, given={"x": x}, N=20001))
+    compiled = run("x: float[M, N]", "y", math, 5, given={"x": x}, target=Target(80), N=40001)
+    assert "one-pass" in steps(compiled)
 
 
 def test_one_pass_variance_survives_a_large_mean():
@@ -128,6 +129,20 @@ def test_a_cluster_keeps_the_column_sums_of_a_long_row(columns, cluster):
     compiled = run(X, NARROW + "; z", BOTH, rows=19, hint=64, target=small, N=columns)
     assert [kernel.cluster[1] for kernel in kernels(compiled)] == [cluster, 1]
     assert "x" not in {buffer.name for buffer in kernels(compiled)[1].buffers}
+
+
+@pytest.mark.parametrize("reduce", ["any(x > 4.0, axis=1)", "max(cast(x, int8), axis=1)"])
+def test_a_cluster_exchanges_narrow_states(reduce):
+    compiled = run(X, NARROW, f"y = x * {reduce}[:, None]", N=65536)
+    assert kernels(compiled)[0].cluster[1] > 1
+
+
+@pytest.mark.parametrize(("run_length", "first"), [(10, "reduction"), (64, "normalization")])
+def test_rows_in_short_pieces_are_reduced_as_columns_first(run_length, first):
+    math = NORM.replace("axis=1", "axis=[1, 3]")
+    compiled = run("x: bfloat16[M, 70, 3, N]", NARROW, math, N=run_length)
+    assert schedulers(compiled)[0] == first
+    assert sum("x" in {each.name for each in k.buffers} for k in kernels(compiled)) <= 2
 
 
 def test_outputs_that_share_only_a_computed_tensor_share_a_kernel():

@@ -159,14 +159,15 @@ def exchange(blocks):
     block = symbol("blockIdx.x", limit=as_expr(blocks))
     x, y = (array(name, DType.FLOAT, blocks * THREADS) for name in "xy")
     tile = ir.Buffer("tile", DType.FLOAT, as_expr(16 * THREADS), ir.Space.SHARED)
+    mailbox = ir.Buffer("arrivals", DType.UINT64, as_expr(2), ir.Space.SHARED)
     at = block * THREADS + THREAD
     body = [
-        ir.Barrier(cluster=True),
-        ir.Store(tile, THREAD * 16, ir.Load(x, at), rank=mod(block + 1, blocks)),
-        ir.Barrier(cluster=True),
+        ir.Barrier(True, mailbox),
+        ir.Store(tile, THREAD * 16, ir.Load(x, at), rank=mod(block + 1, blocks), mailbox=mailbox),
+        ir.Barrier(True, mailbox, as_expr(4 * THREADS)),
         ir.Store(y, at, ir.Load(tile, THREAD * 16)),
     ]
-    return one_kernel(f"exchange{blocks}", body, [x], [y], shared=(tile,), cluster=blocks)
+    return one_kernel(f"exchange{blocks}", body, [x], [y], shared=(tile, mailbox), cluster=blocks)
 
 
 PROGRAMS = {

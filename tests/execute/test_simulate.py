@@ -124,6 +124,18 @@ def test_blocks_of_a_cluster_exchange_values():
     assert (run([everyone, send, everyone, receive], cluster=2) == np.roll(X, 32)).all()
 
 
+def test_a_mailbox_must_get_exactly_the_bytes_that_it_waits_for():
+    mailbox = buffer("mailbox", 2, ir.Space.SHARED)
+
+    def exchange(count):
+        opening, waiting = ir.Barrier(True, mailbox), ir.Barrier(True, mailbox, ZERO + count)
+        return run([opening, send._replace(mailbox=mailbox), waiting, receive], cluster=2)
+
+    assert (exchange(128) == np.roll(X, 32)).all()
+    with pytest.raises(Fault, match="deadlock: a block waits for 132 bytes, but gets 128"):
+        exchange(132)
+
+
 def vector(at):
     return [ir.Declare(packed), ir.VectorLoad(packed, ZERO, x, at), copy]
 

@@ -37,11 +37,16 @@ def test_squared_deviations_become_a_welford(math):
     assert_same_values(math, "one-pass y", X)
 
 
-def test_a_mean_that_is_still_read_keeps_its_sum():
-    assert sorted(reducers(scheduled(SQUARES[0], "one-pass y", outputs="y; d"))) == [
-        "add",
-        "welford",
-    ]
+def test_the_welford_gives_the_mean_too_but_a_sum_that_is_wanted_stays():
+    math = "s = sum(x, axis=1); d = x - s[:, None] / N; y = sum(d * d, axis=1)"
+    assert reducers(scheduled(math, "one-pass y", outputs="y; d")) == ["welford"]
+    assert sorted(reducers(scheduled(math, "one-pass y", outputs="y; s"))) == ["add", "welford"]
+
+
+def test_two_variances_may_share_a_mean():
+    math = f"d = x - mean(x, {ROWS}); a = sum(d * d, axis=1); b = sum(d * d, axis=1);"
+    math += "y = a + b + max(d, axis=1)"
+    assert_same_values(math, "one-pass a; one-pass b", X)
 
 
 @pytest.mark.parametrize(

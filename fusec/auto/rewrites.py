@@ -1,0 +1,56 @@
+"""The algebraic steps that come before any loops: one-pass, and rfactor of whole axes."""
+
+from collections.abc import Iterator
+from itertools import takewhile
+
+from fusec.auto.anchors import Anchor
+from fusec.auto.context import AUTOMATIC, Context
+from fusec.auto.inner import Inner
+from fusec.auto.layouts import memory_order, reduces_innermost, reduction_layout, streams
+from fusec.ir.axes import Axis
+from fusec.ir.fusion import Fusion, StepText
+from fusec.schedule import one_pass_candidates
+from fusec.symbolic import product
+
+_COLUMN_IN_REGISTERS = 32  # elements
+_SHORTEST_RUN = 128  # bytes; a row in shorter pieces wastes much of each cache line
+_FEWEST_RUNS = 64
+
+
+def one_pass_steps(math: Fusion, context: Context) -> Iterator[StepText]:
+    """Steps for `math`, of which `context` has a copy with the assumptions built in."""
+    anchors = context.graph.anchors
+    for name in one_pass_candidates(math):
+        if name in anchors and context.tuning.get("one_pass", _rereads(context, anchors[name])):
+            yield StepText("one-pass", (name,), AUTOMATIC)
+
+
+def rfactor_steps(context: Context) -> Iterator[StepText]:
+    for name, anchor in context.graph.anchors.items():
+        if anchor.is_reduction and (axes := _outer_stage(context, anchor)):
+            places = (str(anchor.tensor.loop.index(axis)) for axis in axes)
+            partial = context.fresh_name(f"{name}.columns")
+            yield StepText("rfactor", (name, *places, f"as={partial}"), AUTOMATIC)
+
+
+def _rereads(context: Context, anchor: Anchor) -> bool:
+    """Whether a second pass over what a reduction reads would have to go to memory again."""
+    layout = reduction_layout(context, anchor)
+    if context.goal.any_size and layout.width.constant is None:
+        return True
+    if not reduces_innermost(context, anchor):
+        return context.estimate(layout.width) > _COLUMN_IN_REGISTERS
+    rows = Inner(context, layout)
+    return bool(_outer_stage(context, anchor)) or not rows.keeps_elements or rows.parts > 1
+
+
+def _outer_stage(context: Context, anchor: Anchor) -> list[Axis]:
+    """The axes to reduce first, as columns, where a row lies in memory as many short runs."""
+    order, largest = memory_order(context, anchor), streams(context, anchor)
+    run = list(takewhile(lambda axis: axis.is_reduction, reversed(order)))
+    outer = [axis for axis in order if axis.is_reduction and axis not in run]
+    if not (run and outer and largest and anchor.tensor.root == anchor.tensor.loop):
+        return []
+    length, runs = (context.estimate(product(a.extent for a in axes)) for axes in (run, outer))
+    is_short = length * context.fusion[largest[0].name].dtype.size < _SHORTEST_RUN
+    return outer if is_short and runs >= _FEWEST_RUNS else []
