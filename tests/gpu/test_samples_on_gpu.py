@@ -18,6 +18,23 @@ def test_agrees_with_numpy(cli, path, flag):
     assert "(cuda)" in cli(f"run {path} --device cuda --check {flag}").output
 
 
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("softmax", "M=5,N=50257"),
+        ("softmax", "M=9,N=700001"),
+        ("layernorm", "M=5,N=131072"),
+        ("groupnorm_silu", "N=1,C=32,H=101,W=999"),
+        ("layernorm_bwd", "M=300,N=12288"),
+        ("rmsnorm_bwd", "M=200,N=20001"),
+    ],
+)
+def test_rows_that_take_a_cluster_agree_with_numpy(cli, name, sizes):
+    arguments = f"samples/models/{name}.fir --bind {sizes}"
+    assert "wait for" in cli(f"compile {arguments} --emit loops").output
+    assert "(cuda)" in cli(f"run {arguments} --device cuda --check").output
+
+
 def test_bench_reports_a_share_of_the_limit(cli):
     assert "%" in cli("bench samples/models/softmax.fir --bind M=1024 --bind N=1024").output
 
