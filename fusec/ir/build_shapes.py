@@ -230,7 +230,7 @@ class ShapeBuilder(ValueBuilder):
                 steps[position] = ONE if item.step is None else self.size(item.step)
                 bounds[position] = self._bounds(item, steps[position], shape[position])
             else:
-                bounds[position] = self._element(item, shape[position])
+                bounds[position] = self._element(item, position, shape[position])
                 gone.append(position)
         x = self.slice(x, bounds)
         for position, step in steps.items():
@@ -238,9 +238,11 @@ class ShapeBuilder(ValueBuilder):
         flags = [item is None for item in items if item is None or isinstance(item, Range)]
         return self.broadcast(self.squeeze(x, gone), flags)
 
-    def _element(self, item: Size, size: Expr) -> tuple[Expr, Expr]:
-        if self.fusion.is_tensor(as_operand(item)):
-            raise Refusal(f"a tensor is no subscript: write index_select(x, {item}, axis=0)")
+    def _element(self, item: Size, axis: int, size: Expr) -> tuple[Expr, Expr]:
+        if self.fusion.dtype_of(operand := as_operand(item)) is DType.BOOL:
+            raise Refusal("a bool is no subscript: write where(mask, x, 0)")
+        if self.fusion.is_tensor(operand):
+            raise Refusal(f"a tensor is no subscript: write index_select(x, index, axis={axis})")
         given = self.size(item)
         index = given + is_negative(given) * size
         reason = f"the subscript {given} must lie inside an axis of size {size}"

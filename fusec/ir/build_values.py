@@ -236,7 +236,7 @@ class ValueBuilder:
     def squeeze(self, x: Value, axis: int | Sequence[int] | None = None) -> str:
         x = self._tensor(x)
         old = self.axes(x)
-        ones = [position for position, each in enumerate(old) if each.size == 1]
+        ones = [position for position, each in enumerate(old) if _may_be_unit(each.size)]
         gone = ones if axis is None else self._positions(axis, x)
         if not gone:
             return x

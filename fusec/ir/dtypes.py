@@ -52,6 +52,7 @@ class DType(Enum):
 
 
 DTYPE_NAMES = {name: dtype for dtype in DType for name in dtype.value[:3]}
+DTYPE_NAMES |= {"int32_t": DType.INT, "bool_": DType.BOOL}
 
 
 def _category(dtype: DType) -> int:

@@ -14,6 +14,8 @@ from fusec.ir.ops import Constant, Elementwise, Op, Operand, Relation
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr
 
+_MODULAR = ("add", "sub", "mul")  # it does not matter whether an operand wraps or the result
+
 
 class Requirement(NamedTuple):
     """A condition on sizes, checked as soon as they are known: `left relation right`."""
@@ -201,7 +203,18 @@ class Fusion:
             common = self.promoted_type(op.operands)
         elif rule is TypeRule.FLOATING and not result.is_float:
             common = DType.DOUBLE
+        exact = rule in (TypeRule.PREDICATE, TypeRule.ARITHMETIC) and op.function not in _MODULAR
+        if exact and common.is_integer and any(self._exceeds(x, common) for x in op.operands):
+            common = DType.INT64
         return [common.math] * len(op.operands)
+
+    def _exceeds(self, operand: Operand, dtype: DType) -> bool:
+        """Whether a scalar may wrap in `dtype`. One given at run time is trusted to fit 32 bits."""
+        if dtype.size == 8 or self.is_tensor(operand):
+            return False
+        if isinstance(operand, Constant):
+            return not dtype.limits[0] <= operand.value <= dtype.limits[1]
+        return dtype.size < 4 and self.dtype_of(operand) is not dtype
 
     def warn(self, message: str, location: Location | None = None) -> None:
         if all(notice.message != message for notice in self.notices):

@@ -155,6 +155,8 @@ def _shapes(fusion: Fusion, op: Op, tensor: Tensor) -> None:
         _expect(kept == rank, f"{name} has {rank} axes but its flags keep {kept}")
     elif isinstance(op, Cat | Scan | Gather | Scatter):
         _expect(0 <= op.axis < rank, f"{name} has {rank} axes, and so no axis {op.axis}")
+        repeated = isinstance(op, Scan) and tensor.root[op.axis].expanded is not None
+        _expect(not repeated, f"{name} scans an axis, so it cannot keep that one expanded")
     elif isinstance(op, Take):
         _expect(0 <= op.axis <= rank - op.index_rank, f"{name} has too few axes for its index")
     if isinstance(op, Pad):
