@@ -71,7 +71,9 @@ class Domains:
         domains = [self.fusion[name].axes for name in operands]
         if len(set(map(len, domains))) > 1:
             ranks = " and ".join(f"{n} has {len(self.fusion[n].axes)}" for n in operands)
-            raise Refusal(f"the operands must have equally many axes, but {ranks}")
+            hidden = self.scheduled and not all(self.spelled[n].entry for n in operands)
+            cause = f"; the schedule may hide some: {ASK}" * hidden
+            raise Refusal(f"the operands must have equally many axes, but {ranks}{cause}")
         columns = list(zip(*domains, strict=True))
         for column in columns:
             full = [axis.size for axis in column if not axis.is_broadcast]
@@ -152,6 +154,23 @@ class Domains:
                 return found
         return None
 
+    def guided(self, name: str, axes: Domain, peers: Sequence[str]) -> Tensor | None:
+        """The scheduled tensor that has `axes` where a peer has them, and b axes elsewhere.
+
+        Its own loops may be reordered, and an extent does not show that it was merged with 1.
+        """
+        if not self.scheduled or self.spelled[name].entry or any(a.expanded for a in axes):
+            return None
+        stored = [axis.extent for axis in axes if not axis.is_broadcast]
+        for peer in islice((p for p in peers if p != name and p in self.fusion.tensors), 50):
+            guide = self.fusion[peer].axes
+            own = [any(self.recovery.agree(axis.extent, each) for each in stored) for axis in guide]
+            full = len(guide) >= len(axes) and not any(axis.is_broadcast for axis in guide)
+            if full and sum(own) == len(stored):
+                wanted = [like(a) if has else sized(ONE) for a, has in zip(guide, own, strict=True)]
+                return self._find(self.spelled[name].plain(), wanted)
+        return None
+
     def input(self, name: str, later: bool, peers: Sequence[str]) -> Tensor:
         """`later`: some axis of it was made after its consumers', as a schedule's are."""
         if self.spelled[name].entry:
@@ -178,6 +197,12 @@ class Domains:
                     f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
                 )
             return own
+        if folded and later and not is_run(tensor.loop):  # a segment's inputs are numbered anew
+            self.fusion.warn(
+                f"the axis numbers of {name} suggest a schedule that the text does not show; "
+                f"fusec takes its shape to be {list(own.shape)}: {ASK}",
+                own.location,
+            )
         self.scheduled |= bool(own.transforms)
         axes = self._input_order(own)
         self._next_input_axis += len(axes)

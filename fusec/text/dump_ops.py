@@ -168,7 +168,8 @@ class OpReader:
 
     def _broadcast(self, statement: Statement, name: str) -> None:
         x, axes = self._tensor(statement.arguments(1)[0])
-        flags = self._flags(statement) or self.domains.broadcast_flags(name, axes)
+        peers = self.peers.get(name, ())
+        flags = self._flags(statement) or self.domains.broadcast_flags(name, axes, peers)
         if flags.count(False) != len(axes):
             raise Refusal(
                 f"{x} has {len(axes)} axes, but the flags keep {flags.count(False)}; "
@@ -284,7 +285,7 @@ class OpReader:
         if statement.function == "select":
             x, axes = self._tensor(statement.arguments(1)[0])
             index = statement.option("index")
-            axis = self._selected(x, statement.option("axis"))
+            axis = self._axis_of(x, statement.option("axis"))
         elif statement.function == "embedding":
             if "max_norm" in statement.options:
                 raise Refusal("an embedding with max_norm is outside this release")
@@ -301,20 +302,22 @@ class OpReader:
         wanted = [like(each) for each in (*axes[:axis], *own, *axes[axis + 1 :])]
         self._define(Take((name,), (x, index), axis, len(own)), self.domains.result(name, wanted))
 
-    def _selected(self, x: str, node: Node) -> int:
+    def _axis_of(self, x: str, node: Node) -> int:
+        """The position of an axis that is given as a number, or spelled out."""
         axes = self.fusion[x].axes
-        if node.kind == "axis":
-            named = self.domains.spelled[x].axes.get(axis_fields(node)[2])
-            extent = self.scalars.size(node.args[0])
-            found = [named] if named else [axis for axis in axes if axis.extent == extent]
-            if len(found) == 1 and found[0] in axes:
-                return axes.index(found[0])
-        raise node.refusal(f"select must name one logical axis of {x}")
+        if node.kind != "axis":
+            return self._dim(node, axes)
+        named = self.domains.spelled[x].axes.get(axis_fields(node)[2])
+        extent = self.scalars.size(node.args[0])
+        found = [named] if named else [axis for axis in axes if axis.extent == extent]
+        if len(found) != 1 or found[0] not in axes:
+            raise node.refusal(f"this must name one logical axis of {x}")
+        return axes.index(found[0])
 
     def _gather(self, statement: Statement, name: str) -> None:
         kind = statement.function
         (x, table), (index, own) = map(self._tensor, statement.arguments(2))
-        axis = self._dim(statement.option("dim"), table)
+        axis = self._axis_of(x, statement.option("dim"))
         if kind == "indexSelect" and len(own) == 1 < len(table):
             self._taken(name, x, index, axis)
             return
@@ -385,6 +388,10 @@ class OpReader:
         op = make(result.name)
         start = self._operand(node) if node else None
         neutral = identity(op.reducer, [result.dtype])[0].value
+        extreme = op.reducer.endswith(("max", "min"))
+        if isinstance(start, Constant) and result.dtype.is_integer and extreme:
+            low, high = result.dtype.limits  # a narrow type may start from the limit of a wide one
+            start = start._replace(value=min(max(start.value, low), high))
         if start is None or (isinstance(start, Constant) and start.value == neutral):
             self._define(op, result)
             return

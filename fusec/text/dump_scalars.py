@@ -24,6 +24,8 @@ _FOLDED: dict[str, Callable[..., float]] = {
     "mul": operator.mul,
     "div": operator.truediv,
     "neg": operator.neg,
+    "abs": abs,
+    "ceilDiv": lambda a, b: math.ceil(a / b),
     "cast": float,
     "ceil": math.ceil,
     "floor": math.floor,
@@ -41,6 +43,27 @@ def measured(node: Node) -> tuple[str, int] | None:
         tensor, _, field = base.text.rpartition(".")
     plain = index.kind == "number" and index.text.isdigit() and len(index.text) < 3
     return (tensor, int(index.text)) if plain and field in ("size", "logical_size") else None
+
+
+def without_metadata(lines: list[Node]) -> list[Node]:
+    """`lines`, with the three statements that fetch an input's size as one: `i5 = T0.size[1]`."""
+    paths: dict[str, str] = {}
+    kept = []
+    for line in lines:
+        if line.kind != "assignment":
+            kept.append(line)
+            continue
+        name, value = line.args[0], line.args[-1]
+        owner, dot, field = value.text.partition(".")
+        if value.text == "getMetaData" and value.args:
+            paths[name.text] = name_of(value.args[0])
+        elif dot and owner in paths:
+            paths[name.text] = f"{paths[owner]}.{field}"
+        else:
+            if value.kind == "subscript":
+                value.args[0].text = paths.get(value.args[0].text, value.args[0].text)
+            kept.append(line)
+    return kept
 
 
 class Scalars:
@@ -152,7 +175,7 @@ class Scalars:
             except (ArithmeticError, ValueError):
                 return
 
-    def assign(self, line: Node) -> None:
+    def assign(self, line: Node, is_output: bool) -> None:
         name, value, declared = line.args[0].text, line.args[-1], line.first("type")
         builder, fusion = self.builder, self.builder.fusion
         if name in self.values or name in fusion.tensors or name in NAMED_CONSTANTS:
@@ -171,6 +194,9 @@ class Scalars:
             self.values[name] = name
             return
         result = self._apply(value, args, implied_type(name)) if applies else args[0]
+        if is_output:  # stored as a 0-d tensor
+            self.values[name] = builder.output(name, result, implied_type(name))
+            return
         self.values[name] = builder.name(result, name)
         if isinstance(result, str) and result in self._floats:
             self._floats[str(self.values[name])] = self._floats[result]

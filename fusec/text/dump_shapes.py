@@ -43,7 +43,9 @@ class ShapeDomains(Domains):
             raise Refusal(f"the axes of {name} and its operand differ by more than b axes")
         return tuple(position in gone for position in range(len(long)))
 
-    def broadcast_flags(self, name: str, operand: Domain) -> tuple[bool, ...]:
+    def broadcast_flags(self, name: str, operand: Domain, peers: Sequence[str]) -> tuple[bool, ...]:
+        if tensor := self.guided(name, operand, peers):
+            return self._inserted(name, tensor.root, operand)
         tensor = self._own(name, operand)
         flags = self._inserted(name, tensor.root, operand)
         if tensor.transforms and not self.spelled[name].entry:
@@ -101,7 +103,7 @@ class ShapeDomains(Domains):
         numbered = root != axes and not tensor.transforms
         if numbered and is_run(axes) and (self._fit(root, operand) or not self.scheduled):
             return tensor._replace(root=root)
-        if len(axes) == 2:
+        if len(axes) == 2 and (self._fit(axes[::-1], operand) or not self._fit(axes, operand)):
             return tensor._replace(root=axes[::-1])
         left, order, clear = list(root), [], not tensor.transforms
         for wanted in operand:
@@ -144,13 +146,11 @@ class ShapeDomains(Domains):
                     f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
                 )
             tensor = own
-            merges = any(each.kind is TransformKind.MERGE for each in own.transforms)
-            if merges or list(own.shape) == old:
-                self.fusion.warn(
-                    f"the text does not say which merges of {name} are the reshape's own; "
-                    f"fusec takes its shape to be {list(own.shape)}: {ASK}",
-                    own.location,
-                )
+            self.fusion.warn(
+                f"the text does not say which merges of {name} are the reshape's own, or whether "
+                f"its loops were reordered; fusec takes its shape to be {list(own.shape)}: {ASK}",
+                own.location,
+            )
         if self._is_connected(tensor) and (
             tensor.root != tensor.logical or self._fit(tensor.root, operand)
         ):

@@ -11,11 +11,13 @@ from fusec.text.printer import CAST_WORDS
 from fusec.text.syntax import OPERATORS, Node, dtype_named
 
 _HEAD = re.compile(r"(.+)_([gls])(?:_(__[a-z0-9_]+|[a-z][a-z0-9_]*))?\s*\[")
-_CAST_TYPES = {word: dtype for dtype, word in CAST_WORDS.items()} | {"int": DType.INT64}
+_CAST_TYPES = {word: dtype for dtype, word in CAST_WORDS.items()}
+_CAST_TYPES |= {"int": DType.INT64, "uint": DType.UINT64}
+_COPIES = ("Set", "CpAsync", "CpAsyncCa", "CpAsyncCg")
 _RENAMED = {
-    **dict.fromkeys(("Set", "CpAsync"), "set"),
+    **dict.fromkeys(_COPIES, "set"),
     "SegmenterSet": "segmenter_set",
-    "Set.Permute": "permute",
+    **{f"{name}.Permute": "permute" for name in (*_COPIES, "SegmenterSet")},
     "logical_not": "not",
     **{name + "f": name for name, row in FUNCTIONS.items() if row.suffixed},
     **{name + "f": name for name in ("pow", "fmax", "fmin", "nextafter", "remainder")},
@@ -60,7 +62,7 @@ def cast_types(node: Node) -> tuple[DType | None, DType] | None:
     for source, dtype in _CAST_TYPES.items():
         target = _CAST_TYPES.get(node.text.removeprefix(f"__{source}2"))
         if target:
-            return None if source == "int" else dtype, target
+            return None if source in ("int", "uint") else dtype, target
     return None
 
 

@@ -19,6 +19,7 @@ _KINDS = {kind.value: kind for kind in AxisKind}
 _PARALLEL = {kind.value: kind for kind in ParallelType} | dict.fromkeys(
     ("G", "MV"), ParallelType.Serial
 )
+_PARALLEL["U"] = ParallelType.Unroll  # its oldest spelling
 _SHAPES = {  # the numbers of inputs, outputs and parameters
     TransformKind.SPLIT: (1, 2, 1),
     TransformKind.OUTER_SPLIT: (1, 2, 1),
@@ -74,6 +75,8 @@ class Spelled:
             legal = ", ".join(_PARALLEL)
             raise node.refusal(f"unknown parallel type {parallel}; the types are {legal}")
         kind, extent = _KINDS[letter], self._scalars.size(node.args[0])
+        if node.args[1:] and (kind is AxisKind.SYMBOLIC or (letter == "r" and extent == 1)):
+            extent = self._scalars.size(node.args[1])  # only a b axis can hold less than its size
         if extent.range[1] < 0:
             raise node.refusal(f"an extent cannot be negative, but this is {extent}")
         if known := self.axes.get(number):

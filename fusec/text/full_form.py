@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import inf
 
 from fusec.errors import Refusal
 from fusec.ir.builder import Builder
@@ -13,7 +14,7 @@ from fusec.ir.ops import Cat, Elementwise, Reduce, Scan
 from fusec.ir.sizes import substitute_sizes
 from fusec.ir.tensor import Memory, Tensor
 from fusec.text.dump_ops import OpReader
-from fusec.text.dump_scalars import Scalars, measured
+from fusec.text.dump_scalars import Scalars, measured, without_metadata
 from fusec.text.dump_shapes import ShapeDomains
 from fusec.text.dump_statements import Statement, head_of, infer_types, name_of
 from fusec.text.dump_tensors import Spelled, axis_fields, walk
@@ -43,7 +44,7 @@ def _names_in(*roots: Node) -> Iterator[Node]:
 
 class FullReader:
     def __init__(self, document: Document) -> None:
-        self.document = document
+        self.document = document = document._replace(lines=without_metadata(document.lines))
         self.builder = Builder()
         self.fusion = self.builder.fusion
         self.scalars = Scalars(self.builder)
@@ -80,10 +81,12 @@ class FullReader:
             for node in each.mention.args
         )
         self._read_inputs()
+        header = self.document.outputs
+        outputs = {each.args[0].text for each in header.args} if header else ()
         for line in self.document.lines:
             with self._at(line):
                 if line.kind == "assignment":
-                    self.scalars.assign(line)
+                    self.scalars.assign(line, line.args[0].text in outputs)
                 elif line.kind == "directive":
                     self._directive(line.args[0])
                 elif statement := self.statements.get(line):
@@ -179,6 +182,9 @@ class FullReader:
                 words = ("op", "op_type", "accumulate", "cache_op", "axis", "allreduce")
                 args = statement.value.args if statement.value.kind == "call" else [statement.value]
                 used += _names_in(*(a for a in args if a.kind != "keyword" or a.text not in words))
+                if statement.function == "reshape":  # its sizes are operands, shown only here
+                    axes = line.args[0].args[0].all("axis")
+                    used += _names_in(*(axis for axis in axes if axis.text[0] == "?"))
             elif line.kind == "assignment":
                 used += _names_in(line.args[-1])
         return [node for node in used if node.kind == "tensor" or node.text not in DTYPE_NAMES]
@@ -219,20 +225,26 @@ class FullReader:
             ]
             for node in _names_in(statement.value) if made else ():
                 earliest[name_of(node)] = min(earliest.get(name_of(node), made[0]), *made)
+        late = []
         for declaration in declarations:
             if declaration.args[0].kind == "tensor":
                 with self._at(declaration):
                     name = name_of(declaration.args[0])
                     if name in self.fusion.tensors:
                         raise Refusal(f"{name} is declared twice")
-                    later = max(numbers[name], default=-1) > earliest.get(
-                        name, self.fusion.next_axis
-                    )
-                    tensor = self.domains.input(name, later, self.ops.peers.get(name, ()))
-                    tensor = self.domains.with_unit_broadcasts(_without_reductions(tensor))
-                    self.fusion.put(tensor._replace(memory=Memory.GLOBAL))
-                    self.fusion.inputs.append(name)
+                    later = max(numbers[name], default=-1) > earliest.get(name, inf)
+                    late += [name] * later
+                    self._put_input(self.domains.input(name, later, self.ops.peers.get(name, ())))
+        for name in reversed(late):  # the first to name a size shows best where it belongs
+            joined = set(self.ops.peers.get(name, ()))
+            peers = [each for each in self.fusion.tensors if each in joined]
+            if tensor := self.domains.guided(name, self.fusion[name].axes, peers):
+                self._put_input(tensor)
         self.fusion.inputs = [name_of(declaration.args[0]) for declaration in declarations]
+
+    def _put_input(self, tensor: Tensor) -> None:
+        tensor = self.domains.with_unit_broadcasts(_without_reductions(tensor))
+        self.fusion.put(tensor._replace(memory=Memory.GLOBAL))
 
     def _implied_inputs(self, defined: set[str]) -> list[Node]:
         """Declarations of the values that nothing defines, less the sizes of such tensors."""
@@ -288,14 +300,14 @@ class FullReader:
     def _read_outputs(self) -> None:
         fusion, header = self.fusion, self.document.outputs
         results = [name for each in self.statements.values() for name in each.results]
-        if header is None:
-            fusion.outputs = [name for name in results if fusion[name].memory is Memory.GLOBAL]
+        stored = [name for name in results if fusion[name].memory is Memory.GLOBAL]
+        fusion.outputs = [] if header else stored
         for declaration in header.args if header else ():
             name = name_of(declaration.args[0])
             if name not in fusion.tensors and name not in self.scalars.values:
                 raise declaration.refusal(f"the output {name} is never defined")
-            if declaration.args[0].kind != "tensor":
-                raise declaration.refusal(f"an output is a tensor with its axes, and {name} is not")
+            if name not in fusion.tensors or fusion[name].is_scalar:
+                raise declaration.refusal(f"the scalar {name} is an input, so it is no output")
             for each in declaration.all("attribute"):
                 if each.text != "inplace" or len(each.args) != 1:
                     raise each.refusal("in the full form, only inplace(INPUT) may follow an output")

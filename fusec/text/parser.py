@@ -13,7 +13,7 @@ from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 from platformdirs import user_cache_dir
 
 from fusec.errors import Location, Refusal
-from fusec.text.paste import check_nesting, locate, refuse_outside_release
+from fusec.text.paste import MATMUL, check_nesting, locate, refuse_outside_release
 from fusec.text.syntax import Document, Node, shorten
 
 MAX_STATEMENTS = 20_000
@@ -38,6 +38,13 @@ _EXPECTED = {
     "DOMAIN": "a domain",
     "STEP": "a step",
     "_SCHEDULE": "'%schedule {'",
+}
+_INSTEAD = {
+    "and": "&&",
+    "or": "||",
+    "not": "!",
+    **dict.fromkeys(("if", "?"), "where(condition, a, b)"),
+    "/": "# before a comment",
 }
 
 
@@ -98,6 +105,13 @@ class _Nodes:
     def welford(self, children: list[Any]) -> Node:
         return self._node("call", children[0].update(value="Welford"), self._nodes(children[1:]))
 
+    def unended(self, children: list[Any]) -> Node:
+        name = self._node("name", children[0])
+        return Node("assignment", "", (name, children[1]), name.location)
+
+    def listed(self, children: list[Node]) -> Node:
+        return Node("list", "[", children, children[0].location)
+
     def group(self, children: list[Node]) -> Node:
         children[0].grouped = True
         return children[0]
@@ -106,6 +120,13 @@ class _Nodes:
         left, sign, right = children
         node = self._node("binary", sign, (left, right))
         bare = left.text if left.kind in ("unary", "binary") and not left.grouped else ""
+        node.operators = left.operators + right.operators + 1
+        if node.operators > MAX_STATEMENTS:
+            raise node.refusal(
+                f"this statement holds more ops than the limit of {MAX_STATEMENTS:,}"
+            )
+        if sign == "@":
+            raise node.refusal(f"@: {MATMUL} is outside this release")
         if sign == "**":
             raise node.refusal("there is no `**`: write pow(a, b)")
         if sign == "//":
@@ -160,9 +181,9 @@ def _parse(text: str, start: str, source: str) -> Any:
     _SOURCE.set(source)
     try:
         return _parser().parse(text, start)
-    except UnexpectedInput as error:
+    except (UnexpectedInput, Refusal) as error:
         refuse_outside_release(text, source)
-        raise _syntax_error(error, text, source) from None
+        raise error if isinstance(error, Refusal) else _syntax_error(error, text, source) from None
 
 
 def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
@@ -179,7 +200,7 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
         offset = len(text[:offset].rstrip())  # the line before is the one that lacks its end
     choices = [words for name, words in _EXPECTED.items() if name in accepted]
     expected = " or ".join(filter(None, [", ".join(choices[:-1]), *choices[-1:]])) or "nothing more"
-    hint = {"'and'": "&&", "'or'": "||", "'not'": "!", "'if'": "where(condition, a, b)"}.get(found)
+    hint = _INSTEAD.get(found.strip("'"))
     problem = f"syntax error: expected {expected}, found {found}"
     return Refusal(f"{problem}; write {hint}" if hint else problem, locate(text, offset, source))
 

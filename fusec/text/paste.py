@@ -2,26 +2,33 @@
 every line and column stays where it was."""
 
 import re
+from itertools import islice
 
 from fusec.errors import Location, Refusal
 
 MAX_BYTES = 16 << 20
 MAX_NESTING = 200
+MATMUL = "matrix multiplication (matmul, linear, mma)"
 
 _NOISE = (
     r"(?m)^[^\S\n]*\*\*|\*\*[^\S\n]*$"
     r'|(?<=\s)(?P<kept>"(?:[^"\\]|\\.)*"(?=\s*\)))'
     r"|#.*"
+    r"|\\n|\x1b\[[\d;]*m"  # a line break as Python shows it in a string, and a colour
     r"|(?P<before>[;{}]\s*)(?://(?: ?%kernel\w*|(?:(?!%schedule).)*)\s*)+"
 )
 _KERNEL = r"%kernel(?:_math)?\s*\{"
 _AXIS = r"[a-z?][A-Za-z.]+\d+\{"
 _DOMAIN = r"\b(?:root|logical|rfactor|allocation|loop|leaf)\s+domain\s*:(?=\s*\()"
-_TRANSFORMS_LINE = (
-    rf"{_DOMAIN}|\bcontiguity\s*:|\b(?:[Ss]plit|Merge|Resize|Align|Xor\(2D\))\s*:(?=\s*{_AXIS})"
+_AXES = rf"(?:[\s,]*{_AXIS}[^{{}}]*\}}\w*)*"
+_TENSOR = rf"(?<![\w.])[\w.]+\s*\[(?:\s*0|{_AXES})\s*\](?:\s*(?:\w+\s*)?\([^()]*\))*"
+_TRANSFORM = rf"(?:Split|Outer\s+split|Merge|Resize|Align|Xor\(2D\))\s*:[^:]*?->{_AXES}"
+_REST_OF_ENTRY = (  # after its last `domain:`
+    rf"\s*\({_AXES}(?:\s*\))?"
+    rf"(?:\s*(?:contiguity\s*:(?:\s*[tfn]\b)*|{_TRANSFORM}|,\s*st\w+\s+offset\s*:\s*\w+))*"
 )
 _OUTSIDE_RELEASE = {
-    r"(?:matmul|linear|(?:\w*_)?mma?|sdpa\w*)\s*\(": "matrix multiplication (matmul, linear, mma)",
+    r"(?:matmul|linear|(?:\w*_)?mma?|sdpa\w*)\s*\(": MATMUL,
     r"(?:argsort|sort|topk)\s*\(": "sorting (sort, top-k)",
     r"(?:T\d+_[gls]_)?std::(?:complex|real|imag)": "complex arithmetic",
     r"CpAsyncBulk\w*\s*\(|[a-z]B\d+\{": "TMA (bulk copy)",
@@ -44,16 +51,51 @@ def _without_noise(match: re.Match[str]) -> str:
     return kept + _blank(match[0][len(kept) :])
 
 
+def _without_margin(text: str) -> str:
+    """`text` less what starts each line as it does the section's: a quote mark, a time, a rank."""
+    kernels = list(islice(re.finditer(_KERNEL, text), 2))
+    if len(kernels) != 1:  # one of two may be commented out
+        return text
+    start = kernels[0].start()
+    margin = text[text.rfind("\n", 0, start) + 1 : start]
+    if not 0 < len(margin.strip()) < 200:
+        return text
+    words = (re.sub(r"\d+", r"\\d+", re.escape(word)) for word in margin.split())
+    blank, end = r"[^\S\n]", r"(?!\S)" * margin[-1].isspace()
+    pattern = re.compile(rf"(?m)^{blank}*{f'{blank}+'.join(words)}{end}")
+    following = text.find("\n", start) + 1
+    if not following or not pattern.match(text, following):
+        return text
+    return pattern.sub(lambda match: _blank(match[0]), text)
+
+
+def unwrapped(text: str) -> str:
+    """`text` with the lines joined that a terminal may have cut at its width, inside a word too."""
+    lines = text.splitlines()
+    width = max((len(line) for line in lines if re.search(r"\d\{", line)), default=0)
+    joined: list[list[str]] = [[]]
+    for line in lines:
+        joined[-1].append(line)
+        if len(line) != width:
+            joined.append([])
+    return "".join("".join(parts) + "\n" * len(parts) for parts in joined)
+
+
 def sections(text: str, source: str) -> str:
     """`text` with nothing left but its sections."""
     if len(text.encode(errors="replace")) > MAX_BYTES:
         raise Refusal("the text is larger than the limit of 16 MiB", Location(source))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    text = re.sub(_NOISE, _without_noise, text.replace("\ufeff", " ").replace("\u200b", " "))
+    text = _without_margin(text.replace("\ufeff", " ").replace("\u200b", " "))
+    text = re.sub(_NOISE, _without_noise, text)
     kernels = re.finditer(_KERNEL, text)
     kernel, second = next(kernels, None), next(kernels, None)
     if kernel is None:
         problem = "there is no `%kernel_math { ... }` or `%kernel { ... }` section"
+        if "%Kernel" in text:
+            problem += "; `%Kernel` is lowered code, so dump the fusion before lowering"
+        elif re.search(_AXIS, text):
+            problem += "; if these are a dump's statements, put that around them"
         raise Refusal(problem if text.strip() else "the file is empty", Location(source, 1, 1))
     if second:
         problem = "a second fusion starts here, and a file holds only one: delete one of them"
@@ -64,7 +106,8 @@ def sections(text: str, source: str) -> str:
     end = _closing_brace(text, start, kernel.end(), source)
     fusion = [(start, end), *_trailing_transforms(text, end, source)]
     spans = list(fusion)
-    for match in re.finditer(r"%schedule\b[^}]*\}?|(?<!\S)%(?!kernel)(\w+)\s*\{", text):
+    others = r"%schedule\b[^}]*\}?|(?<!\S)%(?![Kk]ernel|HostIr)(\w+)\s*\{"
+    for match in re.finditer(others, text):
         if not any(first <= match.start() < last for first, last in fusion):
             if match[1]:
                 problem = f"unknown section %{match[1][:40]}; steps go in `%schedule {{ ... }}`"
@@ -99,25 +142,13 @@ def _closing_brace(text: str, start: int, body: int, source: str) -> int:
 
 
 def _trailing_transforms(text: str, start: int, source: str) -> list[tuple[int, int]]:
-    if not re.compile(_DOMAIN).search(text, start):
+    last = max((each.end() for each in re.compile(_DOMAIN).finditer(text, start)), default=start)
+    found = re.compile(rf"(?:{_TENSOR}\s*)?{_DOMAIN}").search(text, start)
+    rest = re.compile(_REST_OF_ENTRY).match(text, last)
+    if not found or not rest:
         return []
-    *_, last = re.compile(_TRANSFORMS_LINE).finditer(text, start)
-    first = re.compile(rf"(?<![\w.])[\w.]+\s*\[\s*(?:\]|0\s*\]|{_AXIS})|{_DOMAIN}")
-    found = first.search(text, start, last.end())
-    if not found:
-        return []
-    # The last line may be wrapped: it goes on while a bracket is open or it cannot end.
-    goes_on = re.compile(r"\s*(?:->|[(,]|(?:and|by|factor|st\w+ offset)\b|[tfn](?:\s+[tfn])*\s*\n)")
-    end, depth = last.end(), 0
-    while end < len(text):
-        line = text[end : text.find("\n", end + 1) % (len(text) + 1)]
-        end += len(line)
-        depth += sum(map(line.count, "({")) - sum(map(line.count, ")}"))
-        unfinished = line.rstrip().endswith(("->", ",", ":", "and", "by", "factor", "offset"))
-        if depth <= 0 and not unfinished and not goes_on.match(text, end):
-            break
-    check_nesting(text, found.start(), end, source)
-    return [(found.start(), end)]
+    check_nesting(text, found.start(), rest.end(), source)
+    return [(found.start(), rest.end())]
 
 
 def refuse_outside_release(text: str, source: str) -> None:

@@ -1,11 +1,12 @@
 """From a file to a verified fusion and its steps."""
 
 import sys
+from contextlib import suppress
 
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Source
 from fusec.text.parser import parse_document
-from fusec.text.paste import MAX_BYTES, refuse_outside_release, sections
+from fusec.text.paste import MAX_BYTES, refuse_outside_release, sections, unwrapped
 from fusec.text.short_form import ShortReader
 from fusec.text.steps import read_step
 from fusec.text.syntax import Document
@@ -39,6 +40,17 @@ def _is_full_form(document: Document) -> bool:
 
 
 def read_source(text: str, source_name: str) -> Source:
+    try:
+        return _read(text, source_name)
+    except Refusal:
+        # Only failing to read shows that the line breaks are a terminal's and not the text's.
+        if len(text) <= MAX_BYTES and (joined := unwrapped(text)).split() != text.split():
+            with suppress(Refusal):
+                return _read(joined, source_name)
+        raise
+
+
+def _read(text: str, source_name: str) -> Source:
     text = sections(text, source_name)
     document = parse_document(text, source_name)
     try:

@@ -57,6 +57,16 @@ _ELSEWHERE = {
     "astype": "cast(x, TYPE)",
     "broadcast": "x[:, None]",
     "view": "reshape(x, SHAPE)",
+    "unsqueeze": "x[:, None]",
+    "stack": "cat([a[None], b[None]], axis=0)",
+    "flip": "x[::-1]",
+    "zeros": "full(SHAPE, 0, TYPE)",
+    "ones": "full(SHAPE, 1, TYPE)",
+    "square": "x * x",
+    "std": "sqrt(var(x))",
+    "sign": "cast(x > 0, int) - (x < 0)",
+    "gelu": "0.5 * x * (1 + erf(x / sqrt(2.0)))",
+    "softmax": "e = exp(x - max(x, axis=1, keepdims=true)); y = e / sum(e, axis=1, keepdims=true);",
 }
 _RESERVED = (*NAMED_CONSTANTS, "None")
 
@@ -289,9 +299,8 @@ class ShortReader:
             return DTYPE_NAMES[name]
         if "." in name:
             raise Refusal(f"{name} is not defined, and values have no attributes or methods")
-        hint = (
-            suggestion(name, self.values) if self.document.inputs else "; `Inputs:` lists nothing"
-        )
+        known = self.values if self.document.inputs else None
+        hint = suggestion(name, [*known, *DTYPE_NAMES]) if known else "; `Inputs:` lists nothing"
         if any(line.args and line.args[0].text == name for line in self.document.lines):
             hint = " yet: a statement may use only what is assigned above it"
         raise Refusal(f"{shorten(name)} is not defined{hint}")

@@ -23,7 +23,7 @@ NAMED_CONSTANTS = {
 class Node:
     """`kind` is the name of a rule of the grammar, and `text` that of its leading token."""
 
-    __slots__ = ("args", "grouped", "kind", "location", "text")
+    __slots__ = ("args", "grouped", "kind", "location", "operators", "text")
 
     def __init__(self, kind: str, text: str, args: Sequence[Node], location: Location) -> None:
         self.kind = kind
@@ -31,6 +31,7 @@ class Node:
         self.args = args
         self.location = location
         self.grouped = False  # written in parentheses
+        self.operators = 0  # how many binary ones it joins, without a call between
 
     def all(self, kind: str) -> list[Node]:
         return [arg for arg in self.args if arg.kind == kind]
@@ -70,11 +71,12 @@ def fold(root: Node, visit: Callable[[Node, list[T]], T], leaves: Iterable[str] 
 
 
 def number(text: str) -> Constant:
-    if not text.isdigit():
+    digits, base = text.replace("_", ""), 16 if "x" in text.lower() else 10
+    if base == 10 and not digits.isdigit():
         return Constant(float(text), DType.DOUBLE)
-    if len(text) > 20 or int(text) >> 64:
+    if len(digits) > 20 or (value := int(digits, base)) >> 64:
         raise Refusal(f"the integer {shorten(text)} does not fit in 64 bits; write it as a float")
-    return Constant(int(text), DType.UINT64 if int(text) >> 63 else DType.INT64)
+    return Constant(value, DType.UINT64 if value >> 63 else DType.INT64)
 
 
 def dtype_named(name: str, location: Location | None = None) -> DType:
@@ -94,5 +96,5 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A clause that offers the nearest of the `known` names, if any is near."""
     from difflib import get_close_matches
 
-    near = get_close_matches(name[:60], list(known), n=3)
+    near = get_close_matches(name[:60], list(dict.fromkeys(known)), n=3)
     return f"; did you mean {' or '.join(near)}?" if near else ""

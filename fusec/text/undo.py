@@ -160,7 +160,10 @@ class Undoer:
 
     def is_undone(self, state: State, loop: State, inherited: Container[Expr]) -> bool:
         """Whether no part still looks like a product of scheduling."""
+        undone = min((part.below for part in loop if part not in state), default=inf)
         for part in state:
+            if part.axis and part.extent.constant and part.below > undone:
+                return False  # a logical axis is older than what was made of its neighbours
             if not part.exact and part.kind is not AxisKind.BROADCAST:
                 return False
             if part.is_logical or (part.axis and part.extent in inherited):

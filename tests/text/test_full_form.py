@@ -55,6 +55,8 @@ def test_inputs_outputs_and_types_without_a_header():
     [
         ("[iS3{3}, iS2{2}] = Set.Permute( A, cache_op=Streaming )", X.T),
         ("[iS2{3}, iS3{2}] = transpose( A )", X.T),
+        ("[iS3{3}, iS2{2}] = SegmenterSet.Permute( A )", X.T),
+        ("[iS2{2}, iS3{3}] = Set.Permute( A )", X),
         ("[iS5{3}rf, iS6{2}rf] = view( A )", X.reshape(3, 2)),
         ("[iS2{2}, bS3{1}, iS4{3}] = broadcast( A )", X[:, None]),
         ("[iS2{2}, iS4{2}rf] = slice( A, { {0, 2, 1} {1, 3, 1} } )", X[:, 1:]),
@@ -83,6 +85,30 @@ def test_scalar_statements_that_bound_a_slice_become_sizes():
     )
     assert list(read(text).tensors) == ["i2", "T0", "T1"]
     assert run(text, T0=np.arange(5), i2=-2)["T1"].tolist() == [3, 4]
+
+
+def test_scalars_may_be_copied_fetched_from_an_input_and_stored():
+    body = f"s1 = getMetaData({A})\na2 = s1.logical_size\ni3 = a2[1]\nd4 = Set( d0 )\nd5 = d4 * i3;"
+    got = run(f"Inputs:\n {A}\n d0\nOutputs:\n i3\n d5\n" + dump(body), T0=X, d0=0.5)
+    assert (got["i3"].tolist(), got["d5"].tolist()) == (3, 1.5)
+
+
+def test_without_a_header_the_sizes_of_a_dynamic_reshape_are_inputs_and_may_expand():
+    view = "T1_l_float[?S2{i4}rf, ?S3{( 6 / i4 )}rf]"
+    text = dump(
+        f"{view} = reshape( {A} )\nT2_g_float[?S4{{i4 ex 2}}, ?S5{{( 6 / i4 )}}] = expand( {view} )"
+    )
+    assert read(text).inputs == ["T0", "i4"]
+    assert run(text, T0=X, i4=1)["T2"].tolist() == [X.ravel().tolist()] * 2
+
+
+def test_a_narrow_integer_meets_constants_of_64_bits():
+    x, start = "T0_g_int[iS0{2}]", "initial value = 9223372036854775807"
+    text = dump(
+        f"T1_g_bool[iS1{{2}}] = {x} < 4294967296;\n"
+        f"T2_g_int[rS2{{2}}] = reduction( {x}, op = min, {start} )"
+    )
+    assert [each.tolist() for each in run(text, T0=[3, 4]).values()] == [[True, True], 3]
 
 
 def test_random_ops_share_a_seed_and_differ():
@@ -165,6 +191,23 @@ def test_a_recovered_partial_reduction_may_merge_parts_that_do_not_divide():
     assert run(text, T0=X)["T1"] == X.sum()
 
 
+def test_scheduled_inputs_that_share_sizes_share_their_order_and_rank():
+    loops = "iS{}{{( i2 * i0 )}}, iS{}{{i1}}".format
+    t3 = f"T3_l_float[{loops(20, 11)}] ca_pos( 1 )"
+    text = dump(
+        f"{t3} = T0_g_float[{loops(30, 1)}] + T1_g_float[{loops(31, 4)}];\n"
+        f"T4_g_float[{loops(21, 14)}] = {t3} * T2_g_float[iS32{{i2}}, iS7{{i1}}];"
+    )
+    fusion = read(text)
+    assert shape(fusion, "T0") == shape(fusion, "T1") == ["i0", "i1", "i2"]
+    assert shape(fusion, "T2") == ["1", "i1", "i2"]
+
+
+def test_an_input_that_may_have_been_split_is_not_taken_silently():
+    text = dump("T1_g_float[iS2{9}, iS4{2}, iS5{4}] = -T0_g_float[iS0{9}, iS6{2}, iS7{4}];")
+    assert "takes its shape to be [9, 2, 4]" in read(text).notices[0].message
+
+
 def test_a_merge_that_may_be_a_reshape_or_a_step_is_not_guessed_silently():
     loops = "iblockIdx.x8{( ceilDiv(( i0 * i1 ), 4) )}, iS9{4}"
     fusion = read(dump(f"T1_g_float[{loops}] = reshape( T0_g_float[iS0{{i0}}, iS1{{i1}}] )"))
@@ -191,6 +234,12 @@ def test_loops_that_nothing_explains_are_dropped_with_a_warning():
             "T1_g_float[iblockIdx.x5{3}, ithreadIdx.x6{32}] = -T0_g_float[iS8{3}, iS9{32}];",
             "T0 is scheduled, and its logical shape is not in the text",
         ),
+        (
+            "T1_g_float[iS7{1}, ithreadIdx.x8{128}, iS6{1}, iS4{4}]"
+            " = -T0_g_float[iS13{1}, iS14{128}, iS12{1}, iS10{4}];",
+            "T0 is scheduled, and its logical shape is not in the text",
+        ),
+        (f"T1_g_bool[iS2{{2}}, iS3{{3}}] = {A} == std::complex<float>((1,2));", "complex arith"),
         (
             "T1_g[ iS3{2}, iS4{2}, iS5{2} ] = transpose( T0_g[ iS0{2}, iS1{2}, iS2{2} ] )",
             "in which order T1 takes the axes",

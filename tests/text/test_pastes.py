@@ -30,6 +30,14 @@ PASTES = {
     "fence": lambda text: f"Here (sorry) it is:\n```cpp\n{text}```\nAny idea? :-}}\n",
     "log": lambda text: f'[ RUN ] "Test.A\nInputs: 2\n{text}[ OK ] T0_g[ iS0{{4}} ] (9 ms\n',
     "bold": lambda text: re.sub(r"(?m)^(.+)$", r"**\1**", text),
+    "quote": lambda text: textwrap.indent(text, "> "),
+    "times": lambda text: "".join(
+        f"[rank0] 12:{7 * n}: {line}" for n, line in enumerate(text.splitlines(keepends=True))
+    ),
+    "comment": lambda text: textwrap.indent(text, "# "),
+    "colours": lambda text: re.sub(r"(?m)^(.+)$", "\x1b[1;32m\\1\x1b[0m", text),
+    "python string": repr,
+    "other sections": lambda text: f"%HostIrContainer {{\n{text}}}\n%Kernel {{ }}\n",
 }
 
 
@@ -39,6 +47,18 @@ PASTES = {
 )
 def test_a_paste_reads_like_the_clean_file(text, paste):
     assert facts(read_source(PASTES[paste](text), "f.fir").fusion) == facts(read(text))
+
+
+@pytest.mark.parametrize("width", [23, 40])
+def test_a_terminal_may_cut_lines_inside_a_word(width):
+    cut = re.sub(rf"(.{{{width}}})", r"\1\n", OLD)
+    assert facts(read_source(cut, "f.fir").fusion) == facts(read(OLD))
+
+
+def test_logs_around_trailing_transforms_may_name_tensors_and_transforms():
+    text = OLD.replace("}\n\n", "}\nreference: T1_l[ iS2{i0} ] (of 2)\n")
+    text += "cannot replay Split: iS0{i0} by factor 4\n"
+    assert facts(read_source(text, "f.fir").fusion) == facts(read(OLD))
 
 
 def test_steps_can_be_appended_to_any_file():
@@ -52,6 +72,8 @@ def test_steps_can_be_appended_to_any_file():
     [
         ("", "f.fir:1:1: the file is empty"),
         ("y = x;", "there is no `%kernel_math"),
+        ("T1_g[ iS1{4} ] = -T0_g[ iS0{4} ];", "put that around them"),
+        (short("y = x" + " + 1" * 20_001 + ";"), "more ops than the limit"),
         (OLD + OLD, "f.fir:34:1: a second fusion"),
         (OLD.replace("d7 =", "[W] oh no\nd7 ="), "f.fir:14:"),
         (OLD[:300], "the end of the text"),
@@ -61,7 +83,7 @@ def test_steps_can_be_appended_to_any_file():
         (short("y = x[" + "None, " * 15 + "];"), "limit of 16"),
         (" " * (16 << 20) + SHORT, "limit of 16 MiB"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_refusals(text, message):
     with pytest.raises(Refusal, match=re.escape(message)):
