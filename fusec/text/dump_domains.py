@@ -15,6 +15,7 @@ from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import ONE, Expr, Symbol
 from fusec.text.dump_tensors import Spelled
+from fusec.text.numbering import by_number, is_run
 from fusec.text.recovery import Recovery, rfactor_domain, template
 from fusec.text.undo import Part, State
 
@@ -35,26 +36,16 @@ def like(*axes: Axis) -> Axis:
     return Axis(-1, AxisKind.BROADCAST, ONE, expanded)
 
 
-def is_run(axes: Sequence[Axis]) -> bool:
-    """Whether the axes were made together, as those of a freshly built tensor are."""
-    numbers = [axis.number for axis in axes]
-    return bool(numbers) and max(numbers) - min(numbers) == len(numbers) - 1
-
-
-def by_number(axes: Sequence[Axis]) -> Domain:
-    return tuple(sorted(axes, key=lambda axis: axis.number))
-
-
 class Domains:
     def __init__(self, builder: Builder, spelled: dict[str, Spelled], recovery: Recovery) -> None:
         self.builder = builder
         self.fusion = builder.fusion
         self.spelled = spelled
         self.recovery = recovery
+        self.numbering = recovery.numbering
         self.old = False  # whether the dump is from before September 2025
         self.scheduled = False  # whether anything so far shows a schedule
         self.lost: Tensor | None = None  # the first tensor whose schedule was not recovered
-        self._next_input_axis = 0
         self._input_sizes: set[str] = set()
 
     def _parts(self, tensor: Tensor) -> State:
@@ -71,9 +62,7 @@ class Domains:
         domains = [self.fusion[name].axes for name in operands]
         if len(set(map(len, domains))) > 1:
             ranks = " and ".join(f"{n} has {len(self.fusion[n].axes)}" for n in operands)
-            hidden = self.scheduled and not all(self.spelled[n].entry for n in operands)
-            cause = f"; the schedule may hide some: {ASK}" * hidden
-            raise Refusal(f"the operands must have equally many axes, but {ranks}{cause}")
+            raise Refusal(f"the operands must have equally many axes, but {ranks}")
         columns = list(zip(*domains, strict=True))
         for column in columns:
             full = [axis.size for axis in column if not axis.is_broadcast]
@@ -97,6 +86,10 @@ class Domains:
         if found is None:
             return None
         self.scheduled = True
+        if not found.is_certain:
+            taken = [at for at, axis in enumerate(found.origin) if axis.is_reduction]
+            problem = f"the text does not say which of its equal axes {tensor.name} reduces"
+            self.fusion.warn(f"{problem}; fusec takes {taken}: {ASK}", tensor.location)
         logical = rfactor_domain(found, loop) if partial else found.origin
         tensor = tensor._replace(root=found.origin, logical=logical, transforms=found.transforms)
         # A partial reduction transforms only axes that are reduced in the end.
@@ -171,16 +164,16 @@ class Domains:
                 return self._find(self.spelled[name].plain(), wanted)
         return None
 
-    def input(self, name: str, later: bool, peers: Sequence[str]) -> Tensor:
-        """`later`: some axis of it was made after its consumers', as a schedule's are."""
+    def input(self, name: str, earliest: float, peers: Sequence[str]) -> Tensor:
+        """`earliest` is its consumers' first axis number: only a schedule's axes come later."""
         if self.spelled[name].entry:
             return self.spelled[name].described()
         tensor = self.spelled[name].plain()
-        first = self._next_input_axis
+        first, later = self.numbering.end, any(a.number > earliest for a in tensor.loop)
         untouched = [a.number for a in tensor.loop] == [*range(first, first + len(tensor.loop))]
         own = self._alone(tensor) if later or (self.scheduled and not untouched) else tensor
         folded = own is not None and any(
-            a.number + 1 == b.number
+            earliest < a.number == b.number - 1
             and a.extent.constant
             and b.extent.constant
             and not (a.rfactor or a.is_broadcast or b.is_broadcast)
@@ -190,14 +183,14 @@ class Domains:
         )
         if own is None and not (self.scheduled and later):
             own = tensor
-        if own is None or (folded and later and self.scheduled):
+        if own is None or (folded and self.scheduled):
             own = self._borrowed(tensor, peers)
             if own is None:
                 raise Refusal(
                     f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
                 )
             return own
-        if folded and later and not is_run(tensor.loop):  # a segment's inputs are numbered anew
+        if folded and not is_run(tensor.loop):  # a segment's inputs are numbered anew
             self.fusion.warn(
                 f"the axis numbers of {name} suggest a schedule that the text does not show; "
                 f"fusec takes its shape to be {list(own.shape)}: {ASK}",
@@ -205,7 +198,6 @@ class Domains:
             )
         self.scheduled |= bool(own.transforms)
         axes = self._input_order(own)
-        self._next_input_axis += len(axes)
         self._input_sizes.update(*(axis.extent.names for axis in axes))
         return own._replace(root=axes, logical=axes)
 
@@ -213,7 +205,13 @@ class Domains:
         """An input's axes, and its new sizes, are numbered in their logical order."""
         axes = list(tensor.logical)
         if not tensor.transforms:
-            return by_number(axes) if is_run(axes) and self.scheduled else tensor.logical
+            # The input of a segment may be a transpose's result, whose numbers are out of order.
+            original = is_run(axes) and by_number(axes)[0].number == self.numbering.end
+            return (
+                self.numbering.ordered(tensor.logical)
+                if self.scheduled or original
+                else tensor.logical
+            )
         numbered = {
             axis: int(match[0])
             for axis in axes
@@ -221,12 +219,7 @@ class Domains:
             if (match := re.search(r"\d{1,9}$", atom.name))
         }
         ordered = iter(sorted(numbered, key=numbered.__getitem__))
-        axes = [next(ordered) if axis in numbered else axis for axis in axes]
-        places = {a.number - self._next_input_axis: a for a in axes if a in tensor.loop}
-        if all(0 <= place < len(axes) for place in places):
-            hidden = (axis for axis in axes if axis not in tensor.loop)
-            return tuple(places.get(place) or next(hidden) for place in range(len(axes)))
-        return tuple(axes)
+        return self.numbering.ordered(tuple(next(ordered) if a in numbered else a for a in axes))
 
     def with_unit_broadcasts(self, tensor: Tensor) -> Tensor:
         """`tensor` with the extent 1 on each logical b axis.

@@ -83,10 +83,19 @@ class OpReader:
         if len(statement.results) > 1 and statement.function not in ("reduction", "Welford"):
             raise Refusal(f"{statement.function} has one result, not {len(statement.results)}")
         self.builder.begin(statement.results[0])
-        reader(statement, statement.results[0])
+        try:
+            reader(statement, statement.results[0])
+        except Refusal as refusal:
+            hidden = self.domains.scheduled and not self.domains.spelled[statement.results[0]].entry
+            if hidden and ASK not in refusal.message:
+                raise Refusal(
+                    f"{refusal.message}; the schedule may hide a shape: {ASK}", refusal.location
+                ) from None
+            raise
 
     def _define(self, op: Op, *results: Tensor) -> None:
         for tensor in results:
+            self.domains.numbering.note(tensor.root)
             self.fusion.put(self.domains.with_unit_broadcasts(tensor))
         self.fusion.define(op)
 
@@ -374,7 +383,9 @@ class OpReader:
             raise Refusal(f"{reducer} has {parts} result(s), and one operand or as many")
         operands = (self._tensor(args[0])[0], *map(self._operand, args[1:]))
         wanted = self._meet(operands)
-        results = [self.domains.result(each, wanted, reduces=True) for each in statement.results]
+        results = [self.domains.result(name, wanted, reduces=True)]
+        for each in statement.results[1:]:
+            results.append(self.domains.result(each, results[0].root, reduces=True))
         if parts > 1:
             self._define(Reduce(tuple(statement.results), operands, reducer), *results)
         else:

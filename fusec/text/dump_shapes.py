@@ -11,7 +11,8 @@ from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Tensor
 from fusec.ir.verify import MAX_AXES
 from fusec.symbolic import Expr
-from fusec.text.dump_domains import ASK, Domains, by_number, is_run, like, sized
+from fusec.text.dump_domains import ASK, Domains, like, sized
+from fusec.text.numbering import by_number, is_run
 
 
 class ShapeDomains(Domains):
@@ -24,6 +25,23 @@ class ShapeDomains(Domains):
         if own is None:
             raise Refusal(f"{name} is scheduled, and its logical shape is not in the text: {ASK}")
         return own
+
+    def _in_order(self, name: str, inherited: Sequence[Axis]) -> Tensor:
+        """Such a result, of an op that keeps the order in which it makes its axes."""
+        tensor = self._own(name, inherited)
+        axes = self.numbering.ordered(tensor.root)
+        return tensor if self.spelled[name].entry else tensor._replace(root=axes, logical=axes)
+
+    def _notice_schedule(self, name: str, operand: Domain) -> None:
+        """An op that only moves axes, or adds or drops b axes, splits and merges none."""
+        tensor = self.spelled[name].plain()
+        stored = {sum(not axis.is_broadcast for axis in axes) for axes in (tensor.loop, operand)}
+        self.scheduled |= any(
+            part.operands("ceilDiv") or part.operands("*")
+            for part in self._parts(tensor)
+            if len(stored) > 1 or part.kind is AxisKind.BROADCAST
+            if not any(self.recovery.agree(part.extent, axis.size) for axis in operand)
+        )
 
     def _inserted(self, name: str, long: Sequence[Axis], short: Sequence[Axis]) -> tuple[bool, ...]:
         """Which axes of `long` are missing from `short`. They must be able to have size 1."""
@@ -44,9 +62,10 @@ class ShapeDomains(Domains):
         return tuple(position in gone for position in range(len(long)))
 
     def broadcast_flags(self, name: str, operand: Domain, peers: Sequence[str]) -> tuple[bool, ...]:
+        self._notice_schedule(name, operand)
         if tensor := self.guided(name, operand, peers):
             return self._inserted(name, tensor.root, operand)
-        tensor = self._own(name, operand)
+        tensor = self._in_order(name, operand)
         flags = self._inserted(name, tensor.root, operand)
         if tensor.transforms and not self.spelled[name].entry:
             # The loops may be reordered, so an input that has all these axes is a better guide.
@@ -60,15 +79,16 @@ class ShapeDomains(Domains):
         return flags
 
     def squeeze_flags(self, name: str, operand: Domain) -> tuple[bool, ...]:
-        if self.scheduled and not self.spelled[name].entry:
-            tensor, stored = self.spelled[name].plain(), [a for a in operand if not a.is_broadcast]
-            if self._find(tensor, [like(axis) for axis in stored]):
-                return tuple(axis.is_broadcast for axis in operand)
-        return self._inserted(name, operand, self._own(name, operand).root)
+        self._notice_schedule(name, operand)
+        tensor, stored = self.spelled[name].plain(), [a for a in operand if not a.is_broadcast]
+        scheduled = self.scheduled or len(tensor.loop) >= len(operand)
+        if scheduled and not self.spelled[name].entry and self._find(tensor, [*map(like, stored)]):
+            return tuple(axis.is_broadcast for axis in operand)
+        return self._inserted(name, operand, self._in_order(name, operand).root)
 
     def expanded(self, name: str, operand: Domain) -> Tensor:
         """The result of an expand or a repeat."""
-        tensor = self._own(name, operand)
+        tensor = self._in_order(name, operand)
         as_it_stands = not tensor.transforms and len(tensor.root) == len(operand)
         if self.spelled[name].entry or not self.scheduled or as_it_stands:
             return tensor
@@ -81,6 +101,7 @@ class ShapeDomains(Domains):
         return self.result(name, [like(axis) for axis in operand])
 
     def permuted(self, name: str, operand: Domain) -> Tensor:
+        self._notice_schedule(name, operand)
         tensor = self._own(name, operand)
         if self.spelled[name].entry:
             return tensor
@@ -113,7 +134,7 @@ class ShapeDomains(Domains):
             left = [axis for axis in left if axis not in order]
         if left or (not clear and (tuple(order) == axes or not (numbered or tensor.transforms))):
             raise Refusal(f"the text does not say in which order {name} takes the axes: {ASK}")
-        if not clear:
+        if not clear or (tuple(order) == axes and len(axes) > 1):
             taken = [order.index(axis) for axis in axes]
             message = f"the text does not settle the order of {name}; fusec takes {taken}: {ASK}"
             self.fusion.warn(message, tensor.location)

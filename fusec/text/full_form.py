@@ -232,9 +232,11 @@ class FullReader:
                     name = name_of(declaration.args[0])
                     if name in self.fusion.tensors:
                         raise Refusal(f"{name} is declared twice")
-                    later = max(numbers[name], default=-1) > earliest.get(name, inf)
-                    late += [name] * later
-                    self._put_input(self.domains.input(name, later, self.ops.peers.get(name, ())))
+                    first = earliest.get(name, inf)
+                    late += [name] * (max(numbers[name], default=-1) > first)
+                    own = self.domains.input(name, first, self.ops.peers.get(name, ()))
+                    self.domains.numbering.note(own.root)
+                    self._put_input(own)
         for name in reversed(late):  # the first to name a size shows best where it belongs
             joined = set(self.ops.peers.get(name, ()))
             peers = [each for each in self.fusion.tensors if each in joined]

@@ -1,26 +1,31 @@
 """Recovering a tensor's logical domain and transforms from its loop domain alone."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind
 from fusec.ir.fusion import Fusion
 from fusec.ir.size_arithmetic import apply_to_sizes, is_manageable
 from fusec.symbolic import ONE, Expr, Symbol, ceil_div, substitute
+from fusec.text.numbering import Numbering
 from fusec.text.undo import Part, State, Undoer
 
 _ASSIGNMENTS = 20_000
+_ORDERS = 24  # of axes with equal extents
 
 
 class Recovered(NamedTuple):
     origin: Domain  # the axes that were scheduled, in the order that was asked for
     transforms: tuple[Transform, ...]
+    is_certain: bool = True  # whether it is known which of them are reduced
 
 
 class Recovery:
     def __init__(self, fusion: Fusion, undoer: Undoer) -> None:
         self.fusion = fusion
         self.undoer = undoer
+        self.numbering = Numbering(undoer.shown)
         self._equal: dict[str, Expr] = {}  # sizes that the ops so far have tied to others
         self._budget = 0
 
@@ -62,9 +67,20 @@ class Recovery:
         self._budget = _ASSIGNMENTS
         for state in self.undoer.states(loop, through_rfactor=rfactor):
             if len(state) <= len(wanted) and self._budget > 0:
-                for owners in self._assignments(state, wanted, []):
-                    return self.build(state, wanted, owners)
+                options = list(islice(self._assignments(state, wanted, []), _ORDERS))
+                if best := self._likeliest(state, options):
+                    reduced = {tuple(state[o].kind is AxisKind.REDUCTION for o in b) for b in best}
+                    return self.build(state, wanted, best[0])._replace(is_certain=len(reduced) == 1)
         return None
+
+    def _likeliest(self, state: State, options: list[list[int]]) -> list[list[int]]:
+        supports = [
+            self.numbering.support(
+                [state[o].axis if owners.count(o) == 1 else None for o in owners]
+            )
+            for owners in options
+        ]
+        return [each for each, own in zip(options, supports, strict=True) if own == max(supports)]
 
     def _assignments(
         self, state: State, wanted: Sequence[Axis], owners: list[int]
@@ -86,6 +102,7 @@ class Recovery:
             part = state[owner]
             if axis.is_broadcast or (
                 part.kind is not AxisKind.BROADCAST
+                and (part.kind is AxisKind.REDUCTION or not axis.is_reduction)
                 and self.canonical(axis.extent).names <= self.canonical(part.extent).names
                 and not 0 < (part.extent.constant or 0) < (axis.extent.constant or 0)
             ):

@@ -203,6 +203,32 @@ def test_scheduled_inputs_that_share_sizes_share_their_order_and_rank():
     assert shape(fusion, "T2") == ["1", "i1", "i2"]
 
 
+@pytest.mark.parametrize(
+    ("loops", "reduced", "warns"),
+    [
+        ("iblockIdx.x3{8}, rS4{2}, rS5{4}", 0, False),
+        ("rS4{2}, rS5{4}, iblockIdx.x2{8}", 1, False),
+        ("iS4{4}, iS5{2}, rS6{2}, rS7{4}", 1, True),
+    ],
+)
+def test_axis_numbers_say_which_side_of_a_square_is_reduced(loops, reduced, warns):
+    fusion = read(dump(f"T1_g[{loops}] = reduction( T0_g[iS0{{8}}, iS1{{8}}], op = add )"))
+    assert fusion["T1"].root[reduced].is_reduction
+    assert ["equal axes T1" in each.message for each in fusion.notices] == [True] * warns
+
+
+@pytest.mark.parametrize("loops", ["bS2{1}, iS1{3}", "bS3{( ceilDiv(1, 4) )}, bS4{4}, iS1{3}"])
+def test_axis_numbers_say_where_a_broadcast_without_flags_adds_its_axis(loops):
+    assert shape(read(dump(f"T1_g[{loops}] = broadcast( T0_g[iS0{{3}}] )")), "T1") == ["3", "1"]
+
+
+def test_an_input_may_be_reordered_or_have_one_of_its_constant_extents_split():
+    assert shape(read(dump("T1_g[iS3{3}, iS2{2}] = -T0_g[iS1{3}, iS0{2}];")), "T0") == ["2", "3"]
+    loops = "iS{}{{2}}, iS{}{{3}}, iS{}{{( ceilDiv(7, 4) )}}, iS{}{{4}}".format
+    text = dump(f"T1_g[{loops(3, 4, 6, 7)}] ca_pos( 1 ) = -T0_g[{loops(0, 1, 8, 9)}];")
+    assert shape(read(text), "T0") == ["2", "3", "7"]
+
+
 def test_an_input_that_may_have_been_split_is_not_taken_silently():
     text = dump("T1_g_float[iS2{9}, iS4{2}, iS5{4}] = -T0_g_float[iS0{9}, iS6{2}, iS7{4}];")
     assert "takes its shape to be [9, 2, 4]" in read(text).notices[0].message
