@@ -22,6 +22,7 @@ from fusec.symbolic import Expr, as_expr, residue
 # Lengths of rows, in 16-byte vectors summed over the tensors that are loaded.
 _FULL_BLOCK = 8192  # the most that a block's registers hold
 _HALF_BLOCK = 5120  # the most for which two blocks share an SM, so one loads while one computes
+_RAGGED_BLOCK = 3200  # the same, where a row's ends take registers too
 _CLUSTER_BLOCK = 2048  # what each block of a cluster should hold
 _LONG_ROW = 1024
 _SHORT_ROW = 48
@@ -29,6 +30,7 @@ _COLUMN_SUMS = 1024  # of one tensor: the longest row whose column sums fit in r
 
 _PORTABLE_CLUSTER = 8
 _WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
+_ROOMY = 72  # registers of a thread
 _VECTOR_REGISTERS = VECTOR_BYTES // 4
 
 
@@ -78,13 +80,19 @@ class Inner(Reduction):
                 # So many blocks share a row that the rows in progress fit in half of L2.
                 in_progress = 2 * target.multiprocessors * loaded * self.widest * size
                 spread = max(in_progress // (target.l2_bytes // 2), target.multiprocessors // rows)
-                self.cluster = min(most, power_of_two_above(spread))
+                self.cluster = min(most, power_of_two_above(max(2, spread)))
             elif loaded > _HALF_BLOCK:
                 spread = power_of_two_above(ceil_ratio(loaded, _CLUSTER_BLOCK))
                 self.cluster = min(spread, most if loaded > _PORTABLE_CLUSTER * _HALF_BLOCK else 8)
+            elif loaded > _RAGGED_BLOCK and self.is_ragged(self.widest):
+                self.cluster = 2
             sizes = [n for n in (1, 2, 4, 8, 16) if n <= most]
             self.cluster = self.parameter("cluster", self.cluster, sizes)
             self.keeps_elements &= loaded <= self.cluster * _FULL_BLOCK
+
+    def is_ragged(self, lanes: int) -> bool:
+        """Whether rows may end inside a vector."""
+        return residue(self.width, lanes) != 0
 
     def layouts(self, anchor: Anchor) -> Iterator[Layout]:
         yield from super().layouts(anchor)
@@ -108,7 +116,10 @@ class Inner(Reduction):
 
     def _blocks_for_sums(self) -> int:
         vectors = ceil_ratio(self.context.estimate(self.width), max(2, self.lanes()))
-        return max(self.cluster, power_of_two_above(ceil_ratio(vectors, _COLUMN_SUMS)))
+        # Two blocks with half a row each leave half as many partial sums as two with whole rows.
+        halves = vectors >= _COLUMN_SUMS // 2 and not self.is_ragged(self.lanes())
+        fewest = min(1 + halves, self.context.target.max_cluster)
+        return max(self.cluster, fewest, power_of_two_above(ceil_ratio(vectors, _COLUMN_SUMS)))
 
     def add(self, layout: Layout) -> None:
         super().add(layout)
@@ -192,7 +203,7 @@ class Inner(Reduction):
         lanes = min(lanes, power_of_two_above(length))
         # Short rows that end inside vectors are better stored element by element throughout.
         stores_rows = bool(self.stored_elements)
-        too_ragged = stores_rows and residue(self.width, lanes) != 0 and length < _SHORT_ROW * lanes
+        too_ragged = stores_rows and self.is_ragged(lanes) and length < _SHORT_ROW * lanes
         lanes = self.parameter("lanes", 1 if too_ragged else lanes, (1, lanes))
         slack = 0
         if self.reference.rows and self.dense:
@@ -214,9 +225,11 @@ class Inner(Reduction):
         if not persistent and vectors > 256 * wanted:
             many = (vectors > 8 * _LONG_ROW or self.normalizes) and self.parts == 1
             across = self.parameter("threads", 512 if many else 256, (128, 256, 512, 1024))
-            return across, self.parameter(
-                "unroll", max(2, wanted // (1 + (ragged and not many))), (1, 2, 4, 8)
-            )
+            unroll = max(2, wanted // (1 + (ragged and not many)))
+            even = ceil_ratio(vectors, across * unroll) % 2 == 0
+            if self.normalizes and even and lanes == self.lanes() > 1:
+                unroll *= 2  # with no more idle threads, each pass waits for memory half as often
+            return across, self.parameter("unroll", unroll, (1, 2, 4, 8))
         if vectors * tensors > 1.5 * _LONG_ROW and not self.sums:
             wanted *= 2  # fewer threads make a cheaper exchange, and spend fewer registers on work
         most = wanted if self.sums else 2 * wanted  # each vector has its columns' sums too
@@ -234,6 +247,7 @@ class Inner(Reduction):
             # Too many threads wait long at barriers; too few side by side fill no sector.
             fewest = min(WARP // 2 if lanes == 1 else 1 + bool(self.stored_elements), vectors // 2)
             unfit = 0.15 * (threads_for(unroll) > 512) + 0.5 * (threads_for(unroll) < fewest)
+            unfit += 0.2 * (threads_for(unroll) < WARP and unroll > 8)
             return idle + 0.1 * abs(log2(unroll / wanted)) + unfit
 
         least = ceil_ratio(vectors, MAX_THREADS)
@@ -248,13 +262,15 @@ class Inner(Reduction):
         held = tiling.unroll * per_vector * len(self.streamed)
         if self.sums:  # the next row too, the sums, and a row's worth of intermediate values
             held = 2 * held + tiling.unroll * tiling.lanes * (len(self.sums) + 2) + 8
-        elif not (tiling.persistent and tiling.slack) or held < 24:
-            return 0  # ptxas then aims at full blocks itself, and under a limit it spills
+        elif not tiling.persistent or held < (28 if tiling.slack else 32):
+            return 0
         each = self.context.target.registers // threads
         # A spill costs far more than a block less.
         operations = max(layout.anchor.operations for layout in self.members.values())
-        spare = 0 if self.sums else min(24, operations // 8 * 8) + 16
+        spare = 0 if self.sums else min(24, operations // 8 * 8) + 16 * bool(tiling.slack)
         fit = each // (held + _WORKING_REGISTERS + spare)
+        if not (self.sums or tiling.slack) and each // max(2, fit) < _ROOMY:
+            return 0  # ptxas reaches so few registers unasked, but spills if it is told to
         return max(1, min(fit, 2048 // threads, 32))
 
     def _fixed_grid(self, tiling: Tiling, resident: int) -> int:

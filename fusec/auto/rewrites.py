@@ -12,7 +12,8 @@ from fusec.ir.fusion import Fusion, StepText
 from fusec.schedule import one_pass_candidates
 from fusec.symbolic import product
 
-_COLUMN_IN_REGISTERS = 32  # elements
+_LONG_ROW = 16384  # elements
+_COLUMN_IN_REGISTERS = 32
 _SHORTEST_RUN = 128  # bytes; a row in shorter pieces wastes much of each cache line
 _FEWEST_RUNS = 64
 
@@ -20,8 +21,13 @@ _FEWEST_RUNS = 64
 def one_pass_steps(math: Fusion, context: Context) -> Iterator[StepText]:
     """Steps for `math`, of which `context` has a copy with the assumptions built in."""
     anchors = context.graph.anchors
-    for name in one_pass_candidates(math):
-        if name in anchors and context.tuning.get("one_pass", _rereads(context, anchors[name])):
+    for name, reducer in one_pass_candidates(math).items():
+        if name not in anchors:
+            continue
+        # On a row in registers it saves an exchange, which only max-and-sum is cheap enough for.
+        length = context.estimate(reduction_layout(context, anchors[name]).width)
+        pays = (reducer == "max_and_sum" and length > _LONG_ROW) or _rereads(context, anchors[name])
+        if context.tuning.get("one_pass", pays):
             yield StepText("one-pass", (name,), AUTOMATIC)
 
 

@@ -61,12 +61,14 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> load_once(cons
 template <int N, class T, class I>
 __device__ __forceinline__ Packed<T, N> load_clipped(const T* from, I left) {
   if (__builtin_expect(left >= N, 1)) return load_vector<N>(from);
-  T some[N] = {};
+  Packed<T, N> v = {};
+#pragma unroll 1  // unrolled, this rare path would set the registers of the whole kernel
+  for (int i = left > 0 ? int(left * sizeof(T)) : 0; i-- > 0;) {
 #pragma unroll
-  for (int i = 0; i < N - 1; ++i) {
-    if (i < left) some[i] = from[i];
+    for (int w = v.words - 1; w > 0; --w) v.word[w] = __funnelshift_l(v.word[w - 1], v.word[w], 8);
+    v.word[0] = v.word[0] << 8 | reinterpret_cast<const unsigned char*>(from)[i];
   }
-  return pack<N>(some);
+  return v;
 }
 
 //: store_vector

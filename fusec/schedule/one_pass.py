@@ -19,7 +19,7 @@ _FLOAT_ROUNDING = 2.0**-23
 class _Match(NamedTuple):
     elements: str  # x
     first: str  # the reduction of x that the sum waits for
-    is_variance: bool  # sum((x - mean(x)) ** 2), else sum(exp(x - max(x)))
+    reducer: str  # "welford" for sum((x - mean(x)) ** 2), "max_and_sum" for sum(exp(x - max(x)))
 
 
 def _source(fusion: Fusion, operand: Operand) -> Operand:
@@ -149,7 +149,7 @@ def _match(fusion: Fusion, name: str) -> _Match | None:
     if exponent:
         largest = _unbroadcast(fusion, centre, total)
         found = _reduction(fusion, largest, ("max", "max_and_sum"), x, total)
-        return _Match(x, found, False) if found else None
+        return _Match(x, found, "max_and_sum") if found else None
     count = _reduced_count(total)
     undivided = _undivided(fusion, centre, count)
     if undivided is None:
@@ -160,12 +160,13 @@ def _match(fusion: Fusion, name: str) -> _Match | None:
     pair = _operands(fusion, summed, "mul") if summed else ()
     if pair and _count(fusion, pair[1]) == count:  # as an earlier step left the sum
         found = _reduction(fusion, pair[0], ("welford",), x, total)
-    return _Match(x, found, True) if found else None
+    return _Match(x, found, "welford") if found else None
 
 
-def one_pass_candidates(fusion: Fusion) -> list[str]:
-    """The tensors that the step `one-pass` can rewrite."""
-    return [name for name in fusion.ordered() if _match(fusion, name)]
+def one_pass_candidates(fusion: Fusion) -> dict[str, str]:
+    """The tensors that the step `one-pass` can rewrite, each with the reducer that it gets."""
+    matches = ((name, _match(fusion, name)) for name in fusion.ordered())
+    return {name: match.reducer for name, match in matches if match}
 
 
 @step("T")
@@ -182,14 +183,14 @@ def one_pass(fusion: Fusion, name: str) -> list[str]:
             f"{total.name} is neither sum(exp(x - max(x))) nor sum(d * d) with d = x - mean(x); "
             f"one-pass applies to {', '.join(one_pass_candidates(fusion)) or 'no tensor here'}"
         )
-    first = fusion[match.first]
-    for each in (total,) if match.is_variance else (total, first):
+    first, is_variance = fusion[match.first], match.reducer == "welford"
+    for each in (total,) if is_variance else (total, first):
         if _is_scheduled(each):
             raise Refusal(
                 f"{each.name} is scheduled already; use one-pass before other steps on it"
             )
     summed = fusion.producers(total.name)
-    if match.is_variance:
+    if is_variance:
         touched = _welford(fusion, total, first, match.elements)
     else:
         touched = _max_and_sum(fusion, total, first)

@@ -91,7 +91,7 @@ def test_a_long_row_takes_a_cluster_or_a_second_pass(math, columns, cluster, rer
     compiled = run(X, NARROW, math, rows=2, N=columns)
     assert [kernel.cluster[1] for kernel in kernels(compiled)] == [cluster]
     assert any(loop.backward for loop in found(compiled, For)) == reread
-    assert ("one-pass" in steps(compiled)) == reread
+    assert ("one-pass" in steps(compiled)) == (reread or math == SOFTMAX)
 
 
 def test_only_a_target_with_clusters_gets_them():

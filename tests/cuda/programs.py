@@ -101,9 +101,12 @@ def vectors(dtype, width):
     plain = ir.Buffer("plain", dtype, as_expr(width), ir.Space.REGISTER)
     floats = ir.Buffer("floats", DType.FLOAT, as_expr(width), ir.Space.REGISTER)
     at, k = THREAD * width, symbol("k", limit=as_expr(width))
+    # A cast to an integer is defined only within its range.
+    magnitude = ir.Apply("abs", (ir.Load(f, at + k),), DType.FLOAT)
+    in_range = ir.Apply("fmin", (magnitude, Constant(100.0, DType.FLOAT)), DType.FLOAT)
     copies = [
         ir.Store(plain, k, ir.Load(twin, k)),
-        ir.Store(floats, k, ir.Apply("abs", (ir.Load(f, at + k),), DType.FLOAT)),
+        ir.Store(floats, k, magnitude if dtype.is_float else in_range),
     ]
     body = [
         ir.Declare(pair, Constant(1, dtype)),

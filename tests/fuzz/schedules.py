@@ -33,7 +33,7 @@ class Scheduler:
             self.steps.pop()
 
     def iterations(self, tensor):
-        return prod(axis.extent.evaluate(self.sizes) for axis in tensor.loop)
+        return prod(max(1, axis.extent.evaluate(self.sizes)) for axis in tensor.loop)
 
     def tensor(self):
         tensors = [each for each in self.fusion.tensors.values() if not each.is_scalar]

@@ -20,7 +20,7 @@ def reducers(fusion):
 
 
 def test_a_maximum_and_its_sum_become_one_reduction():
-    assert one_pass_candidates(read(LOG_SUM).fusion) == ["y"]
+    assert one_pass_candidates(read(LOG_SUM).fusion) == {"y": "max_and_sum"}
     assert reducers(scheduled(LOG_SUM, "one-pass y")) == ["max_and_sum"]
 
 
@@ -62,5 +62,5 @@ def test_two_variances_may_share_a_mean():
     ],
 )
 def test_what_only_looks_alike_is_refused(math):
-    assert one_pass_candidates(read(math).fusion) == []
+    assert one_pass_candidates(read(math).fusion) == {}
     assert "applies to no tensor here" in refusal(math, "one-pass y").message
