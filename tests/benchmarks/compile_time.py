@@ -45,7 +45,8 @@ def in_new_process(contender, name):
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {each: f"{folder}/{each}" for each in CACHES}
         command = [sys.executable, "-m", __spec__.name, "--only", contender, name]
-        return float(subprocess.check_output(command, env=environment).split()[-1])
+        printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE).stdout.split()
+        return float(printed[-1] if printed else "nan")  # one failure must not cost the run
 
 
 def main():
@@ -55,7 +56,7 @@ def main():
     parser.add_argument("--only", choices=IMPORTS, help="time this one, in this process")
     args = parser.parse_args()
     if args.only:
-        print(first_call(args.only, Case(args.workloads[0], "typical")))
+        print(first_call(args.only, Case(args.workloads[0], "typical")), flush=True)
         return
     with ThreadPoolExecutor(args.jobs) as pool:
         pending = {w: [pool.submit(in_new_process, c, w) for c in IMPORTS] for w in args.workloads}

@@ -16,6 +16,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -60,18 +61,31 @@ def measure(function, case, argsets, expected, is_fusec, count):
         return record | gpu_time(function, argsets[1:], count)
 
 
-def run_case(case, builds, peers, target, limits, count):
+def measure_apart(name, case, count):
+    """For a process of its own: XLA has aborted where CuPy was loaded before it."""
+    argsets = [case.inputs() for _ in range(1 + INPUT_SETS)]
+    expected = reference(case.workload, argsets[0])
+    torch.cuda.empty_cache()  # leave room for its allocator
+    record = measure(PEERS[name](case.workload), case, argsets, expected, False, count)
+    del argsets, expected
+    torch.cuda.empty_cache()
+    return record
+
+
+def run_case(case, builds, peers, target, limits, count, apart):
     """`builds` has, for each of fusec's contenders, its options and its pending `prebuild`."""
     argsets = [case.inputs() for _ in range(1 + INPUT_SETS)]
     expected = reference(case.workload, argsets[0])
-    if "jax" in peers:
-        torch.cuda.empty_cache()  # leave room for its allocator
     traffic = Traffic(*case.workload.min_bytes(case.shape))
     row = {"case": str(case), "shape": case.shape, "bytes": traffic.total, "results": {}}
     row["floor"] = 1e6 * limits.floor(traffic)
     for name in [*builds, *peers]:
         record = row["results"][name] = {}
         try:
+            if name == "jax":
+                torch.cuda.empty_cache()
+                record |= apart.submit(measure_apart, name, case, count).result()
+                continue
             if name in builds:
                 options, pending = builds[name]
                 record |= pending.get()
@@ -207,7 +221,10 @@ def main():
     stem = args.to / ("tunings" if args.tunings else "shipping" if args.shipping else "speed")
     warm_inductor(args.cases, args.peers)
     rows = []
-    with multiprocessing.get_context("fork").Pool() as pool:  # forked before CUDA starts
+    with (
+        multiprocessing.get_context("fork").Pool() as pool,  # forked before CUDA starts
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as apart,
+    ):
         target, builds = card_target(), {}
         for case in args.cases:
             given = case, case.input_shapes(), target
@@ -219,7 +236,7 @@ def main():
         print(f"{card_name()}: copy {limits.copy / 1e9:.0f}, read {limits.read / 1e9:.0f} GB/s")
         for case in args.cases:
             count = 15 if args.tunings else 45
-            rows.append(run_case(case, builds[case], args.peers, target, limits, count))
+            rows.append(run_case(case, builds[case], args.peers, target, limits, count, apart))
             report(rows[-1], args.peers, bool(args.tunings))
             if args.tunings or "OUT" in os.environ:
                 stem.with_suffix(".json").write_text(json.dumps(rows))
