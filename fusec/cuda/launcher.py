@@ -223,8 +223,8 @@ class Launcher(_Function):
 class WorkspaceSize(_Function):
     """It cannot see the addresses, so it answers for every variant that they might pick."""
 
-    def _known(self) -> list[str]:
-        """Its parameters: the sizes, and only those scalars and strides that it needs."""
+    def parameters(self) -> list[str]:
+        """The sizes, and only those scalars and strides that it needs."""
         program, needed = self.program, set[str]()
         for variant in program.variants:
             names = set(lay_out(variant.workspace, WORKSPACE_ALIGNMENT)[1].names)
@@ -235,7 +235,7 @@ class WorkspaceSize(_Function):
         return [name for name in given if name in needed or name in program.sizes]
 
     def signature(self) -> str:
-        listed = ", ".join(map(self.parameter, self._known())) or "void"
+        listed = ", ".join(map(self.parameter, self.parameters())) or "void"
         return f"size_t {launcher_name(self.program.name)}_workspace_size({listed})"
 
     def definition(self) -> tuple[str, set[str]]:
@@ -245,7 +245,7 @@ class WorkspaceSize(_Function):
             return self.finish(signature)
         self.add("int64 bytes = 0;")
         for number, variant in enumerate(variants):
-            known, heads = set(self._known()), list[str]()
+            known, heads = set(self.parameters()), list[str]()
             for name, expr in variant.derived:
                 known |= {name} if expr.names <= known else set()
             is_last = number + 1 == len(variants)

@@ -20,6 +20,7 @@ from fusec.text import print_fusion, read_source
 from tests.fuzz.draft import LARGE, SMALL, render, spacing, words
 from tests.fuzz.fusions import Generator
 from tests.fuzz.schedules import Scheduler
+from tests.host.runner import run_on_host
 
 # Small resources make small tensors take the paths that large ones take on a real card.
 TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_math=True)]
@@ -99,7 +100,8 @@ def check(case, device="sim", round_trips=True):
             addresses = {
                 name: fusion[name].dtype.size for name in case.misaligned if name in inputs
             }
-            got = simulate(compiled.program, inputs, case.sizes, addresses)
+            run = run_on_host if device == "host" else simulate
+            got = run(compiled.program, inputs, case.sizes, addresses)
         else:
             from fusec.execute.gpu import run_on_gpu
 

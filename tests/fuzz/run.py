@@ -12,6 +12,7 @@ import click
 from fusec.execute.arrays import pack_arrays
 from tests.fuzz.cases import Failure, run_case, shrink
 
+DEVICES = "sim", "sim+nvrtc", "host", "cuda"
 SECONDS_PER_CASE = 60
 
 
@@ -54,9 +55,7 @@ def reproducer(device, folder, seed):
 @click.command(help="Check random fusions and schedules against NumPy.")
 @click.option("--cases", default=200, show_default=True)
 @click.option("--seed", default=0, show_default=True, help="Of the first case; the rest count up.")
-@click.option(
-    "--device", type=click.Choice(["sim", "sim+nvrtc", "cuda"]), default="sim", show_default=True
-)
+@click.option("--device", type=click.Choice(DEVICES), default="sim", show_default=True)
 @click.option("--jobs", default=1, show_default=True, help="Processes.")
 @click.option(
     "--save", type=click.Path(file_okay=False, path_type=Path), help="A folder for finds."
