@@ -49,6 +49,8 @@ class Commands(click.Group):
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(500_000)  # imports and a compile make many small objects, and few cycles
+        atexit.register(gc.freeze)  # a last collection of garbage would take a quarter of a compile
         try:
             return super().invoke(ctx)
         except (click.ClickException, click.exceptions.Exit):
@@ -92,5 +94,3 @@ def main() -> None:
     Exit status: 0 done, 1 refused, 2 wrong usage, 3 a wrong result, 4 a bug in fusec.
     Completion:  eval "$(_FUSEC_COMPLETE=bash_source fusec)", or zsh_source or fish_source.
     """
-    gc.set_threshold(100_000)  # a compile makes many small objects, and few cycles
-    atexit.register(gc.freeze)  # a last collection of garbage would take a quarter of a compile

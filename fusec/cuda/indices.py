@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 from fusec.cuda.layout import (
     BITS,
@@ -25,6 +26,7 @@ _LONG = 48  # characters of a call that is worth a name even if it is used once
 _TITLES = {"div": "quotient", "mod": "rest", "ceilDiv": "count", "isNegative": "before"}
 
 
+@lru_cache(maxsize=1 << 12)
 def _split(expr: Expr) -> tuple[Expr, int, Expr]:
     """(v, sign, rest) with expr = sign * v + rest, where v is the terms that hold an index."""
     varying = [term for term in expr.terms if any(atom.varies for atom in term[0])]

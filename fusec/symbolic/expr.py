@@ -164,13 +164,21 @@ class Expr:
         return total
 
     def __add__(self, other: Expr | int) -> Expr:
-        terms = as_expr(other).terms
-        return Expr.sum_of(self.terms + terms) if terms else self
+        own, terms = self.terms, as_expr(other).terms
+        if not own or not terms:
+            return Expr(terms) if terms else self
+        if terms[-1][0]:
+            return Expr.sum_of(own + terms)
+        # Only the constant term changes, and that sorts first.
+        constant, rest = terms[0][1], own
+        if not own[0][0]:
+            constant, rest = constant + own[0][1], own[1:]
+        return Expr((((), constant), *rest) if constant else rest)
 
     __radd__ = __add__
 
     def __neg__(self) -> Expr:
-        return self * -1
+        return Expr(tuple([(monomial, -coefficient) for monomial, coefficient in self.terms]))
 
     def __sub__(self, other: Expr | int) -> Expr:
         return self + -other
@@ -184,6 +192,8 @@ class Expr:
             return self
         if scale is not None:
             return Expr(tuple([(m, c * scale) for m, c in self.terms])) if scale else ZERO
+        if isinstance(other, Expr) and self.constant is not None:
+            return other * self.constant
         return Expr.sum_of(
             (tuple(sorted(m + n)), c * d) for m, c in self.terms for n, d in as_expr(other).terms
         )
