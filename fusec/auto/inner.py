@@ -11,13 +11,30 @@ from math import gcd, log2
 from typing import NamedTuple
 
 from fusec.auto.anchors import Anchor
+from fusec.auto.column_sums import (
+    FEWEST_TURNS,
+    Walk,
+    batched_loops,
+    shares_of,
+    summing_layouts,
+    sums_columns,
+    walk_of,
+)
 from fusec.auto.context import Context, ceil_ratio, power_of_two_above
-from fusec.auto.layouts import Layout, address_in, counter, reduction_layout, streams, widest_vector
+from fusec.auto.groups import group_of, grouping_layouts, grouping_loops
+from fusec.auto.layouts import (
+    Layout,
+    address_in,
+    counter,
+    seen_from,
+    streams,
+    widest_vector,
+)
 from fusec.auto.loops import Loops
 from fusec.auto.outer import Outer
 from fusec.auto.reduction import Reduction, is_used_again
 from fusec.lower.target import MAX_THREADS, VECTOR_BYTES, WARP
-from fusec.symbolic import Expr, as_expr, residue
+from fusec.symbolic import ZERO, Expr, as_expr, floor_div, residue
 
 # Lengths of rows, in 16-byte vectors summed over the tensors that are loaded.
 _FULL_BLOCK = 8192  # the most that a block's registers hold
@@ -29,6 +46,7 @@ _SHORT_ROW = 48
 _COLUMN_SUMS = 1024  # of one tensor: the longest row whose column sums fit in registers too
 
 _PORTABLE_CLUSTER = 8
+_DEEPEST_BLOCK = 64  # threads along z
 _WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
 _ROOMY = 72  # registers of a thread
 _VECTOR_REGISTERS = VECTOR_BYTES // 4
@@ -51,6 +69,8 @@ class Inner(Reduction):
         target, rows = context.target, context.estimate(self.height)
         self.largest = [] if self.is_tail else streams(context, reference.anchor)
         self.sums: list[str] = []  # members that reduce across rows
+        self.walk: Walk | None = None  # the rows as those see them
+        self.group = 0  # elements, if members reduce groups within a row
         size = max((context.fusion[read.name].dtype.size for read in self.largest), default=4)
         self.widest = 1 if self.is_tail or not context.goal.vectors else VECTOR_BYTES // size
         self.widest = widest_vector(context, reference, self.largest[:1], self.widest)
@@ -97,22 +117,49 @@ class Inner(Reduction):
     def layouts(self, anchor: Anchor) -> Iterator[Layout]:
         yield from super().layouts(anchor)
         if anchor.is_reduction:
-            own = reduction_layout(self.context, anchor)
-            if (own.width, own.height) == (self.height, self.width) and own.rows and own.columns:
-                yield Layout(anchor, own.columns, own.rows)
+            yield from summing_layouts(self.context, anchor, self.height, self.width)
+            yield from grouping_layouts(self.context, anchor, self.height, self.width)
 
     def refuses(self, layout: Layout) -> str:
         context, anchor = self.context, layout.anchor
-        if _sums_columns(layout):
-            fits = self._blocks_for_sums() <= min(context.target.max_cluster, _PORTABLE_CLUSTER)
-            if self.is_tail or not (fits and self.keeps_elements and self.parts == 1):
-                return f"a row is too long for registers to keep the column sums of {anchor.name}"
-            return ""
+        if sums_columns(layout):
+            return self._refuses_sums(anchor.name, walk_of(layout))
+        if group := group_of(layout):
+            if not self._holds_rows:
+                return f"a row is too long for registers to keep the groups of {anchor.name}"
+            differs = self.group not in (0, group)
+            return f"{anchor.name} reduces other groups than this kernel does" if differs else ""
         stored = [axis for axis in anchor.tensor.memory_order if axis in anchor.indices]
         turned = layout.columns and not anchor.is_reduction and stored[-1] in layout.rows
         if turned and context.estimate(stored[-1].extent) >= WARP // 2:
             return f"{anchor.name} is stored across these rows, not along them"
         return super().refuses(layout)
+
+    @property
+    def _holds_rows(self) -> bool:
+        return self.keeps_elements and self.parts == 1 and not self.is_tail
+
+    def _refuses_sums(self, name: str, walk: Walk) -> str:
+        most = min(self.context.target.max_cluster, _PORTABLE_CLUSTER)
+        if not self._holds_rows or self._blocks_for_sums() > most:
+            return f"a row is too long for registers to keep the column sums of {name}"
+        if self.walk not in (None, walk):
+            return f"{name} sums other rows than {self.sums[0]}"
+        if walk.kept != 1 and self.is_ragged(self.widest):
+            return f"the rows that {name} sums are not aligned alike"
+        if walk.kept != 1 and self.context.estimate(walk.summed) < 2 * FEWEST_TURNS:
+            return f"{name} sums too few rows for partial sums to pay"
+        return ""
+
+    def cannot_read(self, layout: Layout) -> str:
+        view, own = layout.view(), counter("column", layout.width)
+        for name, read in self.reads_of_members(layout.anchor):
+            if group := group_of(self.members[name]):
+                held = {self.width: floor_div(own, group), floor_div(self.width, group): own}
+                first = self.members[name].locate(seen_from(view, read))[1]
+                if layout.width not in held or first != held[layout.width] * group:
+                    return f"{layout.anchor.name} reads groups of {name} that other threads reduce"
+        return super().cannot_read(layout)
 
     def _blocks_for_sums(self) -> int:
         vectors = ceil_ratio(self.context.estimate(self.width), max(2, self.lanes()))
@@ -124,11 +171,15 @@ class Inner(Reduction):
     def add(self, layout: Layout) -> None:
         super().add(layout)
         anchor = layout.anchor
-        if _sums_columns(layout):
+        self.group = self.group or group_of(layout)
+        if sums_columns(layout):
             self.sums.append(anchor.name)
+            self.walk = walk_of(layout)
             if (blocks := self._blocks_for_sums()) > 1:
                 self.cluster = self.parameter("cluster", blocks, (2, 4, 8))
-            turned = Layout(anchor, layout.columns, layout.rows)
+            summed = tuple(axis for axis in layout.rows if axis.is_reduction)
+            kept = tuple(axis for axis in layout.rows + layout.columns if axis not in summed)
+            turned = Layout(anchor, kept, summed)
             partials = as_expr(2 * self.context.target.multiprocessors)  # until `write` knows
             self.finish_in(Outer(self.context, turned, partials), turned)
         elif self.parts > 1 and anchor.is_reduction:
@@ -137,7 +188,7 @@ class Inner(Reduction):
     def write(self) -> None:
         tiling = self._tiling()
         resident = self.parameter("resident", self._resident_blocks(tiling), (0, 1, 2, 3, 4, 6, 8))
-        grid = self._fixed_grid(tiling, max(1, resident)) if self.sums else 0
+        grid = self._fixed_grid(tiling, max(1, resident)) if self.sums else ZERO
         for layout, given in self.loops():
             loops = self._tile(layout, given, tiling, grid)
             if layout is self.reference and self.sums and self.parameter("prefetch", 1, (0, 1)):
@@ -145,28 +196,63 @@ class Inner(Reduction):
             if layout is self.reference and resident:
                 self.context.step("resident-blocks", loops.name, resident)
 
-    def _tile(self, layout: Layout, loops: Loops, tiling: Tiling, grid: int) -> Loops:
+    @property
+    def _batches(self) -> Walk | None:
+        return self.walk if self.walk and self.walk.kept != 1 else None
+
+    def first_loops(self, layout: Layout) -> Loops:
+        if sums_columns(layout) and self._batches:
+            return batched_loops(self.context, layout)
+        return (
+            grouping_loops(self.context, layout) if group_of(layout) else layout.loops(self.context)
+        )
+
+    def _walk_rows(self, loops: Loops, tiling: Tiling, grid: Expr) -> Loops:
+        """Leave the loops block, down and turn. A column sum is left to the tail from there."""
+        if walk := self._batches:
+            if loops.name not in self.sums:
+                loops.split("row", walk.beside, "beside")
+                loops.split("row", walk.batch, "batch", outer=True)
+            loops.split("row", grid, "share")
+            loops.rename(row="turn")
+            if loops.name in self.sums:
+                final, loops = loops, self.leave_to_tail(loops, ["turn"])
+                final.merge(["batch", "beside", "column"], "row")
+                final.rename(share="column")
+            loops.merge(["batch", "share", "beside"], "block")
+            loops.split("block", tiling.down, "down")
+            return loops
+        order = [("block", grid), ("down", as_expr(tiling.down))]
+        for label, factor in order if tiling.slack else order[::-1]:
+            loops.split("row", factor, label)
+        loops.rename(row="turn")
+        if loops.name in self.sums:
+            final, loops = loops, self.leave_to_tail(loops, ["turn", "down"])
+            final.rename(column="row", block="column")
+        return loops
+
+    def _tile(self, layout: Layout, loops: Loops, tiling: Tiling, grid: Expr) -> Loops:
         """Write one member's steps; return the loops that run in this kernel."""
         lanes, slack, across, down, unroll, persistent = tiling
         anchor, same_width = layout.anchor, layout.width == self.width
-        if grid:
-            # A fixed grid walks the rows, so each thread keeps its columns' sums in registers.
-            order = [("block", grid), ("down", down)]
-            for label, factor in order if slack else order[::-1]:
-                loops.split("row", factor, label)
-            loops.rename(row="turn")
-            if anchor.name in self.sums:
-                final, loops = loops, self.leave_to_tail(loops, ["turn", "down"])
-                final.rename(column="row", block="column")
+        if self.sums:
+            loops = self._walk_rows(loops, tiling, grid)
         loops.rename(row="block")
         if slack and same_width:
             loops.pair("align", "block", "column", lanes)
         if persistent and same_width and self.width.constant is None:
             whole_row = self.cluster * unroll * across * lanes
             loops.step("resize", "column", 0, whole_row - slack - self.width)
-        loops.split("column", lanes, "lane")
-        loops.split("column", across, "across")
-        if persistent and same_width:
+        by_groups = self.group and (group_of(layout) or layout.width * self.group == self.width)
+        if by_groups:
+            loops.split("within", lanes, "lane")
+            loops.split("column", across * lanes // self.group, "across")
+        else:
+            loops.split("column", lanes, "lane")
+            loops.split("column", across, "across")
+            if self.group:
+                loops.split("across", self.group // lanes, "within")
+        if persistent and (same_width or by_groups):
             loops.split("column", self.cluster, "part", outer=True)
             loops.rename(column="unroll")
         else:
@@ -176,16 +262,17 @@ class Inner(Reduction):
             final = loops
             loops = self.leave_to_tail(final, ["column", "unroll", "across", "lane"])
             final.rename(block="row", part="column")
-        if not grid:
+        if not self.sums:
             loops.split("block", down, "down")
         # In a long row few warps meet an end, so a path that tests no lane is worth its code.
         is_long = not persistent and self.context.estimate(self.width) >= _LONG_ROW * lanes // 2
         loops.arrange(
             block="BIDx",
-            down="TIDy",
+            down="TIDz" if self.group else "TIDy",
             turn="Serial",
             part="BIDy",
-            across="TIDx",
+            across="TIDy" if self.group else "TIDx",
+            within="TIDx",
             column="Serial",
             unroll="Unswitch" if self.parameter("unswitch", int(is_long), (0, 1)) else "Unroll",
             lane="Vectorize",
@@ -209,13 +296,18 @@ class Inner(Reduction):
         if self.reference.rows and self.dense:
             slack = lanes - gcd(lanes, *[coefficient for _, coefficient in self.width.terms])
         vectors = ceil_ratio(length + slack, lanes * self.cluster * self.parts)
-        persistent = self.keeps_elements and (self.passes_within or bool(self.sums))
+        persistent = self.keeps_elements and bool(self.passes_within or self.sums or self.group)
         across, unroll = self._share(vectors, lanes, persistent, bool(slack))
+        if self.group:  # whole groups side by side, and more than one
+            step = self.group // lanes
+            across = step * max(min(2, MAX_THREADS // step), ceil_ratio(across, step))
+            unroll = ceil_ratio(vectors, across)
         # With one row to a block, its misalignment takes no register of each thread.
         brief = across * unroll <= 2  # blocks would end faster than they can be started
         threads = 256 if self.sums or brief else WARP if slack and across >= WARP else 128
         down = self.parameter("rows", max(1, threads // across), (1, 2, 4, 8))
         down = min(down, MAX_THREADS // across, max(WARP // across, power_of_two_above(rows)))
+        down = min(down, _DEEPEST_BLOCK) if self.group else down
         return Tiling(lanes, slack, across, max(1, down), unroll, persistent)
 
     def _share(self, vectors: int, lanes: int, persistent: bool, ragged: bool) -> tuple[int, int]:
@@ -273,7 +365,8 @@ class Inner(Reduction):
             return 0  # ptxas reaches so few registers unasked, but spills if it is told to
         return max(1, min(fit, 2048 // threads, 32))
 
-    def _fixed_grid(self, tiling: Tiling, resident: int) -> int:
+    def _fixed_grid(self, tiling: Tiling, resident: int) -> Expr:
+        """How many partial results each column sum has."""
         needed = ceil_ratio(self.context.estimate(self.height), tiling.down)
         room = self.context.target.multiprocessors * resident
         if self.cluster > 2:  # a cluster lies within one group of SMs, which leaves some over
@@ -283,8 +376,10 @@ class Inner(Reduction):
         blocks = max(2, step, blocks - blocks % step)
         assert isinstance(self.tail, Outer)
         self.tail.width = as_expr(blocks)
+        if walk := self._batches:
+            self.tail.width = shares_of(self.context, walk, room // self.cluster * tiling.down)
         self.tail.choose_shape()
-        return blocks
+        return self.tail.width
 
 
 def _tensors_in_row(context: Context, anchor: Anchor) -> int:
@@ -295,7 +390,3 @@ def _tensors_in_row(context: Context, anchor: Anchor) -> int:
     later = (read.name for user in users for read in streams(context, user))
     large = (name for name in later if context.bytes_of(context.fusion[name]) >= least)
     return max(1, len({*(read.name for read in own), *large}))
-
-
-def _sums_columns(layout: Layout) -> bool:
-    return any(axis.is_reduction for axis in layout.rows)

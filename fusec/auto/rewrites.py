@@ -6,7 +6,7 @@ from itertools import takewhile
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import AUTOMATIC, Context
 from fusec.auto.inner import Inner
-from fusec.auto.layouts import memory_order, reduces_innermost, reduction_layout, streams
+from fusec.auto.layouts import Layout, memory_order, reduces_innermost, reduction_layout, streams
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.schedule import one_pass_candidates
@@ -16,6 +16,8 @@ _LONG_ROW = 16384  # elements
 _COLUMN_IN_REGISTERS = 32
 _SHORTEST_RUN = 128  # bytes; a row in shorter pieces wastes much of each cache line
 _FEWEST_RUNS = 64
+_SHORTEST_ROW = 16  # elements; a result for each shorter row costs much of the pass that it saves
+_NEIGHBOURS = 8
 
 
 def one_pass_steps(math: Fusion, context: Context) -> Iterator[StepText]:
@@ -33,10 +35,12 @@ def one_pass_steps(math: Fusion, context: Context) -> Iterator[StepText]:
 
 def rfactor_steps(context: Context) -> Iterator[StepText]:
     for name, anchor in context.graph.anchors.items():
-        if anchor.is_reduction and (axes := _outer_stage(context, anchor)):
-            places = (str(anchor.tensor.loop.index(axis)) for axis in axes)
-            partial = context.fresh_name(f"{name}.columns")
-            yield StepText("rfactor", (name, *places, f"as={partial}"), AUTOMATIC)
+        for title, stage in (("columns", _outer_stage), ("rows", _row_stage)):
+            if anchor.is_reduction and (axes := stage(context, anchor)):
+                places = (str(anchor.tensor.loop.index(axis)) for axis in axes)
+                partial = context.fresh_name(f"{name}.{title}")
+                yield StepText("rfactor", (name, *places, f"as={partial}"), AUTOMATIC)
+                break
 
 
 def _rereads(context: Context, anchor: Anchor) -> bool:
@@ -60,3 +64,23 @@ def _outer_stage(context: Context, anchor: Anchor) -> list[Axis]:
     length, runs = (context.estimate(product(a.extent for a in axes)) for axes in (run, outer))
     is_short = length * context.fusion[largest[0].name].dtype.size < _SHORTEST_RUN
     return outer if is_short and runs >= _FEWEST_RUNS else []
+
+
+def _row_stage(context: Context, anchor: Anchor) -> list[Axis]:
+    """The axes to reduce first, so as to share a pass with a reduction of shorter rows."""
+    order, own = memory_order(context, anchor), reduction_layout(context, anchor)
+    if len(own.columns) < 2 or anchor.tensor.root != anchor.tensor.loop:
+        return []
+    loaded = (context.graph.reads[read.name][:_NEIGHBOURS] for read in streams(context, anchor)[:1])
+    for other in dict.fromkeys(read.anchor for reads in loaded for read in reads):
+        waits = any(read.name in anchor.op.results for read in other.reads)
+        if waits or not (other.is_reduction and reduces_innermost(context, other)):
+            continue
+        rows = reduction_layout(context, other)
+        for count in range(1, len(own.columns)):
+            first = Layout(anchor, order[:-count], order[-count:])
+            is_like = (first.height, first.width) == (rows.height, rows.width)
+            is_reduced = first.columns == own.columns[-count:]
+            if is_like and is_reduced and context.estimate(first.width) >= _SHORTEST_ROW:
+                return list(first.columns)
+    return []

@@ -133,7 +133,10 @@ class Segment:
 
     def loops(self) -> Iterator[tuple[Layout, Loops]]:
         for name, layout in self.members.items():
-            yield layout, self.started.get(name) or layout.loops(self.context)
+            yield layout, self.started.get(name) or self.first_loops(layout)
+
+    def first_loops(self, layout: Layout) -> Loops:
+        return layout.loops(self.context)
 
     def leave_to_tail(self, loops: Loops, reduced: Sequence[str]) -> Loops:
         """Reduce only `reduced` here; return the loops of the partial result."""

@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context
 from fusec.auto.inner import Inner
-from fusec.auto.layouts import Layout, reduces_innermost, reduction_layout
+from fusec.auto.layouts import Layout, reduces_innermost, reduction_layout, streams
 from fusec.auto.outer import Outer
 from fusec.auto.pointwise import Pointwise
 from fusec.auto.scan import Scanning
@@ -89,7 +89,8 @@ class Segmenter:
         layout, reason = self._fit(latest, anchor) if latest else (None, "")
         segment = latest
         if layout is None:
-            segment, layout = self._beside(anchor, latest) or self._start(anchor, latest)
+            found = self._beside(anchor, latest) or self._with_partner(anchor, latest)
+            segment, layout = found or self._start(anchor, latest)
         assert segment
         segment.add(layout)
         self.homes[anchor.name] = segment
@@ -133,6 +134,24 @@ class Segmenter:
             layout = self._fit(segment, anchor, segment not in computing)[0]
             if self.ranks[segment] > floor and layout:
                 return segment, layout
+        return None
+
+    def _with_partner(
+        self, anchor: Anchor, latest: Segment | None
+    ) -> tuple[Segment, Layout] | None:
+        """A like reduction's kernel, if an anchor still to come loads the inputs of both."""
+        if not anchor.is_reduction:
+            return None
+        own, floor = reduction_layout(self.context, anchor), self.ranks[latest] if latest else -1
+        reads = (self.graph.reads[read.name] for read in streams(self.context, anchor)[:_RECENT])
+        users = dict.fromkeys(read.anchor for some in reads for read in some[:_RECENT])
+        for user in (each for each in users if each.name not in self.homes):
+            for read in streams(self.context, user)[:_RECENT]:
+                for segment in self.loaders.get(read.name, [])[-_RECENT:]:
+                    is_like = segment.reference.anchor.is_reduction and segment.width == own.width
+                    is_later = is_like and self.ranks[segment] > floor
+                    if is_later and self._fit(segment, anchor)[0] == own:
+                        return segment, own
         return None
 
     def _start(self, anchor: Anchor, latest: Segment | None) -> tuple[Segment, Layout]:

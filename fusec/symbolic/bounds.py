@@ -19,12 +19,31 @@ def is_nonnegative(expr: Expr, facts: Facts = (), positive_divisors: bool = Fals
         return True
     if high < 0:
         return False
-    if any((expr - fact).range[0] >= 0 for fact in facts if fact.names & expr.names):
-        return True
+    for fact in facts:
+        if fact.names & expr.names:
+            if (expr - fact).range[0] >= 0:
+                return True
+            if (margin := scaled_margin(expr, fact)) is not None and margin.range[0] >= 0:
+                return True
     if low > -inf and all(atom.varies and atom.high < inf for atom in expr.atoms):
         return False  # constant ranges alone: the interval has said all there is
     least = extreme(expr, upper=False, positive_divisors=positive_divisors)
     return least is not None and _holds_for_sizes(least, _CASE_SPLITS)
+
+
+def scaled_margin(wanted: Expr, known: Expr) -> Expr | None:
+    """An expression that carries `known >= 0` over to `wanted >= 0`, if it is at least 0 too.
+
+    A split puts a factor k between the bounds of its outer part and of the whole. For the part
+    it is enough that k * wanted >= known - (k - 1), and for the whole that wanted >= k * known.
+    """
+    theirs = dict(known.terms)
+    for monomial, own in wanted.terms:
+        if monomial in theirs and any(atom.varies for atom in monomial):
+            if (k := theirs[monomial] // own) > 1:
+                return wanted * k + (k - 1) - known
+            return wanted - known * k if (k := own // theirs[monomial]) > 1 else None
+    return None
 
 
 def extreme(expr: Expr, upper: bool, positive_divisors: bool = False) -> Expr | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
-from fusec.symbolic.bounds import is_nonnegative
+from fusec.symbolic.bounds import is_nonnegative, scaled_margin
 from fusec.symbolic.expr import Call, Expr, as_expr
 
 Guard = tuple[Expr, ...]
@@ -37,12 +37,8 @@ def _implies(known: Expr, wanted: Expr) -> bool:
         return False
     if (wanted - known).range[0] >= 0:
         return True
-    # The bound of a split's outer part follows from that of the whole: k * w >= known - (k - 1).
-    ours = dict(known.terms)
-    shared = ((ours.get(m, 0), c) for m, c in wanted.terms if any(atom.varies for atom in m))
-    scaled, unit = next(shared, (0, 1))
-    k = scaled // unit
-    return k > 1 and is_nonnegative(wanted * k + (k - 1) - known)
+    margin = scaled_margin(wanted, known)
+    return margin is not None and is_nonnegative(margin)
 
 
 @lru_cache(maxsize=1 << 12)

@@ -131,6 +131,59 @@ def test_a_cluster_keeps_the_column_sums_of_a_long_row(columns, cluster):
     assert "x" not in {buffer.name for buffer in kernels(compiled)[1].buffers}
 
 
+def passes_over(compiled, name):
+    return sum(name in {each.name for each in kernel.buffers} for kernel in kernels(compiled))
+
+
+@pytest.mark.parametrize(
+    "math",
+    [
+        "y = x / max(abs(x), axis=1)[:, None] + z / max(abs(z), axis=1)[:, None]",
+        "a = x - mean(x, axis=1)[:, None]; y = sum(a * (z - mean(z, axis=1)[:, None]), axis=1)",
+        "y = sum(x * x, axis=0) * sum(z * z, axis=0) - sum(x * z, axis=0)",
+        "y = sum(x * x) + sum(z * z) - sum(x * z)",
+    ],
+)
+def test_reductions_of_two_inputs_that_meet_later_share_a_pass(math):
+    compiled = run(X + "; z: bfloat16[M, N]", "y", math, N=1000)
+    assert passes_over(compiled, "x") == passes_over(compiled, "z") == 1
+
+
+@pytest.mark.parametrize("total", ["max(abs(y))", "var(y)", "argmax(x)", "sum(x, axis=[1, 2])"])
+def test_a_total_is_first_reduced_along_the_rows_of_a_normalization(total):
+    math = f"{NORM.replace('axis=1', 'axis=2')}; z = {total}"
+    assert passes_over(run("x: bfloat16[M, 5, N]", NARROW + "; z", math, N=1001), "x") == 1
+
+
+@pytest.mark.parametrize("hint", [3, 2000])
+@pytest.mark.parametrize("columns", [128, 4096])
+@pytest.mark.parametrize("axes", ["1", "[0, 1]", "[1, 2]"])
+def test_column_sums_for_each_sample_or_head_share_the_pass_of_the_rows(axes, columns, hint):
+    math = f"y = x - mean(x, axis=3, keepdims=true); z = sum(x * y, axis={axes})"
+    inputs, small = "x: bfloat16[M, 37, 3, N]", Target(multiprocessors=8)
+    compiled = run(inputs, NARROW + "; z", math, 2, hint, target=small, N=columns)
+    assert schedulers(compiled) == ["normalization", "reduction"]
+    assert passes_over(compiled, "x") == 1
+
+
+@pytest.mark.parametrize("shape", ["M, -1, {}", "-1, {}"])
+@pytest.mark.parametrize(("columns", "group"), [(4096, 128), (96, 16), (7168, 32), (65536, 1024)])
+def test_groups_within_a_normalized_row_are_reduced_in_its_registers(columns, group, shape):
+    math = f"""n = x * rsqrt(mean(x * x, axis=1, keepdims=true));
+        v = reshape(n, [{shape.format(group)}]);
+        s = max(abs(v), axis=-1, keepdims=true) / 448.0;
+        y = reshape(v / s, [M, N])"""
+    compiled = run(f"x: bfloat16[M, {columns}]", NARROW + "; s", math.replace("N", str(columns)))
+    assert len(kernels(compiled)) == 1
+
+
+def test_a_read_of_another_group_is_cut():
+    math = """v = reshape(x / max(abs(x), axis=1, keepdims=true), [M, 8, 32]);
+        y = v - pad(max(v, axis=2, keepdims=true)[:, 1:], [[0, 0], [0, 1], [0, 0]])"""
+    compiled = run("x: float[M, 256]", "y", math)
+    assert any("groups of" in why for why in compiled.choices[0][-1].cuts.values())
+
+
 @pytest.mark.parametrize("reduce", ["any(x > 4.0, axis=1)", "max(cast(x, int8), axis=1)"])
 def test_a_cluster_exchanges_narrow_states(reduce):
     compiled = run(X, NARROW, f"y = x * {reduce}[:, None]", N=65536)

@@ -52,7 +52,7 @@ class Generator(Draft):
         *("linear", "smooth", "stepped", "multiply", "divide", "cast", "scan", "expand", "squeeze"),
         *("slice", "stencil", "pad", "cat", "make", "index_select", "gather", "scatter"),
         *("pair", "reduce") * 4,
-        *("normalize", "permute", "reshape") * 2,
+        *("normalize", "nested", "permute", "reshape") * 2,
     )
 
     def linear(self, x):
@@ -142,6 +142,23 @@ class Generator(Draft):
             self.add(
                 f"{centred} * rsqrt({spread} + 1)", 4 * x.error * (1 + x.bound), 8 * x.bound**2
             )
+
+    def nested(self, x):
+        """A row's reduction, then one of groups in the row or one across some of the rows."""
+        self.need(x.shape and not x.error)
+        rows = self.add(f"{x.name} * 1.0 - max({x.name} * 1.0, axis=-1, keepdims=true)")
+        *outer, width = x.shape
+        size, count = width.evaluate(self.sizes), self.count(outer)
+        groups = [n for n in (16, 32, 128) if 0 < n < size and size % n == 0]
+        if groups and self.chance(0.6):
+            shape = [*self.pick([outer, []]), -1, self.pick(groups)]
+            v = self.add(f"reshape({rows.name}, {shape})").name
+            self.add(f"reshape({v} - min({v}, axis=-1, keepdims=true), {list(x.shape)})")
+        elif outer:
+            batch = self.pick([n for n in (1, 2, 3, 4) if count % n == 0])
+            shape = [*self.random.sample([batch, -1], 2), width]
+            v = self.add(f"reshape({rows.name}, {shape})").name
+            self.add(f"min({v}, axis={self.pick([shape.index(-1)] * 3 + [[1, 2], [0, 1, 2]])})")
 
     def scan(self, x):
         axis = self.axis(x)

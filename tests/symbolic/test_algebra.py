@@ -176,6 +176,14 @@ def test_rules_may_use_facts(seed):
             assert all(value >= 0 for _, value in case.live(whole))
 
 
+@given(st.integers(2, 5), st.integers(1, 30), st.integers(0, 30))
+def test_a_bound_carries_over_a_split_exactly_where_it_holds(factor, whole, part):
+    outer, inner = sym.symbol("o", limit=as_expr(40)), sym.symbol("i", limit=as_expr(factor))
+    in_whole, in_part = whole - 1 - (outer * factor + inner), part - outer
+    assert sym.is_nonnegative(in_part, (in_whole,)) == ((whole - 1) // factor <= part)
+    assert sym.is_nonnegative(in_whole, (in_part,)) == ((part + 1) * factor <= whole)
+
+
 @thorough
 @given(seeds)
 def test_a_split_then_a_merge_recombines(seed):
