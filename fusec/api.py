@@ -16,9 +16,9 @@ from fusec.execute.arrays import match_names, portable, prepare_inputs
 from fusec.execute.calls import Calls
 from fusec.execute.gpu import card_target
 from fusec.execute.numerics import numpy_type
-from fusec.execute.shapes import bindable
 from fusec.execute.simulate import simulate
 from fusec.ir.fusion import Fusion, Source
+from fusec.ir.sizes import bindable
 from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
 from fusec.text import read_file, read_source

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from fusec.auto.choice import KernelChoice, Tuning
 from fusec.auto.context import Goal
 from fusec.auto.scheduling import schedule_automatically
-from fusec.errors import Location, Refusal
+from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
-from fusec.ir.sizes import bind_sizes, size_names
+from fusec.ir.sizes import bind_sizes
 from fusec.lower.lowering import lower
 from fusec.lower.plan import Program
 from fusec.lower.target import Target
@@ -96,14 +96,4 @@ def _plan(source: Source, options: Options, fuse: bool = True) -> _Plan:
 
 
 def _bind(fusion: Fusion, options: Options) -> Fusion:
-    scalars = [n for n in fusion.inputs if fusion[n].is_scalar and fusion[n].dtype.is_integer]
-    sizes = size_names(fusion)
-    for flag, values in (("--bind", options.bind), ("--hint", options.hints)):
-        for name, value in values.items():
-            where = Location(f"{flag} {name}={value}")
-            if name not in (*sizes, *scalars):
-                known = ", ".join((*sizes, *scalars)) or "none"
-                raise Refusal(f"there is no size {name}; the sizes are: {known}", where)
-            if not (0 if name in sizes else -(2**63)) <= value < 2**63:
-                raise Refusal("a size must be at least 0 and fit in 64 bits", where)
     return bind_sizes(fusion, options.bind) if options.bind else fusion

@@ -9,14 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import dropwhile, takewhile
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context
 from fusec.auto.layouts import Layout, axis_loops, labels_of, layouts_of_height, reduction_layout
 from fusec.auto.loops import Loops
+from fusec.auto.row_tiling import Tiling
 from fusec.ir.axes import Axis
-from fusec.symbolic import Expr, as_expr, floor_div, maximum, product
+from fusec.symbolic import Expr, as_expr, floor_div, maximum, minimum, product
+
+if TYPE_CHECKING:
+    from fusec.auto.inner import Inner
 
 FEWEST_TURNS = 16  # rows for a thread, below which partial sums cost much of the pass they save
 _WAVES = 8  # where one wave of blocks cannot be nearly full, so many hide an uneven end
@@ -64,10 +68,10 @@ def summing_layouts(
 
 def shares_of(context: Context, walk: Walk, room: int) -> Expr:
     """Into how many shares the summed rows go, if the GPU works on `room` rows at once."""
-    if context.estimate(walk.kept) * _WAVES > room:
-        rows = context.estimate(walk.kept * walk.summed)
-        room = min(room * _WAVES, rows // FEWEST_TURNS)
-    return maximum(floor_div(as_expr(room), walk.kept), as_expr(2))
+    one_wave = context.estimate(walk.kept) * _WAVES <= room
+    room, turns = (room, FEWEST_TURNS // 4) if one_wave else (room * _WAVES, FEWEST_TURNS)
+    shares = minimum(floor_div(as_expr(room), walk.kept), floor_div(walk.summed, turns))
+    return maximum(shares, as_expr(2))
 
 
 def batched_loops(context: Context, layout: Layout) -> Loops:
@@ -77,4 +81,29 @@ def batched_loops(context: Context, layout: Layout) -> Loops:
     labels = "batch", "row", "beside", "column"
     for label, axes in zip(labels, (*_parts(layout.rows), layout.columns), strict=True):
         loops.merge(labels_of(axes), label)
+    return loops
+
+
+def walk_rows(kernel: Inner, loops: Loops, tiling: Tiling, grid: Expr) -> Loops:
+    """Leave the loops block, down and turn. A column sum is left to the tail from there."""
+    if walk := kernel.batches:
+        if loops.name not in kernel.sums:
+            loops.split("row", walk.beside, "beside")
+            loops.split("row", walk.batch, "batch", outer=True)
+        loops.split("row", grid, "share")
+        loops.rename(row="turn")
+        if loops.name in kernel.sums:
+            final, loops = loops, kernel.leave_to_tail(loops, ["turn"])
+            final.merge(["batch", "beside", "column"], "row")
+            final.rename(share="column")
+        loops.merge(["batch", "share", "beside"], "block")
+        loops.split("block", tiling.down, "down")
+        return loops
+    order = [("block", grid), ("down", as_expr(tiling.down))]
+    for label, factor in order if tiling.slack else order[::-1]:
+        loops.split("row", factor, label)
+    loops.rename(row="turn")
+    if loops.name in kernel.sums:
+        final, loops = loops, kernel.leave_to_tail(loops, ["turn", "down"])
+        final.rename(column="row", block="column")
     return loops

@@ -7,8 +7,6 @@ it again, it stays in those threads' registers; one too long for that is read tw
 from __future__ import annotations
 
 from collections.abc import Iterator
-from math import gcd, log2
-from typing import NamedTuple
 
 from fusec.auto.anchors import Anchor
 from fusec.auto.column_sums import (
@@ -19,6 +17,7 @@ from fusec.auto.column_sums import (
     summing_layouts,
     sums_columns,
     walk_of,
+    walk_rows,
 )
 from fusec.auto.context import Context, ceil_ratio, power_of_two_above
 from fusec.auto.groups import group_of, grouping_layouts, grouping_loops
@@ -33,7 +32,8 @@ from fusec.auto.layouts import (
 from fusec.auto.loops import Loops
 from fusec.auto.outer import Outer
 from fusec.auto.reduction import Reduction, is_used_again
-from fusec.lower.target import MAX_THREADS, VECTOR_BYTES, WARP
+from fusec.auto.row_tiling import LONG_ROW, Tiling, choose_tiling, resident_blocks
+from fusec.lower.target import VECTOR_BYTES, WARP
 from fusec.symbolic import ZERO, Expr, as_expr, floor_div, residue
 
 # Lengths of rows, in 16-byte vectors summed over the tensors that are loaded.
@@ -41,24 +41,9 @@ _FULL_BLOCK = 8192  # the most that a block's registers hold
 _HALF_BLOCK = 5120  # the most for which two blocks share an SM, so one loads while one computes
 _RAGGED_BLOCK = 3200  # the same, where a row's ends take registers too
 _CLUSTER_BLOCK = 2048  # what each block of a cluster should hold
-_LONG_ROW = 1024
-_SHORT_ROW = 48
 _COLUMN_SUMS = 1024  # of one tensor: the longest row whose column sums fit in registers too
 
 _PORTABLE_CLUSTER = 8
-_DEEPEST_BLOCK = 64  # threads along z
-_WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
-_ROOMY = 72  # registers of a thread
-_VECTOR_REGISTERS = VECTOR_BYTES // 4
-
-
-class Tiling(NamedTuple):
-    lanes: int
-    slack: int  # elements by which aligning a row lengthens it
-    across: int  # threads that share a row
-    down: int  # rows in a block
-    unroll: int
-    persistent: bool  # the whole row is one tile
 
 
 class Inner(Reduction):
@@ -91,11 +76,11 @@ class Inner(Reduction):
         self.keeps_elements = bounded and loaded <= room
         # A few long rows, each on one block or cluster, would leave most of the GPU idle.
         busy = 2 * rows * most if again else rows // 4
-        starved = vectors > 4 * _LONG_ROW and busy < target.multiprocessors
+        starved = vectors > 4 * LONG_ROW and busy < target.multiprocessors
         if starved and not self.is_tail and not (again and self.keeps_elements):
             blocks = target.multiprocessors * self.parameter("waves", 8, (4, 8, 16))
-            self.parts = max(1, min(ceil_ratio(blocks, rows), vectors // _LONG_ROW))
-        elif again and bounded and most > 1 and loaded > _LONG_ROW:
+            self.parts = max(1, min(ceil_ratio(blocks, rows), vectors // LONG_ROW))
+        elif again and bounded and most > 1 and loaded > LONG_ROW:
             if not self.keeps_elements:
                 # So many blocks share a row that the rows in progress fit in half of L2.
                 in_progress = 2 * target.multiprocessors * loaded * self.widest * size
@@ -186,8 +171,8 @@ class Inner(Reduction):
             self.finish_in(Inner(self.context, layout, as_expr(self.parts)), layout)
 
     def write(self) -> None:
-        tiling = self._tiling()
-        resident = self.parameter("resident", self._resident_blocks(tiling), (0, 1, 2, 3, 4, 6, 8))
+        tiling = choose_tiling(self)
+        resident = self.parameter("resident", resident_blocks(self, tiling), (0, 1, 2, 3, 4, 6, 8))
         grid = self._fixed_grid(tiling, max(1, resident)) if self.sums else ZERO
         for layout, given in self.loops():
             loops = self._tile(layout, given, tiling, grid)
@@ -197,46 +182,23 @@ class Inner(Reduction):
                 self.context.step("resident-blocks", loops.name, resident)
 
     @property
-    def _batches(self) -> Walk | None:
+    def batches(self) -> Walk | None:
+        """The rows, if the column sums keep some of their axes."""
         return self.walk if self.walk and self.walk.kept != 1 else None
 
     def first_loops(self, layout: Layout) -> Loops:
-        if sums_columns(layout) and self._batches:
+        if sums_columns(layout) and self.batches:
             return batched_loops(self.context, layout)
-        return (
-            grouping_loops(self.context, layout) if group_of(layout) else layout.loops(self.context)
-        )
-
-    def _walk_rows(self, loops: Loops, tiling: Tiling, grid: Expr) -> Loops:
-        """Leave the loops block, down and turn. A column sum is left to the tail from there."""
-        if walk := self._batches:
-            if loops.name not in self.sums:
-                loops.split("row", walk.beside, "beside")
-                loops.split("row", walk.batch, "batch", outer=True)
-            loops.split("row", grid, "share")
-            loops.rename(row="turn")
-            if loops.name in self.sums:
-                final, loops = loops, self.leave_to_tail(loops, ["turn"])
-                final.merge(["batch", "beside", "column"], "row")
-                final.rename(share="column")
-            loops.merge(["batch", "share", "beside"], "block")
-            loops.split("block", tiling.down, "down")
-            return loops
-        order = [("block", grid), ("down", as_expr(tiling.down))]
-        for label, factor in order if tiling.slack else order[::-1]:
-            loops.split("row", factor, label)
-        loops.rename(row="turn")
-        if loops.name in self.sums:
-            final, loops = loops, self.leave_to_tail(loops, ["turn", "down"])
-            final.rename(column="row", block="column")
-        return loops
+        if group_of(layout):
+            return grouping_loops(self.context, layout)
+        return super().first_loops(layout)
 
     def _tile(self, layout: Layout, loops: Loops, tiling: Tiling, grid: Expr) -> Loops:
         """Write one member's steps; return the loops that run in this kernel."""
         lanes, slack, across, down, unroll, persistent = tiling
         anchor, same_width = layout.anchor, layout.width == self.width
         if self.sums:
-            loops = self._walk_rows(loops, tiling, grid)
+            loops = walk_rows(self, loops, tiling, grid)
         loops.rename(row="block")
         if slack and same_width:
             loops.pair("align", "block", "column", lanes)
@@ -265,7 +227,7 @@ class Inner(Reduction):
         if not self.sums:
             loops.split("block", down, "down")
         # In a long row few warps meet an end, so a path that tests no lane is worth its code.
-        is_long = not persistent and self.context.estimate(self.width) >= _LONG_ROW * lanes // 2
+        is_long = not persistent and self.context.estimate(self.width) >= LONG_ROW * lanes // 2
         loops.arrange(
             block="BIDx",
             down="TIDz" if self.group else "TIDy",
@@ -283,88 +245,6 @@ class Inner(Reduction):
             loops.inline("block", "down", "turn")
         return loops
 
-    def _tiling(self) -> Tiling:
-        context = self.context
-        length, rows = context.estimate(self.width), context.estimate(self.height)
-        lanes = min(self.lanes(), self.widest) if self.largest or self.is_tail else self.lanes()
-        lanes = min(lanes, power_of_two_above(length))
-        # Short rows that end inside vectors are better stored element by element throughout.
-        stores_rows = bool(self.stored_elements)
-        too_ragged = stores_rows and self.is_ragged(lanes) and length < _SHORT_ROW * lanes
-        lanes = self.parameter("lanes", 1 if too_ragged else lanes, (1, lanes))
-        slack = 0
-        if self.reference.rows and self.dense:
-            slack = lanes - gcd(lanes, *[coefficient for _, coefficient in self.width.terms])
-        vectors = ceil_ratio(length + slack, lanes * self.cluster * self.parts)
-        persistent = self.keeps_elements and bool(self.passes_within or self.sums or self.group)
-        across, unroll = self._share(vectors, lanes, persistent, bool(slack))
-        if self.group:  # whole groups side by side, and more than one
-            step = self.group // lanes
-            across = step * max(min(2, MAX_THREADS // step), ceil_ratio(across, step))
-            unroll = ceil_ratio(vectors, across)
-        # With one row to a block, its misalignment takes no register of each thread.
-        brief = across * unroll <= 2  # blocks would end faster than they can be started
-        threads = 256 if self.sums or brief else WARP if slack and across >= WARP else 128
-        down = self.parameter("rows", max(1, threads // across), (1, 2, 4, 8))
-        down = min(down, MAX_THREADS // across, max(WARP // across, power_of_two_above(rows)))
-        down = min(down, _DEEPEST_BLOCK) if self.group else down
-        return Tiling(lanes, slack, across, max(1, down), unroll, persistent)
-
-    def _share(self, vectors: int, lanes: int, persistent: bool, ragged: bool) -> tuple[int, int]:
-        """The threads that share `vectors` of a row, and how many each loads at once."""
-        context, tensors = self.context, max(1, len({name for name, _ in self.streamed}))
-        wanted = max(1, (4 if lanes > 1 else 8) // tensors)
-        if not persistent and vectors > 256 * wanted:
-            many = (vectors > 8 * _LONG_ROW or self.normalizes) and self.parts == 1
-            across = self.parameter("threads", 512 if many else 256, (128, 256, 512, 1024))
-            unroll = max(2, wanted // (1 + (ragged and not many)))
-            even = ceil_ratio(vectors, across * unroll) % 2 == 0
-            if self.normalizes and even and lanes == self.lanes() > 1:
-                unroll *= 2  # with no more idle threads, each pass waits for memory half as often
-            return across, self.parameter("unroll", unroll, (1, 2, 4, 8))
-        if vectors * tensors > 1.5 * _LONG_ROW and not self.sums:
-            wanted *= 2  # fewer threads make a cheaper exchange, and spend fewer registers on work
-        most = wanted if self.sums else 2 * wanted  # each vector has its columns' sums too
-        if self.sums and vectors <= WARP // 2:
-            wanted = 1  # the row is within a warp either way, and this leaves room for more blocks
-        if context.estimate(self.height) * vectors < context.target.multiprocessors * MAX_THREADS:
-            wanted = 1  # too little work to fill the GPU, so use every thread there is
-
-        def threads_for(unroll: int) -> int:
-            threads = ceil_ratio(vectors, unroll)
-            return power_of_two_above(threads) if threads < WARP else -(-threads // WARP) * WARP
-
-        def cost(unroll: int) -> float:
-            idle = threads_for(unroll) * unroll / vectors
-            # Too many threads wait long at barriers; too few side by side fill no sector.
-            fewest = min(WARP // 2 if lanes == 1 else 1 + bool(self.stored_elements), vectors // 2)
-            unfit = 0.15 * (threads_for(unroll) > 512) + 0.5 * (threads_for(unroll) < fewest)
-            unfit += 0.2 * (threads_for(unroll) < WARP and unroll > 8)
-            return idle + 0.1 * abs(log2(unroll / wanted)) + unfit
-
-        least = ceil_ratio(vectors, MAX_THREADS)
-        best = min(range(least, max(least, min(most, 2 * wanted)) + 1), key=cost)
-        unroll = max(least, self.parameter("unroll", best, (1, 2, 3, 4, 6, 8, 16)))
-        return threads_for(unroll), unroll
-
-    def _resident_blocks(self, tiling: Tiling) -> int:
-        """How many blocks should share an SM; 0 where the registers need no limit."""
-        threads = ceil_ratio(tiling.across * tiling.down, WARP) * WARP
-        per_vector = _VECTOR_REGISTERS if tiling.lanes > 1 else 1
-        held = tiling.unroll * per_vector * len(self.streamed)
-        if self.sums:  # the next row too, the sums, and a row's worth of intermediate values
-            held = 2 * held + tiling.unroll * tiling.lanes * (len(self.sums) + 2) + 8
-        elif not tiling.persistent or held < (28 if tiling.slack else 32):
-            return 0
-        each = self.context.target.registers // threads
-        # A spill costs far more than a block less.
-        operations = max(layout.anchor.operations for layout in self.members.values())
-        spare = 0 if self.sums else min(24, operations // 8 * 8) + 16 * bool(tiling.slack)
-        fit = each // (held + _WORKING_REGISTERS + spare)
-        if not (self.sums or tiling.slack) and each // max(2, fit) < _ROOMY:
-            return 0  # ptxas reaches so few registers unasked, but spills if it is told to
-        return max(1, min(fit, 2048 // threads, 32))
-
     def _fixed_grid(self, tiling: Tiling, resident: int) -> Expr:
         """How many partial results each column sum has."""
         needed = ceil_ratio(self.context.estimate(self.height), tiling.down)
@@ -376,7 +256,7 @@ class Inner(Reduction):
         blocks = max(2, step, blocks - blocks % step)
         assert isinstance(self.tail, Outer)
         self.tail.width = as_expr(blocks)
-        if walk := self._batches:
+        if walk := self.batches:
             self.tail.width = shares_of(self.context, walk, room // self.cluster * tiling.down)
         self.tail.choose_shape()
         return self.tail.width

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from fusec.auto.anchors import find_anchors
 from fusec.auto.choice import KernelChoice, Tuning
-from fusec.auto.context import AUTOMATIC, Context, Goal
+from fusec.auto.context import AUTOMATIC, Context, Goal, power_of_two_above
 from fusec.auto.rewrites import one_pass_steps, rfactor_steps
 from fusec.auto.segmenter import Segmenter
 from fusec.auto.transpose import use_transposes
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, StepText
-from fusec.ir.sizes import size_names, unify_sizes
+from fusec.ir.sizes import shaping_scalars, size_names, unify_sizes
 from fusec.lower.prepare import apply_assumptions
 from fusec.lower.target import VECTOR_BYTES, Target
 from fusec.schedule import apply_steps
@@ -32,7 +32,7 @@ class Schedule(NamedTuple):
 def schedule_automatically(fusion: Fusion, goal: Goal, target: Target, tuning: Tuning) -> Schedule:
     """Steps for a fusion that has no schedule. `goal.sample` need only hold the hints."""
     unified = unify_sizes(fusion)
-    names = [*size_names(unified), *_scalars_in_sizes(unified)]
+    names = [*size_names(unified), *shaping_scalars(unified)]
     sample = _sample(unified, names, goal.sample)
     goal = goal._replace(sample=sample)
     variants = [_schedule_variant(unified, goal, target, tuning)]
@@ -59,18 +59,6 @@ def _restricts_sizes(step: StepText) -> bool:
     return step.name == "resize" or (step.name == "assume" and "%" in step.arguments[0])
 
 
-def _scalars_in_sizes(fusion: Fusion) -> list[str]:
-    used = {n for t in fusion.tensors.values() for axis in t.all_axes for n in axis.size.names}
-    used |= {
-        n
-        for t in fusion.tensors.values()
-        for each in t.transforms
-        for p in each.parameters
-        for n in p.names
-    }
-    return [name for name in fusion.inputs if name in used]
-
-
 def _sample(fusion: Fusion, names: list[str], hints: Mapping[str, int]) -> dict[str, int]:
     """The hints and, for sizes without one, values that make the largest tensors typical."""
     sample = {name: hints[name] for name in names if name in hints}
@@ -83,8 +71,11 @@ def _sample(fusion: Fusion, names: list[str], hints: Mapping[str, int]) -> dict[
         for count, name in zip(range(len(missing), 0, -1), missing, strict=True):
             so_far = max(1, abs(product(sizes).evaluate(dict.fromkeys(missing, 1) | sample)))
             share = max(1, _TYPICAL_ELEMENTS // so_far).bit_length() // count
-            innermost = name in sizes[0].names and len(sizes) > 1
-            sample[name] = min(1 << share, _TYPICAL_ROW) if innermost else max(32, 1 << share)
+            if name in sizes[0].names and len(sizes) > 1:
+                unit = max(1, sizes[0].evaluate(dict.fromkeys(missing, 1) | sample))
+                sample[name] = min(1 << share, power_of_two_above(_TYPICAL_ROW // unit))
+            else:
+                sample[name] = max(32, 1 << share)
     return dict.fromkeys(names, 32) | sample
 
 

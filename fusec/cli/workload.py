@@ -11,10 +11,10 @@ from fusec.execute.arrays import load_arrays, prepare_inputs
 from fusec.execute.evaluate import check_indices
 from fusec.execute.gpu import card_target
 from fusec.execute.numerics import Array
-from fusec.execute.shapes import integer_scalars, solve_sizes
+from fusec.execute.shapes import solve_sizes
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Random
-from fusec.ir.sizes import size_names, size_requirements
+from fusec.ir.sizes import shaping_scalars, size_names, size_requirements
 from fusec.lower.target import Target, parse_target
 from fusec.schedule import apply_steps, split_variants
 
@@ -117,10 +117,4 @@ def _draws(fusion: Fusion) -> bool:
 
 
 def _shaping_sizes(fusion: Fusion) -> list[str]:
-    """The sizes, and the integer scalar inputs that extents and slice bounds depend on."""
-    tensors = fusion.tensors.values()
-    exprs = [axis.size for tensor in tensors for axis in tensor.all_axes]
-    exprs += [p for tensor in tensors for each in tensor.transforms for p in each.parameters]
-    exprs += [each.left - each.right for each in size_requirements(fusion)]
-    used = {name for expr in exprs for name in expr.names}
-    return [*size_names(fusion), *(name for name in integer_scalars(fusion) if name in used)]
+    return [*size_names(fusion), *shaping_scalars(fusion, size_requirements(fusion))]

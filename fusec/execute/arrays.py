@@ -12,10 +12,10 @@ from fusec.errors import Location, Refusal
 from fusec.execute.layout import shape_of
 from fusec.execute.numerics import GREATEST_8_BIT, Array, convert, numpy_type
 from fusec.execute.random_inputs import random_inputs
-from fusec.execute.shapes import choose_sizes, integer_scalars, solve_sizes
+from fusec.execute.shapes import choose_sizes, solve_sizes
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
-from fusec.ir.sizes import check_requirements, size_requirements
+from fusec.ir.sizes import check_requirements, integer_scalars, size_requirements
 from fusec.ir.tensor import Tensor
 
 

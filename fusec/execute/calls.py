@@ -10,7 +10,7 @@ from fusec.execute.arrays import convert_input
 from fusec.execute.launches import Launches, Loaded
 from fusec.execute.layout import shape_of
 from fusec.execute.libraries import CuPy, Library, View, library_of, stream_handle
-from fusec.execute.shapes import integer_scalars, solve_sizes
+from fusec.execute.shapes import solve_sizes
 from fusec.execute.strides import (
     Layout,
     layout_of,
@@ -20,6 +20,7 @@ from fusec.execute.strides import (
 )
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Source
+from fusec.ir.sizes import integer_scalars
 from fusec.lower.plan import Argument, Program
 from fusec.lower.target import VECTOR_BYTES
 from fusec.pipeline import Options, compile_source

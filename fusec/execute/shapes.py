@@ -7,23 +7,11 @@ from random import Random
 from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Scatter
-from fusec.ir.sizes import check_requirements, holds, size_names, size_requirements
+from fusec.ir.sizes import check_requirements, holds, integer_scalars, size_names, size_requirements
 from fusec.symbolic import ONE, Expr, Symbol, as_expr, substitute
 
-SIZE_RANGE = 0, 2**63 - 1
 _ATTEMPTS = 200
 _CONSTANTS = 12  # of the fusion, whose products are tried as sizes
-
-
-def integer_scalars(fusion: Fusion) -> list[str]:
-    """The scalar inputs that are sizes too."""
-    return [n for n in fusion.inputs if fusion[n].is_scalar and fusion[n].dtype.is_integer]
-
-
-def bindable(fusion: Fusion) -> dict[str, tuple[float, float]]:
-    """The names that a user may give a value, each with its least and its greatest."""
-    scalars = {name: fusion[name].dtype.limits for name in integer_scalars(fusion)}
-    return dict.fromkeys(size_names(fusion), SIZE_RANGE) | scalars
 
 
 def solve_sizes(

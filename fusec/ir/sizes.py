@@ -10,6 +10,8 @@ from fusec.ir.ops import Cat, Rearrange, Relation, Scatter
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import ONE, ZERO, Expr, Symbol, as_expr, is_nonnegative, product, substitute
 
+SIZE_RANGE = 0, 2**63 - 1
+
 
 def holds(requirement: Requirement, sizes: Mapping[str, int]) -> bool:
     left, right = requirement.left.evaluate(sizes), requirement.right.evaluate(sizes)
@@ -108,6 +110,27 @@ def size_names(fusion: Fusion) -> list[str]:
     exprs += [side for each in fusion.requirements for side in (each.left, each.right)]
     names = dict.fromkeys(each.name for expr in dict.fromkeys(exprs) for each in expr.symbols)
     return [name for name in names if name not in fusion.inputs]
+
+
+def integer_scalars(fusion: Fusion) -> list[str]:
+    """The scalar inputs that are sizes too."""
+    return [n for n in fusion.inputs if fusion[n].is_scalar and fusion[n].dtype.is_integer]
+
+
+def bindable(fusion: Fusion) -> dict[str, tuple[float, float]]:
+    """The names that a user may give a value, each with its least and its greatest."""
+    scalars = {name: fusion[name].dtype.limits for name in integer_scalars(fusion)}
+    return dict.fromkeys(size_names(fusion), SIZE_RANGE) | scalars
+
+
+def shaping_scalars(fusion: Fusion, requirements: Iterable[Requirement] = ()) -> list[str]:
+    """The scalar inputs that extents, slice bounds or `requirements` depend on."""
+    tensors = fusion.tensors.values()
+    exprs = [axis.size for tensor in tensors for axis in tensor.all_axes]
+    exprs += [p for tensor in tensors for each in tensor.transforms for p in each.parameters]
+    exprs += [each.left - each.right for each in requirements]
+    used = {name for expr in exprs for name in expr.names}
+    return [name for name in integer_scalars(fusion) if name in used]
 
 
 def map_axes(

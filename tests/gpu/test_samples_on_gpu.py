@@ -35,6 +35,20 @@ def test_rows_that_take_a_cluster_agree_with_numpy(cli, name, sizes):
     assert "(cuda)" in cli(f"run {arguments} --device cuda --check").output
 
 
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("norm_block_scales", "M=300,G=56"),
+        ("norm_block_scales", "M=9,G=700"),
+        ("adaptive_norm_bwd", "B=3,S=500,N=1152"),
+        ("adaptive_norm_bwd", "B=70,S=40,N=4096"),
+    ],
+)
+def test_reductions_nested_in_a_row_kernel_agree_with_numpy(cli, name, sizes):
+    arguments = f"samples/learn/{name}.fir --bind {sizes}"
+    assert "(cuda)" in cli(f"run {arguments} --device cuda --check").output
+
+
 def test_bench_reports_a_share_of_the_limit(cli):
     assert "%" in cli("bench samples/models/softmax.fir --bind M=1024 --bind N=1024").output
 
