@@ -3,8 +3,8 @@
 An op says which axes it expects of its result, as axes that belong to no tensor.
 """
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 
@@ -15,7 +15,8 @@ from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import ONE, Expr, Symbol
 from fusec.text.dump_tensors import Spelled
-from fusec.text.numbering import by_number, is_run
+from fusec.text.guides import placements
+from fusec.text.numbering import by_name, by_number, is_run
 from fusec.text.recovery import Recovery, rfactor_domain, template
 from fusec.text.undo import Part, State
 
@@ -48,6 +49,18 @@ class Domains:
         self.lost: Tensor | None = None  # the first tensor whose schedule was not recovered
         self._input_sizes: set[str] = set()
 
+    @contextmanager
+    def blaming_the_schedule(self, names: Iterable[str]) -> Iterator[None]:
+        """A refusal may come of a wrong guess at the shape of one of these tensors."""
+        try:
+            yield
+        except Refusal as refusal:
+            guessed = self.scheduled and not all(self.spelled[name].entry for name in names)
+            if not guessed or ASK in refusal.message:
+                raise
+            problem = f"{refusal.message}; the schedule may hide a shape: {ASK}"
+            raise Refusal(problem, refusal.location) from None
+
     def _parts(self, tensor: Tensor) -> State:
         return tuple(map(Part.shown, tensor.loop, self.spelled[tensor.name].mention.all("axis")))
 
@@ -73,10 +86,13 @@ class Domains:
     def _find(self, tensor: Tensor, wanted: Sequence[Axis], partial: bool = False) -> Tensor | None:
         """`tensor` with the logical domain whose extents are those `wanted`."""
         loop = tensor.loop
-        if is_run(loop) and self._fit(ordered := by_number(loop), wanted):
-            return tensor._replace(root=ordered, logical=ordered)
-        if self._fit(loop, wanted):
-            return tensor
+        # A b axis longer than 1 is half of a split or, in an old dump, an expanded axis.
+        longer = {a.extent for a in loop if a.is_broadcast and (a.extent.constant or 0) > 1}
+        if not self.scheduled or longer <= {axis.size for axis in wanted if axis.is_broadcast}:
+            if is_run(loop) and self._fit(ordered := by_number(loop), wanted):
+                return tensor._replace(root=ordered, logical=ordered)
+            if self._fit(loop, wanted):
+                return tensor
         parts = self._parts(tensor)
         if not self.scheduled and len(loop) == len(wanted):
             spelled = any(part.operands("ceilDiv") for part in parts if not part.is_logical)
@@ -147,22 +163,32 @@ class Domains:
                 return found
         return None
 
-    def guided(self, name: str, axes: Domain, peers: Sequence[str]) -> Tensor | None:
-        """The scheduled tensor that has `axes` where a peer has them, and b axes elsewhere.
-
-        Its own loops may be reordered, and an extent does not show that it was merged with 1.
-        """
+    def guided(
+        self, name: str, axes: Domain, peers: Sequence[str], in_order: bool = False
+    ) -> Tensor | None:
+        """The scheduled tensor that has `axes` where its fullest peer has them, and b axes."""
         if not self.scheduled or self.spelled[name].entry or any(a.expanded for a in axes):
             return None
-        stored = [axis.extent for axis in axes if not axis.is_broadcast]
-        for peer in islice((p for p in peers if p != name and p in self.fusion.tensors), 50):
-            guide = self.fusion[peer].axes
-            own = [any(self.recovery.agree(axis.extent, each) for each in stored) for axis in guide]
-            full = len(guide) >= len(axes) and not any(axis.is_broadcast for axis in guide)
-            if full and sum(own) == len(stored):
-                wanted = [like(a) if has else sized(ONE) for a, has in zip(guide, own, strict=True)]
-                return self._find(self.spelled[name].plain(), wanted)
-        return None
+        guide = max(
+            islice((self.fusion[peer] for peer in peers if peer in self.fusion.tensors), 50),
+            key=lambda peer: (len(peer.axes), sum(not axis.is_broadcast for axis in peer.axes)),
+            default=None,
+        )
+        if guide is None or guide.name == name or len(guide.axes) < len(axes):
+            return None
+        tensor, stored = self.spelled[name].plain(), [a.extent for a in axes if not a.is_broadcast]
+        likeliest = placements(self.recovery, guide, self._parts(tensor), stored, in_order)
+        if not likeliest:
+            return None
+        wanted = [Axis(-1, AxisKind.ITERATION, own) if own else sized(ONE) for own in likeliest[0]]
+        found = self._find(tensor, wanted)
+        if found and likeliest[1:]:
+            self._warn_of_shape(found, f"where {name} has its b axes")
+        return found
+
+    def _warn_of_shape(self, tensor: Tensor, unknown: str) -> None:
+        taken = f"fusec takes its shape to be {list(tensor.shape)}"
+        self.fusion.warn(f"the text does not say {unknown}; {taken}: {ASK}", tensor.location)
 
     def input(self, name: str, earliest: float, peers: Sequence[str]) -> Tensor:
         """`earliest` is its consumers' first axis number: only a schedule's axes come later."""
@@ -190,19 +216,25 @@ class Domains:
                     f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
                 )
             return own
-        if folded and not is_run(tensor.loop):  # a segment's inputs are numbered anew
-            self.fusion.warn(
-                f"the axis numbers of {name} suggest a schedule that the text does not show; "
-                f"fusec takes its shape to be {list(own.shape)}: {ASK}",
-                own.location,
-            )
         self.scheduled |= bool(own.transforms)
         axes = self._input_order(own)
         self._input_sizes.update(*(axis.extent.names for axis in axes))
-        return own._replace(root=axes, logical=axes)
+        own = own._replace(root=axes, logical=axes)
+        if folded and not is_run(tensor.loop):  # a segment's inputs are numbered anew
+            self._warn_of_shape(own, f"whether {name} is scheduled, as its axis numbers suggest")
+        return own
+
+    def warn_of_constants(self, name: str, earliest: float) -> None:
+        """An input's constant extent shows neither its place nor whether it is a product."""
+        tensor = self.fusion[name]
+        late = any(a.number > earliest and (a.extent.constant or 0) > 1 for a in tensor.axes)
+        lone = len(tensor.axes) == 1 and tensor.transforms
+        if self.scheduled and late and not lone and not self.spelled[name].entry:
+            unknown = f"whether the constant axes of {name} were merged or reordered"
+            self._warn_of_shape(tensor, unknown)
 
     def _input_order(self, tensor: Tensor) -> Domain:
-        """An input's axes, and its new sizes, are numbered in their logical order."""
+        """An input's axes, and its sizes, are numbered in their logical order."""
         axes = list(tensor.logical)
         if not tensor.transforms:
             # The input of a segment may be a transpose's result, whose numbers are out of order.
@@ -212,14 +244,11 @@ class Domains:
                 if self.scheduled or original
                 else tensor.logical
             )
-        numbered = {
-            axis: int(match[0])
-            for axis in axes
-            if isinstance(atom := axis.extent.atom, Symbol) and atom.name not in self._input_sizes
-            if (match := re.search(r"\d{1,9}$", atom.name))
-        }
-        ordered = iter(sorted(numbered, key=numbered.__getitem__))
-        return self.numbering.ordered(tuple(next(ordered) if a in numbered else a for a in axes))
+        names = {a: a.extent.atom.name for a in axes if isinstance(a.extent.atom, Symbol)}
+        new = {axis: name for axis, name in names.items() if name not in self._input_sizes}
+        shared = {axis: name for axis, name in names.items() if axis not in new}
+        # New names have the last word: a b axis that is hidden in a merge misleads the numbers.
+        return by_name(self.numbering.ordered(by_name(by_name(axes, shared), new)), new)
 
     def with_unit_broadcasts(self, tensor: Tensor) -> Tensor:
         """`tensor` with the extent 1 on each logical b axis.

@@ -83,15 +83,8 @@ class OpReader:
         if len(statement.results) > 1 and statement.function not in ("reduction", "Welford"):
             raise Refusal(f"{statement.function} has one result, not {len(statement.results)}")
         self.builder.begin(statement.results[0])
-        try:
+        with self.domains.blaming_the_schedule(statement.results):
             reader(statement, statement.results[0])
-        except Refusal as refusal:
-            hidden = self.domains.scheduled and not self.domains.spelled[statement.results[0]].entry
-            if hidden and ASK not in refusal.message:
-                raise Refusal(
-                    f"{refusal.message}; the schedule may hide a shape: {ASK}", refusal.location
-                ) from None
-            raise
 
     def _define(self, op: Op, *results: Tensor) -> None:
         for tensor in results:

@@ -63,7 +63,7 @@ class ShapeDomains(Domains):
 
     def broadcast_flags(self, name: str, operand: Domain, peers: Sequence[str]) -> tuple[bool, ...]:
         self._notice_schedule(name, operand)
-        if tensor := self.guided(name, operand, peers):
+        if tensor := self.guided(name, operand, peers, in_order=True):
             return self._inserted(name, tensor.root, operand)
         tensor = self._in_order(name, operand)
         flags = self._inserted(name, tensor.root, operand)
@@ -167,11 +167,8 @@ class ShapeDomains(Domains):
                     f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
                 )
             tensor = own
-            self.fusion.warn(
-                f"the text does not say which merges of {name} are the reshape's own, or whether "
-                f"its loops were reordered; fusec takes its shape to be {list(own.shape)}: {ASK}",
-                own.location,
-            )
+            unknown = f"which merges of {name} are the reshape's own"
+            self._warn_of_shape(own, f"{unknown}, or whether its loops were reordered")
         if self._is_connected(tensor) and (
             tensor.root != tensor.logical or self._fit(tensor.root, operand)
         ):

@@ -1,6 +1,7 @@
 """Reading the full form: the header, the names and types, then each statement in turn."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
@@ -18,6 +19,7 @@ from fusec.text.dump_scalars import Scalars, measured, without_metadata
 from fusec.text.dump_shapes import ShapeDomains
 from fusec.text.dump_statements import Statement, head_of, infer_types, name_of
 from fusec.text.dump_tensors import Spelled, axis_fields, walk
+from fusec.text.numbering import number_in
 from fusec.text.printer import implied_type
 from fusec.text.recovery import Recovery
 from fusec.text.syntax import NAMED_CONSTANTS, Document, Node, dtype_named
@@ -100,7 +102,8 @@ class FullReader:
         segments = [each.segment for each in self.fusion.tensors.values()]
         self.fusion.next_segment = max((n + 1 for n in segments if n is not None), default=0)
         self._resolve_measures()
-        self._warn_of_defaults(self.builder.finish())
+        with self.domains.blaming_the_schedule(self.spelled):
+            self._warn_of_defaults(self.builder.finish())
         return self.builder.fusion
 
     def _collect(self) -> None:
@@ -210,39 +213,38 @@ class FullReader:
                 raise self.spelled[name].mention.refusal(f"{name} is both a tensor and a size")
             elif name not in defined:
                 self.scalars.add_size(name)
+        tensors = [each for each in declarations if each.args[0].kind == "tensor"]
+        if not self.document.inputs:  # in the order in which their axes were made
+            tensors.sort(key=lambda each: number_in(name_of(each.args[0])))
+        self._tensor_inputs(tensors)
+        self.fusion.inputs = [name_of(declaration.args[0]) for declaration in declarations]
+
+    def _tensor_inputs(self, declarations: list[Node]) -> None:
         # A schedule makes an input's loop axes after its consumers' own axes.
         numbers = {
             name: [axis_fields(axis)[2] for axis in each.mention.all("axis")]
             for name, each in self.spelled.items()
         }
-        earliest: dict[str, int] = {}
+        earliest: defaultdict[str, float] = defaultdict(lambda: inf)
         for statement in reversed(self.statements.values()):
-            made = [
-                n
-                for r in statement.results
-                for n in (*numbers[r], earliest.get(r))
-                if n is not None
-            ]
-            for node in _names_in(statement.value) if made else ():
-                earliest[name_of(node)] = min(earliest.get(name_of(node), made[0]), *made)
-        late = []
-        for declaration in declarations:
-            if declaration.args[0].kind == "tensor":
-                with self._at(declaration):
-                    name = name_of(declaration.args[0])
-                    if name in self.fusion.tensors:
-                        raise Refusal(f"{name} is declared twice")
-                    first = earliest.get(name, inf)
-                    late += [name] * (max(numbers[name], default=-1) > first)
-                    own = self.domains.input(name, first, self.ops.peers.get(name, ()))
-                    self.domains.numbering.note(own.root)
-                    self._put_input(own)
-        for name in reversed(late):  # the first to name a size shows best where it belongs
-            joined = set(self.ops.peers.get(name, ()))
-            peers = [each for each in self.fusion.tensors if each in joined]
-            if tensor := self.domains.guided(name, self.fusion[name].axes, peers):
-                self._put_input(tensor)
-        self.fusion.inputs = [name_of(declaration.args[0]) for declaration in declarations]
+            first = min(n for each in statement.results for n in (*numbers[each], earliest[each]))
+            for name in map(name_of, _names_in(statement.value)):
+                earliest[name] = min(earliest[name], first)
+        names = [name_of(declaration.args[0]) for declaration in declarations]
+        for name, declaration in zip(names, declarations, strict=True):
+            with self._at(declaration):
+                if name in self.fusion.tensors:
+                    raise Refusal(f"{name} is declared twice")
+                own = self.domains.input(name, earliest[name], self.ops.peers.get(name, ()))
+                self.domains.numbering.note(own.root)
+                self._put_input(own)
+        for name in names:
+            if max(numbers[name], default=-1) > earliest[name]:
+                joined = set(self.ops.peers.get(name, ()))
+                peers = [each for each in names if each in joined]
+                if tensor := self.domains.guided(name, self.fusion[name].axes, peers):
+                    self._put_input(tensor)
+                self.domains.warn_of_constants(name, earliest[name])
 
     def _put_input(self, tensor: Tensor) -> None:
         tensor = self.domains.with_unit_broadcasts(_without_reductions(tensor))

@@ -4,7 +4,8 @@ A tensor's root axes are made together, so they are numbered consecutively, in t
 most often right after another tensor's. A schedule may hide some of them, but renumbers none.
 """
 
-from collections.abc import Container, Sequence
+import re
+from collections.abc import Container, Mapping, Sequence
 
 from fusec.ir.axes import Axis, Domain
 
@@ -17,6 +18,19 @@ def is_run(axes: Sequence[Axis]) -> bool:
 
 def by_number(axes: Sequence[Axis]) -> Domain:
     return tuple(sorted(axes, key=lambda axis: axis.number))
+
+
+def number_in(name: str) -> int:
+    """The number that ends a name, such as T12 or i7; -1 if there is none."""
+    match = re.search(r"\d{1,9}$", name)
+    return int(match[0]) if match else -1
+
+
+def by_name(axes: Sequence[Axis], names: Mapping[Axis, str]) -> Domain:
+    """`axes`, with those whose sizes have numbered `names` sorted among their own places."""
+    numbered = [axis for axis in axes if number_in(names.get(axis, "")) >= 0]
+    ordered = iter(sorted(numbered, key=lambda axis: number_in(names[axis])))
+    return tuple(next(ordered) if axis in numbered else axis for axis in axes)
 
 
 class Numbering:

@@ -8,13 +8,14 @@ input). Constants may have been folded, so the clues only guide a bounded search
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterator, Sequence
+from copy import copy
 from itertools import permutations
 from math import inf
 from typing import NamedTuple
 
 from fusec.ir.axes import Axis, AxisKind
 from fusec.ir.size_arithmetic import apply_to_sizes
-from fusec.symbolic import ONE, Expr
+from fusec.symbolic import ONE, Expr, ceil_div
 from fusec.text.syntax import Node
 
 _MAX_LOOPS = 16
@@ -49,6 +50,18 @@ class Part:
     def operands(self, function: str) -> Sequence[Node]:
         node = self.spelling
         return node.args if node and node.text == function and len(node.args) == 2 else ()
+
+    def can_be(self, extent: Expr) -> bool:
+        """Whether an axis of this extent, split as this part was, has its folded halves."""
+        if self.exact or not self.halves:
+            return extent == self.extent
+        orders = self.halves, self.halves[::-1]
+        return any(b.exact and a.can_be(ceil_div(extent, b.extent)) for a, b in orders)
+
+    def settled(self, extent: Expr) -> Part:
+        part = copy(self)
+        part.extent, part.exact = extent, True
+        return part
 
 
 class Merge(NamedTuple):
@@ -104,9 +117,15 @@ class Undoer:
                 continue
             kind = AxisKind.REDUCTION if AxisKind.REDUCTION in kinds else kinds.pop()
             key, whole, certainty = f"({outer.key} {inner.key})", None, 0
+            halves = outer, inner
             for rest, factor in ((inner, outer), (outer, inner)):
+                symbolic = rest.extent.constant is None
                 if (args := rest.operands("ceilDiv")) and self.size(args[1]) == factor.extent:
                     whole, certainty = Part(kind, self.size(args[0]), args[0], key), 3
+                elif args and certainty < 1 and symbolic and factor.can_be(self.size(args[1])):
+                    whole, certainty = Part(kind, self.size(args[0]), args[0], key), 1
+                    settled = factor.settled(self.size(args[1]))
+                    halves = (outer, settled) if rest is outer else (settled, inner)
                 elif args and certainty < 1 and (left := self._less(rest, factor)):
                     whole, certainty = Part(kind, self.size(left), left, key), 1
                 elif factor.extent == 1 and certainty < 2 and kind is not AxisKind.BROADCAST:
@@ -118,7 +137,7 @@ class Undoer:
                 whole = Part(kind, outer.extent * inner.extent, None, key)
                 whole.exact = False
             if whole:
-                whole.halves, whole.below = (outer, inner), number - 1
+                whole.halves, whole.below = halves, number - 1
                 before = tuple(
                     whole if part is outer else part for part in state if part is not inner
                 )
@@ -166,7 +185,8 @@ class Undoer:
                 return False  # a logical axis is older than what was made of its neighbours
             if not part.exact and part.kind is not AxisKind.BROADCAST:
                 return False
-            if part.is_logical or (part.axis and part.extent in inherited):
+            with_one = any(factor.text == "1" for factor in part.operands("*"))
+            if part.is_logical or (part.axis and part.extent in inherited and not with_one):
                 continue
             if part.operands("ceilDiv") or part.operands("*"):
                 return False

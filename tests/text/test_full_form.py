@@ -229,6 +229,74 @@ def test_an_input_may_be_reordered_or_have_one_of_its_constant_extents_split():
     assert shape(read(text), "T0") == ["2", "3", "7"]
 
 
+def tiled(number, inner, outer, kind="i"):
+    """The loops of a 2-D schedule that splits the inner axis and moves it to the front."""
+    rest, factor = f"{kind}S{number}{{( ceilDiv({inner}, 8) )}}", f"{kind}S{number + 1}{{8}}"
+    return f"{rest}, {outer}, {factor}"
+
+
+@pytest.mark.parametrize(
+    ("full", "narrow", "expected"),
+    [
+        ("iS{}{{( i0 * i1 )}}".format, "iS30{( i2 * 1 )}", ["i2", "1"]),
+        ("iS{}{{( i0 * i1 )}}".format, "iS30{( 1 * i2 )}", ["1", "i2"]),
+        (
+            lambda n: tiled(n, "i1", f"iS{n + 2}{{( ceilDiv(i0, 1) )}}") + f", iS{n + 3}{{1}}",
+            tiled(30, "i2", "bS32{( ceilDiv(1, 1) )}") + ", bS33{1}",
+            ["1", "i2"],
+        ),
+        (
+            lambda n: f"iS{n}{{2}}, iS{n + 1}{{( ceilDiv(( i0 * i1 ), 2) )}}",
+            "iS30{2}, iS31{( ceilDiv(( 1 * i2 ), 2) )}",
+            ["1", "i2"],
+        ),
+    ],
+)
+def test_a_partner_s_loops_show_where_a_broadcast_without_flags_adds_axes(full, narrow, expected):
+    t2 = f"T2_l[{narrow}] ca_pos( 1 )"
+    text = dump(f"{t2} = broadcast( T1_g[iS2{{i2}}] )\nT3_g[{full(20)}] = T0_g[{full(40)}] + {t2};")
+    fusion = read(text)
+    assert (shape(fusion, "T2"), fusion.notices) == (expected, [])
+
+
+def test_the_halves_of_a_split_broadcast_are_not_taken_for_logical_axes():
+    loops = "iS{}{{( ceilDiv(( i0 * i1 ), 2) )}}, iS{}{{2}}, iS{}{{i2}}".format
+    narrow = "T1_g[bS20{1}, bS21{2}, iS5{i3}]"
+    fusion = read(dump(f"T2_g[{loops(10, 11, 8)}] = T0_g[{loops(30, 31, 2)}] + {narrow};"))
+    assert shape(fusion, "T1") == ["1", "1", "i3"]
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "message"),
+    [
+        ("iS13{i2}", "( i0 * i1 )", "where T1 has its b axes; fusec takes its shape to be [i2, 1]"),
+        ("iS13{12}", "12", "whether the constant axes of T1 were merged or reordered"),
+    ],
+)
+def test_an_input_that_a_merge_may_hide_axes_of_is_not_taken_silently(own, other, message):
+    body = f"T2_g[iblockIdx.x10{{{other}}}] = T0_g[iS14{{{other}}}] + T1_g[{own}];"
+    assert message in read(dump(body)).notices[-1].message
+
+
+def test_a_split_factor_may_be_split_again_by_what_does_not_divide_it():
+    loops = "iS{}{{( ceilDiv(i0, 6) )}}, iS{}{{2}}, iS{}{{4}}".format
+    fusion = read(dump(f"T1_g[{loops(2, 4, 5)}] ca_pos( 1 ) = -T0_g[{loops(6, 8, 9)}];"))
+    assert (shape(fusion, "T0"), fusion.notices) == (["i0"], [])
+    assert [str(each.parameters[0]) for each in fusion["T1"].transforms] == ["6", "4"]
+
+
+def test_without_a_header_inputs_are_still_ordered_as_they_were_made():
+    loops = "iS{}{{( i2 * ( i0 * i1 ) )}}".format
+    t2 = "T2_l[iS30{( 1 * ( i0 * i1 ) )}] ca_pos( 1 )"
+    text = dump(
+        f"{t2} = broadcast( T1_g[iS31{{( i0 * i1 )}}] )\n"
+        f"T3_g[{loops(20)}] = T0_g[{loops(32)}] + {t2};"
+    )
+    fusion = read(text)
+    assert fusion.inputs == ["T1", "T0"]
+    assert (shape(fusion, "T0"), shape(fusion, "T2")) == (["i0", "i1", "i2"], ["i0", "i1", "1"])
+
+
 def test_an_input_that_may_have_been_split_is_not_taken_silently():
     text = dump("T1_g_float[iS2{9}, iS4{2}, iS5{4}] = -T0_g_float[iS0{9}, iS6{2}, iS7{4}];")
     assert "takes its shape to be [9, 2, 4]" in read(text).notices[0].message
