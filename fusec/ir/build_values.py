@@ -19,7 +19,7 @@ Value = Operand | bool | int | float
 Size = Operand | int
 
 _ON_BOOLS = ("add", "mul", "max", "min", "fmax", "fmin", "abs", "relu", "clamp", "threshold")
-_ROUNDINGS = ("ceil", "floor", "nearbyint", "trunc")
+ROUNDINGS = ("ceil", "floor", "nearbyint", "trunc")
 
 
 def as_operand(value: Value) -> Operand:
@@ -106,6 +106,10 @@ class ValueBuilder:
         if known is None or not is_manageable(known[0]):
             dtype = self.fusion.dtype_of(operand)
             why = "too large or too involved an expression" if dtype.is_integer else f"a {dtype}"
+            if known is None and isinstance(operand, str) and dtype.is_integer:
+                sources = self.fusion.upstream([operand])
+                floating = any(self.fusion[each].dtype.is_float for each in sources)
+                why = "computed from floating values" if floating else why
             why = "a tensor" if self.fusion.is_tensor(operand) else why
             raise Refusal(
                 "a size is an integer expression of constants, sizes and integer scalar inputs, "
@@ -300,7 +304,7 @@ class ValueBuilder:
             raise Refusal(f"{function} takes {row.arity} operand(s), not {len(operands)}")
         if row.rule is TypeRule.CONVERT:
             return self._convert(function, operands[0], self.fusion.dtype_of(operands[0]))
-        if function in _ROUNDINGS and not self.fusion.dtype_of(operands[0]).is_float:
+        if function in ROUNDINGS and not self.fusion.dtype_of(operands[0]).is_float:
             return operands[0]
         common, dtype = self._types(function, operands)
         if not any(map(self.fusion.is_tensor, operands)):

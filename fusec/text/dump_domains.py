@@ -23,6 +23,10 @@ from fusec.text.undo import Part, State
 ASK = "add the transforms section (nvFuser's printTransforms) to the dump"
 
 
+def hidden_shape(name: str) -> Refusal:
+    return Refusal(f"{name} is scheduled, and its logical shape is not in the text: {ASK}")
+
+
 def sized(size: Expr) -> Axis:
     return Axis(-1, AxisKind.BROADCAST if size == 1 else AxisKind.ITERATION, size)
 
@@ -149,10 +153,10 @@ class Domains:
         found = self.recovery.build(state, list(map(template, state)), range(len(state)))
         return tensor._replace(root=found.origin, logical=found.origin, transforms=found.transforms)
 
-    def _borrowed(self, tensor: Tensor, peers: Sequence[str]) -> Tensor | None:
-        """`tensor` with the shape of an unscheduled peer, if its loops can be made of that."""
+    def _borrowed(self, tensor: Tensor, peers: Sequence[str]) -> Tensor:
+        """`tensor` with the shape of an unscheduled peer of which its loops can be made."""
         for peer in islice((self.spelled[name] for name in peers if name != tensor.name), 50):
-            other = peer.described() if peer.entry else peer.plain()
+            other = peer.as_given()
             plain = peer.entry or (
                 not other.parallel
                 and min((a.number for a in other.loop), default=0) < tensor.loop[0].number
@@ -161,7 +165,7 @@ class Domains:
             )
             if plain and (found := self._find(tensor, [like(axis) for axis in other.axes])):
                 return found
-        return None
+        raise hidden_shape(tensor.name)
 
     def guided(
         self, name: str, axes: Domain, peers: Sequence[str], in_order: bool = False
@@ -210,12 +214,7 @@ class Domains:
         if own is None and not (self.scheduled and later):
             own = tensor
         if own is None or (folded and self.scheduled):
-            own = self._borrowed(tensor, peers)
-            if own is None:
-                raise Refusal(
-                    f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
-                )
-            return own
+            return self._borrowed(tensor, peers)
         self.scheduled |= bool(own.transforms)
         axes = self._input_order(own)
         self._input_sizes.update(*(axis.extent.names for axis in axes))

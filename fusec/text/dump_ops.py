@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain
+from fusec.ir.build_values import ROUNDINGS
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.ops import (
@@ -125,8 +126,7 @@ class OpReader:
         if any(map(self.fusion.is_tensor, operands)):
             result = self.domains.result(name, self._meet(operands))
         else:
-            spelled = self.domains.spelled[name]
-            result = spelled.described() if spelled.entry else spelled.plain()
+            result = self.domains.spelled[name].as_given()
         if function == "set" and result.root != result.logical:
             self._define(Rearrange((name,), tuple(operands), "permute"), result)
         else:
@@ -135,6 +135,8 @@ class OpReader:
     def _elementwise(self, statement: Statement, name: str) -> None:
         function = self.scalars.function(statement.value)
         operands = [self._operand(arg) for arg in statement.arguments(FUNCTIONS[function].arity)]
+        if function in ROUNDINGS and not self.fusion.dtype_of(operands[0]).is_float:
+            function = "cast"  # by way of a double, a large integer would lose its low bits
         self._apply(name, function, operands)
         if cast := cast_types(statement.value):
             dtype = self.fusion[name].dtype
@@ -147,7 +149,11 @@ class OpReader:
         x, axes = self._tensor(statement.arguments(1 + listed)[0])
         if kind == "permute":
             result = self.domains.permuted(name, axes)
+        elif kind == "reshape" and not self.domains.spelled[name].mention.first("axis"):
+            self._define(Squeeze((name,), (x,), (True,) * len(axes)), self.domains.result(name, []))
+            return
         elif kind == "reshape":
+            x, axes = (x, axes) if axes else self._with_one_axis(x)
             result = self.domains.reshaped(name, axes, self.peers.get(name, ()))
         elif listed and len(sizes := self._sizes(statement.args[1])) == len(axes):
             wanted = [
@@ -162,6 +168,10 @@ class OpReader:
         if kind == "repeat":  # its root may still show the broadcast that it tiles
             result = result._replace(root=result.logical)
         self._define(Rearrange((name,), (x,), kind), result)
+
+    def _with_one_axis(self, x: str) -> tuple[str, Domain]:
+        x = self.builder.broadcast(x, [True])
+        return x, self.fusion[x].axes
 
     def _flags(self, statement: Statement) -> tuple[bool, ...] | None:
         if "flags" not in statement.options:
@@ -370,7 +380,11 @@ class OpReader:
                 raise Refusal("a Welford that starts from a count above 0 is outside this release")
             args = [part.args[0] for part in args[:start] if part.args]
         else:
-            reducer = self._reducer(statement.option("op"), list(REDUCERS))
+            reducer = self._reducer(word := statement.option("op"), list(REDUCERS))
+            if reducer in ("and", "or") and self.domains.spelled[name].dtype is not DType.BOOL:
+                if word.text != reducer:
+                    raise word.refusal(f"{word.text} gives a bool, and {name} is none")
+                reducer = f"bitwise_{reducer}"  # old dumps have one word for both
         parts = len(REDUCERS[reducer])
         if len(statement.results) != parts or len(args) not in (1, parts):
             raise Refusal(f"{reducer} has {parts} result(s), and one operand or as many")

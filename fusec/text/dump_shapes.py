@@ -11,7 +11,7 @@ from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Tensor
 from fusec.ir.verify import MAX_AXES
 from fusec.symbolic import Expr
-from fusec.text.dump_domains import ASK, Domains, like, sized
+from fusec.text.dump_domains import ASK, Domains, hidden_shape, like, sized
 from fusec.text.numbering import by_number, is_run
 
 
@@ -23,7 +23,7 @@ class ShapeDomains(Domains):
         tensor = self.spelled[name].plain()
         own = self._alone(tensor, [a.size for a in inherited]) if self.scheduled else tensor
         if own is None:
-            raise Refusal(f"{name} is scheduled, and its logical shape is not in the text: {ASK}")
+            raise hidden_shape(name)
         return own
 
     def _in_order(self, name: str, inherited: Sequence[Axis]) -> Tensor:
@@ -162,10 +162,6 @@ class ShapeDomains(Domains):
                 for axis in own.logical
             ):
                 own = self._borrowed(plain, peers)
-            if own is None:
-                raise Refusal(
-                    f"{name} is scheduled, and its logical shape is not in the text: {ASK}"
-                )
             tensor = own
             unknown = f"which merges of {name} are the reshape's own"
             self._warn_of_shape(own, f"{unknown}, or whether its loops were reordered")
@@ -173,8 +169,8 @@ class ShapeDomains(Domains):
             tensor.root != tensor.logical or self._fit(tensor.root, operand)
         ):
             return tensor
-        if not operand or not 0 < len(tensor.logical) <= MAX_AXES:
-            raise Refusal(f"a reshape takes and gives between 1 and {MAX_AXES} axes")
+        if not 0 < len(tensor.logical) <= MAX_AXES:
+            raise Refusal(f"a reshape gives between 1 and {MAX_AXES} axes")
         old, new = ([axis.size for axis in axes] for axes in (operand, tensor.logical))
         before, after = element_count(old), element_count(new)
         if all(size == 1 for size in old) or None not in (before.constant, after.constant):
@@ -191,8 +187,6 @@ class ShapeDomains(Domains):
 
     def resized(self, name: str, operand: Domain, widths: Sequence[tuple[Expr, Expr]]) -> Tensor:
         """The result of a slice or a pad."""
-        if len(widths) != len(operand):
-            raise Refusal(f"the operand of {name} has {len(operand)} axes, not {len(widths)}")
         wanted = [
             like(axis) if left == 0 and right == 0 else sized(axis.size + left + right)
             for axis, (left, right) in zip(operand, widths, strict=True)

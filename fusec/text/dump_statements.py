@@ -84,6 +84,8 @@ class Statement:
         value = line.args[-1]
         self.line, self.value = line, value
         self.results = [head_of(mention).name for mention in line.args[0].all("tensor")]
+        if [role.text.strip("( \n)") for role in line.args[0].all("role")][:2] == ["Var", "Avg"]:
+            self.results[:2] = self.results[1::-1]  # the oldest Welford
         self.function = function_of(value)
         called = value.kind in ("unary", "binary", "cast") or (
             value.kind == "call" and value.text not in DTYPE_NAMES
@@ -107,8 +109,7 @@ class Statement:
     def is_old(self) -> bool:
         """Whether it is spelled as it last was before September 2025."""
         return (
-            self.value.kind == "cast"
-            or self.value.text in _BEFORE_SEPTEMBER_2025
+            self.value.text in _BEFORE_SEPTEMBER_2025
             or "self" in self.options
             or (self.function == "expand" and len(self.args) > 1)
             or (self.function in ("broadcast", "squeeze") and "flags" not in self.options)
@@ -173,7 +174,7 @@ def _clues(statement: Statement) -> Iterator[_Clue]:
         data = args[::-1] if function == "embedding" else args
         count = len(data) if function == "cat" else 1
         yield 0, [*results, *data[:count]], None
-        yield 2, [*data[count:]], DType.INT64
+        yield 2, [*data[count:], *(options[k] for k in ("index",) if k in options)], DType.INT64
 
 
 def infer_types(statements: list[Statement], given: dict[str, DType]) -> dict[str, DType]:

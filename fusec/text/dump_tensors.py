@@ -68,8 +68,6 @@ class Spelled:
     def axis(self, node: Node) -> Axis:
         letter, parallel, number, flags = axis_fields(node)
         if letter not in _KINDS:
-            if letter in "vsg":
-                raise node.refusal(f"axes of type {letter} are outside this release")
             raise node.refusal(f"unknown axis type {letter}; the types are {', '.join(_KINDS)}")
         if parallel not in _PARALLEL:
             legal = ", ".join(_PARALLEL)
@@ -132,6 +130,9 @@ class Spelled:
             cluster=self._cluster,
             **fields,
         )
+
+    def as_given(self) -> Tensor:
+        return self.described() if self.entry else self.plain()
 
     def described(self) -> Tensor:
         """The tensor as its transforms entry gives it. Its root may not be connected yet."""

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from math import inf
 
@@ -44,19 +44,32 @@ def _names_in(*roots: Node) -> Iterator[Node]:
             stack.extend(reversed(node.args))
 
 
+def _with_old_types(declarations: Sequence[Node]) -> list[Node]:
+    """An old header puts a type after each value, and the grammar takes it for the next one."""
+    joined: list[Node] = []
+    for each in declarations:
+        word = each.args[0]
+        is_type = word.kind == "name" and (word.text in DTYPE_NAMES or word.text.startswith("__"))
+        if is_type and len(each.args) == 1 and joined and len(joined[-1].args) == 1:
+            joined[-1].args = [joined[-1].args[0], Node("type", word.text, (), word.location)]
+        else:
+            joined.append(each)
+    return joined
+
+
 class FullReader:
     def __init__(self, document: Document) -> None:
-        self.document = document = document._replace(lines=without_metadata(document.lines))
+        if document.outputs:
+            document.outputs.args = _with_old_types(document.outputs.args)
+        self.document = document = document._replace(
+            inputs=_with_old_types(document.inputs), lines=without_metadata(document.lines)
+        )
         self.builder = Builder()
         self.fusion = self.builder.fusion
         self.scalars = Scalars(self.builder)
         self.statements = {
             line: Statement(line) for line in document.lines if line.kind == "definition"
         }
-        self.header = [
-            *(document.inputs or ()),
-            *(document.outputs.args if document.outputs else ()),
-        ]
         self.spelled: dict[str, Spelled] = {}
         self.axes: list[Node] = []
         self._collect()
@@ -108,11 +121,10 @@ class FullReader:
 
     def _collect(self) -> None:
         """Find every tensor's mentions and transforms entry. Its definition speaks for it."""
+        document = self.document
         owners: dict[int, str] = {}
         results = [mention for line in self.statements for mention in line.args[0].all("tensor")]
-        nodes = [
-            n for n in walk(*self.header, *self.document.lines) if n.kind in ("tensor", "axis")
-        ]
+        nodes = [n for n in walk(*document.header, *document.lines) if n.kind in ("tensor", "axis")]
         self.axes = [node for node in nodes if node.kind == "axis"]
         for node in (*results, *(node for node in nodes if node.kind == "tensor")):
             known = self.spelled.get(name := name_of(node))
@@ -152,7 +164,7 @@ class FullReader:
             for name, each in self.spelled.items()
             for mention in (each.mention, *each.others)
         ]
-        for declaration in self.header:
+        for declaration in self.document.header:
             if (kind := declaration.first("type")) and declaration.args[0].kind == "tensor":
                 spellings.append((name_of(declaration.args[0]), kind.text, kind))
         types: dict[str, DType] = {}
@@ -173,8 +185,10 @@ class FullReader:
             ]
             if not head_of(each.mention).dtype or (padded and each.mention.first("axis")):
                 return True
-        return any(each.is_old for each in self.statements.values()) or any(
-            node.kind == "cast" for node in walk(*self.document.lines)
+        return (
+            any(each.is_old for each in self.statements.values())
+            or any(node.kind == "cast" for node in walk(*self.document.lines))
+            or any(node.text in ("fmax", "fmin") for node in walk(*self.axes))
         )
 
     def _used(self) -> list[Node]:
@@ -196,7 +210,7 @@ class FullReader:
         lines = self.document.lines
         defined = {name for each in self.statements.values() for name in each.results}
         defined |= {line.args[0].text for line in lines if line.kind == "assignment"}
-        sized = [*(arg for axis in self.axes for arg in axis.args)]
+        sized = [arg for axis in self.axes for arg in axis.args]
         for line in lines:
             if line.kind in ("transform", "directive"):
                 sized += [arg for arg in line.args if arg.kind not in ("axis", "arrow")]

@@ -1,7 +1,6 @@
 """Text to syntax tree, with the grammar in grammar/fir.lark."""
 
 import os
-import pkgutil
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -77,8 +76,6 @@ class _Nodes:
     def start(self, children: list[Any]) -> Document:
         before, inputs, outputs, (body, _), trailer, after = children
         steps = self._nodes(before + after)
-        if not inputs and not outputs:
-            inputs = None
         return Document(inputs, outputs, body + trailer, steps, Location(_SOURCE.get()))
 
     def inputs(self, children: list[Any]) -> list[Any]:
@@ -98,9 +95,8 @@ class _Nodes:
                 raise line.refusal(f"more statements than the limit of {MAX_STATEMENTS:,}")
         return lines, statements
 
-    def type(self, children: list[Any]) -> Node | None:
-        name, *shape = [child for child in children if not _is_colon(child)]
-        return self._node("type", name, self._nodes(shape)) if name else None
+    def type(self, children: list[Any]) -> Node:
+        return self._node("type", children[0], self._nodes(children[1:]))
 
     def welford(self, children: list[Any]) -> Node:
         return self._node("call", children[0].update(value="Welford"), self._nodes(children[1:]))
@@ -120,11 +116,6 @@ class _Nodes:
         left, sign, right = children
         node = self._node("binary", sign, (left, right))
         bare = left.text if left.kind in ("unary", "binary") and not left.grouped else ""
-        node.operators = left.operators + right.operators + 1
-        if node.operators > MAX_STATEMENTS:
-            raise node.refusal(
-                f"this statement holds more ops than the limit of {MAX_STATEMENTS:,}"
-            )
         if sign == "@":
             raise node.refusal(f"@: {MATMUL} is outside this release")
         if sign == "**":
@@ -166,10 +157,10 @@ def _parser() -> Lark:
     folder = user_cache_dir("fusec")
     with suppress(OSError):
         os.makedirs(folder, exist_ok=True)
-    grammar = (pkgutil.get_data("fusec.grammar", "fir.lark") or b"").decode()
     # Lark rebuilds a cache that it cannot read, and does without one that it cannot write.
-    return Lark(
-        grammar,
+    return Lark.open_from_package(
+        "fusec.grammar",
+        "fir.lark",
         parser="lalr",
         start=["start", "expression"],
         transformer=_Nodes(),

@@ -8,17 +8,19 @@ from fusec.errors import Location, Refusal
 
 MAX_BYTES = 16 << 20
 MAX_NESTING = 200
+MAX_TOKENS = 100_000
 MATMUL = "matrix multiplication (matmul, linear, mma)"
 
+_KERNEL = r"%kernel(?:_math)?\s*\{"
+_AXIS = r"[a-z?][A-Za-z.]+\d+\{"
 _NOISE = (
     r"(?m)^[^\S\n]*\*\*|\*\*[^\S\n]*$"
     r'|(?<=\s)(?P<kept>"(?:[^"\\]|\\.)*"(?=\s*\)))'
     r"|#.*"
     r"|\\n|\x1b\[[\d;]*m"  # a line break as Python shows it in a string, and a colour
-    r"|(?P<before>[;{}]\s*)(?://(?: ?%kernel\w*|(?:(?!%schedule).)*)\s*)+"
 )
-_KERNEL = r"%kernel(?:_math)?\s*\{"
-_AXIS = r"[a-z?][A-Za-z.]+\d+\{"
+_SLASHES = r"(?://(?: ?%kernel\w*|(?:(?!%schedule).)*)\s*)+"
+_ELISION = r"(?m)^[^\S\n]*([\[(<]?(?:\.{3,}|…|snip)[\])>]?)[^\S\n]*$"
 _DOMAIN = r"\b(?:root|logical|rfactor|allocation|loop|leaf)\s+domain\s*:(?=\s*\()"
 _AXES = rf"(?:[\s,]*{_AXIS}[^{{}}]*\}}\w*)*"
 _TENSOR = rf"(?<![\w.])[\w.]+\s*\[(?:\s*0|{_AXES})\s*\](?:\s*(?:\w+\s*)?\([^()]*\))*"
@@ -28,12 +30,16 @@ _REST_OF_ENTRY = (  # after its last `domain:`
     rf"(?:\s*(?:contiguity\s*:(?:\s*[tfn]\b)*|{_TRANSFORM}|,\s*st\w+\s+offset\s*:\s*\w+))*"
 )
 _OUTSIDE_RELEASE = {
-    r"(?:matmul|linear|(?:\w*_)?mma?|sdpa\w*)\s*\(": MATMUL,
+    r"(?:matmul|dot|einsum|linear|(?:\w*_)?mma?|sdpa\w*)\s*\(": MATMUL,
     r"(?:argsort|sort|topk)\s*\(": "sorting (sort, top-k)",
-    r"(?:T\d+_[gls]_)?std::(?:complex|real|imag)": "complex arithmetic",
+    r"(?:T\d+_[gls]_)?std::(?:complex|real|imag)|view_as_scalar|vS\d+\{": "complex arithmetic",
     r"CpAsyncBulk\w*\s*\(|[a-z]B\d+\{": "TMA (bulk copy)",
     r"[a-z]MMA\d+\{|[LS][dt](?:Matrix|TMem)\w*\s*\(": "mma",
     r"T\d+_(?:t|sym)(?:_\w+)?\[": "tensor or symmetric memory",
+    r"[gs][A-Za-z.]+\d+\{|shift(?=\s*\(\s*T\d+_)": "a halo (shift, window gather)",
+    r"(?!Xor)[A-Z]\w+\(2D\)": "a swizzle other than Xor",
+    r"Grouped\w+Op\s*\(": "a group of reductions",
+    r"T\d+\[(?=\s*[a-z][A-Za-z.]+\d+\{)": "a dump whose tensors have no _g, _l or _s",
     r"DeviceMesh\s*\{|[a-z](?:deviceIdx\.[xyz]|streamIdx)\d+\{": "multi-device (DeviceMesh) work",
 }
 
@@ -87,14 +93,17 @@ def sections(text: str, source: str) -> str:
         raise Refusal("the text is larger than the limit of 16 MiB", Location(source))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     text = _without_margin(text.replace("\ufeff", " ").replace("\u200b", " "))
-    text = re.sub(_NOISE, _without_noise, text)
+    is_dump = re.search(rf"\[\s*{_AXIS}", text)
+    # In the short form, `//` after a bracket is NumPy's division, which has a message of its own.
+    ends = r"[;{}\])]" if is_dump else "[;{}]"
+    text = re.sub(rf"{_NOISE}|(?P<before>{ends}\s*){_SLASHES}", _without_noise, text)
     kernels = re.finditer(_KERNEL, text)
     kernel, second = next(kernels, None), next(kernels, None)
     if kernel is None:
         problem = "there is no `%kernel_math { ... }` or `%kernel { ... }` section"
         if "%Kernel" in text:
             problem += "; `%Kernel` is lowered code, so dump the fusion before lowering"
-        elif re.search(_AXIS, text):
+        elif is_dump:
             problem += "; if these are a dump's statements, put that around them"
         raise Refusal(problem if text.strip() else "the file is empty", Location(source, 1, 1))
     if second:
@@ -104,6 +113,10 @@ def sections(text: str, source: str) -> str:
     for heading in (r"\bOutputs\s*:(?=\s*[A-Za-z_%]|\s*$)", r"\bInputs\s*:(?=\s*[A-Za-z_%]|\s*$)"):
         start = max((m.start() for m in re.finditer(heading, text[:start])), default=start)
     end = _closing_brace(text, start, kernel.end(), source)
+    if is_dump and (gap := re.compile(_ELISION).search(text, start, end)):
+        problem = "the paste leaves lines out here, and fusec needs the whole dump"
+        raise Refusal(problem, locate(text, gap.start(1), source))
+    _check_lengths(text, start, end, source)
     fusion = [(start, end), *_trailing_transforms(text, end, source)]
     spans = list(fusion)
     others = r"%schedule\b[^}]*\}?|(?<!\S)%(?![Kk]ernel|HostIr)(\w+)\s*\{"
@@ -128,6 +141,14 @@ def check_nesting(text: str, start: int, end: int, source: str) -> None:
         if depth > MAX_NESTING + 1:  # the section's own brace is not counted
             problem = f"brackets are nested deeper than the limit of {MAX_NESTING} levels"
             raise Refusal(problem, locate(text, match.start(), source))
+
+
+def _check_lengths(text: str, start: int, end: int, source: str) -> None:
+    """Refuse a statement that would take long just to parse. A dump's lists end at each axis."""
+    for run in re.compile(rf"[;{{]\s*+([^;{{]{{{MAX_TOKENS},}})").finditer(text, start, end):
+        if next(islice(re.finditer(r"\w+|\S", run[1]), MAX_TOKENS, None), None):
+            problem = f"this statement has more words and signs than the limit of {MAX_TOKENS:,}"
+            raise Refusal(problem, locate(text, run.start(1), source))
 
 
 def _closing_brace(text: str, start: int, body: int, source: str) -> int:

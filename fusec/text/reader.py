@@ -34,8 +34,7 @@ def read_file(path: str) -> tuple[str, str]:
 
 
 def _is_full_form(document: Document) -> bool:
-    header = [*(document.inputs or ()), *(document.outputs.args if document.outputs else ())]
-    spelled_out = any(each.args[0].kind == "tensor" for each in header)
+    spelled_out = any(each.args[0].kind == "tensor" for each in document.header)
     return spelled_out or any(line.kind in ("definition", "entry") for line in document.lines)
 
 

@@ -111,6 +111,10 @@ def _integer(value: Any) -> int:
 
 def _argument(function: str, parameter: str, value: Any) -> Any:
     role = f"the {parameter} of {function}"
+    if parameter == "shape" and not isinstance(value, list):
+        return [_operand(value)]
+    if parameter == "mask" and value is None:
+        return None
     if parameter in ("shape", "parts"):
         return _list(value, _operand, role)
     if parameter == "widths":
@@ -140,7 +144,7 @@ class ShortReader:
 
     def read(self) -> Fusion:
         document, builder = self.document, self.builder
-        inputs = document.inputs or []
+        inputs = document.inputs
         # A tensor's size may be a scalar that is declared after it.
         for declaration in sorted(inputs, key=lambda each: self._shape_of(each) is not None):
             self._at(declaration, self._input)
@@ -222,6 +226,8 @@ class ShortReader:
 
     def _check_output(self, declaration: Node) -> None:
         name, fusion = declaration.args[0].text, self.builder.fusion
+        if name not in fusion.tensors and name in self.values:
+            raise Refusal(f"{name} is a size; assign `y = {name};` and list y instead")
         if name not in fusion.tensors:
             raise Refusal(f"the output {name} is never assigned{suggestion(name, self.values)}")
         if name in fusion.inputs:
@@ -254,7 +260,7 @@ class ShortReader:
     def _value(self, node: Node, args: list[Any]) -> Any:
         builder = self.builder
         builder.location = node.location
-        if len(builder.fusion.tensors) > self.most_ops:
+        if len(builder.fusion.tensors) + len(args) > self.most_ops:
             raise Refusal(f"this statement holds more ops than the limit of {MAX_STATEMENTS:,}")
         match node.kind:
             case "name":

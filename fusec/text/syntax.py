@@ -14,8 +14,8 @@ T = TypeVar("T")
 
 OPERATORS = {(row.operator, row.arity): name for name, row in FUNCTIONS.items() if row.operator}
 NAMED_CONSTANTS = {
-    **{word: Constant(word.lower() == "true", DType.BOOL) for word in ("true", "false")},
-    **{word: Constant(word.lower() == "true", DType.BOOL) for word in ("True", "False")},
+    **dict.fromkeys(("true", "True"), Constant(True, DType.BOOL)),
+    **dict.fromkeys(("false", "False"), Constant(False, DType.BOOL)),
     **{word: Constant(float(word), DType.DOUBLE) for word in ("inf", "nan")},
 }
 
@@ -23,7 +23,7 @@ NAMED_CONSTANTS = {
 class Node:
     """`kind` is the name of a rule of the grammar, and `text` that of its leading token."""
 
-    __slots__ = ("args", "grouped", "kind", "location", "operators", "text")
+    __slots__ = ("args", "grouped", "kind", "location", "text")
 
     def __init__(self, kind: str, text: str, args: Sequence[Node], location: Location) -> None:
         self.kind = kind
@@ -31,7 +31,6 @@ class Node:
         self.args = args
         self.location = location
         self.grouped = False  # written in parentheses
-        self.operators = 0  # how many binary ones it joins, without a call between
 
     def all(self, kind: str) -> list[Node]:
         return [arg for arg in self.args if arg.kind == kind]
@@ -44,11 +43,15 @@ class Node:
 
 
 class Document(NamedTuple):
-    inputs: list[Node] | None  # declarations; None without a header
+    inputs: list[Node]  # declarations
     outputs: Node | None  # the heading, with its declarations
     lines: list[Node]  # statements, and the lines of the transforms section
     steps: list[Node]
     location: Location
+
+    @property
+    def header(self) -> list[Node]:
+        return [*self.inputs, *(self.outputs.args if self.outputs else ())]
 
 
 def fold(root: Node, visit: Callable[[Node, list[T]], T], leaves: Iterable[str] = ()) -> T:

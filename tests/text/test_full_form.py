@@ -34,6 +34,38 @@ def test_fmax_ignores_nan_in_a_dump_of_today():
     assert np.isnan(run(text.replace("_float[", "["), T0=X * np.nan)["T1"]).all()
 
 
+def test_fmax_in_an_extent_is_an_old_spelling():
+    x = "T0_g_float[iS0{( fmax(0, i0) )}]"
+    text = dump(f"T1_g_float[iS1{{( fmax(0, i0) )}}] = fmax({x}, float(0));")
+    assert read(text).definitions["T1"].function == "max"
+
+
+def test_rounding_keeps_every_bit_of_an_integer():
+    text = dump("T1_g_int64_t[iS1{1}] = floor(T0_g_int64_t[iS0{1}]);")
+    assert run(text, T0=[2**60 + 1])["T1"].tolist() == [2**60 + 1]
+
+
+def test_an_old_or_of_integers_is_bitwise():
+    text = dump("T1_g_int[rS1{2}] = reduction( T0_g_int[iS0{2}], op = or, initial value = 0 )")
+    assert run(text, T0=[1, 4])["T1"] == 5
+    with pytest.raises(Refusal, match="logical_or gives a bool, and T1 is none"):
+        read(text.replace("= or", "= logical_or"))
+
+
+def test_the_results_of_a_welford_are_known_by_their_roles():
+    results = "T1_g[ rS1{2} ](Var), T2_g[ rS2{2} ](Avg), T3_l[ rS3{2} ](Count)"
+    got = run(dump(f"{results} = Welford ( T0_g[ iS0{{2}} ](Avg), allreduce = 0 )"), T0=[2, 8])
+    assert (got["T1"], got["T2"]) == (18, 5)
+
+
+def test_a_reshape_may_give_or_take_no_axes():
+    text = dump(
+        "T1_g_float[] = reshape( T0_g_float[iS0{i0}] )\n"
+        "T2_g_float[?S1{i0}rf, ?S2{i0}rf] = reshape( T1_g_float[] )"
+    )
+    assert [each.tolist() for each in run(text, T0=[7]).values()] == [7, [[7]]]
+
+
 def test_inputs_outputs_and_types_without_a_header():
     fusion = read(
         dump(
@@ -349,6 +381,15 @@ def test_loops_that_nothing_explains_are_dropped_with_a_warning():
         (f"T1_g_std::complex<float>[iS2{{2}}, iS3{{3}}] = -{A};", "complex arithmetic is outside"),
         (f"T1_g_float[iS2{{2}}, iS3{{3}}] (DeviceMesh{{0 1}}) = -{A};", "multi-device"),
         (f"T1_l_float[iS2{{2}}, iS3{{3}}] = -{A};", "no outputs"),
+        (f"T1_g[iS2{{2}}, iS3{{3}}] = shift( {A}, {{0, 1}} )", "shift: a halo"),
+        (f"T1_g[iS2{{2}}, iS3{{3}}, gS4{{2}}] = gather( {A}, {{1, 2}} )", "gS4: a halo"),
+        (f"GroupedReductionOp( T1_g[rS2{{2}}, rS3{{3}}] = reduction( {A} ) )", "group of reduc"),
+        ("ZShape(2D): iS0{2} , iS1{2} -> iS2{2} , iS3{2}", "a swizzle other than Xor"),
+        ("T1[ iS1{2} ] = -T0[ iS0{2} ];", "T1: a dump whose tensors have no _g"),
+        (
+            "i1 = __to_index(d0);\nT0_g_int[iS0{i1}] = iota(i1, 0, 1, int);",
+            "i1 is computed from floating values",
+        ),
     ],
 )
 def test_refusals(body, message):

@@ -55,6 +55,11 @@ def test_a_terminal_may_cut_lines_inside_a_word(width):
     assert facts(read_source(cut, "f.fir").fusion) == facts(read(OLD))
 
 
+def test_any_line_of_a_dump_may_end_in_a_comment():
+    text = re.sub(r"(?m)[\]);]$", r"\g<0>  // see (2)", OLD)
+    assert facts(read_source(text, "f.fir").fusion) == facts(read(OLD))
+
+
 def test_logs_around_trailing_transforms_may_name_tensors_and_transforms():
     text = OLD.replace("}\n\n", "}\nreference: T1_l[ iS2{i0} ] (of 2)\n")
     text += "cannot replay Split: iS0{i0} by factor 4\n"
@@ -74,6 +79,9 @@ def test_steps_can_be_appended_to_any_file():
         ("y = x;", "there is no `%kernel_math"),
         ("T1_g[ iS1{4} ] = -T0_g[ iS0{4} ];", "put that around them"),
         (short("y = x" + " + 1" * 20_001 + ";"), "more ops than the limit"),
+        (short("y = cat([" + "x," * 20_001 + "]);"), "more ops than the limit"),
+        (short("y = " + "-" * 100_000 + "x;"), "f.fir:7:3: this statement has more words"),
+        (OLD.replace("d7 =", " [...]\nd7 ="), "f.fir:14:2: the paste leaves lines out"),
         (OLD + OLD, "f.fir:34:1: a second fusion"),
         (OLD.replace("d7 =", "[W] oh no\nd7 ="), "f.fir:14:"),
         (OLD[:300], "the end of the text"),
@@ -83,7 +91,7 @@ def test_steps_can_be_appended_to_any_file():
         (short("y = x[" + "None, " * 15 + "];"), "limit of 16"),
         (" " * (16 << 20) + SHORT, "limit of 16 MiB"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_refusals(text, message):
     with pytest.raises(Refusal, match=re.escape(message)):

@@ -30,6 +30,8 @@ INDEX = np.array([[3, 0], [1, 1]])
         ("sum(expand(x[:, :1], [M, 5]), axis=1)", X[:, 0] * 5),
         ("reshape(x, [1, -1, 1, 2])", X.reshape(1, -1, 1, 2)),
         ("reshape(x[:1, :1], [])", X[0, 0]),
+        ("reshape(x, -1)", X.ravel()),
+        ("scatter(x[0], index[0], 9, axis=0, mask=None)", [9, -1, 0, 9, 2, 3]),
         ("permute(x[None], [2, 0, 1])", X[None].transpose(2, 0, 1)),
         (
             "pad(x, [[1, 0], [-1, 2]], value=9)",
@@ -121,6 +123,19 @@ def test_layouts_and_in_place_outputs():
     assert list(map(str, fusion["z"].strides)) == ["1", "2"]
 
 
+@pytest.mark.parametrize("sign", [",", ";"])
+def test_declarations_may_be_parted_by_a_sign(sign):
+    inputs, outputs = f"x: float[N] strided{sign} k: int{sign}", f"y1{sign} half{sign} z: int"
+    fusion = read(short("y1 = x * k; half = x / 2; z = -x;", inputs, outputs))
+    assert (fusion.inputs, fusion.outputs) == (["x", "k"], ["y1", "half", "z"])
+    assert fusion["x"].strided
+
+
+def test_a_size_is_no_output():
+    with pytest.raises(Refusal, match="N is a size; assign `y = N;`"):
+        read(short("", outputs="N"))
+
+
 def test_a_value_may_be_named_like_a_type():
     fusion = read(short("half = N / 2; y = cast(x[:, :half], half);"))
     assert (fusion["y"].dtype, shape(fusion, "y")) == (DType.HALF, ["M", "N / 2"])
@@ -138,6 +153,8 @@ def test_a_value_may_be_named_like_a_type():
         ("y = x > 0 and x < 1;", "7:13", "write &&"),
         ("y = sigmod(x);", "7:7", "unknown op sigmod; did you mean sigmoid"),
         ("y = matmul(x, x);", "7:7", "outside this release"),
+        ("y = dot(x, x);", "7:7", "dot: matrix multiplication"),
+        ("y = x[0] // 2;", "7:12", "write a / b"),
         ("y = x @ x;", "7:9", "outside this release"),
         ("y = x[:, iota(2)];", "7:7", "write index_select(x, index, axis=1)"),
         ("y = xx;", "7:7", "xx is not defined; did you mean x?"),
