@@ -137,6 +137,9 @@ class Undoer:
                 whole = Part(kind, outer.extent * inner.extent, None, key)
                 whole.exact = False
             if whole:
+                if certainty == 3 and whole.spelling and whole.spelling.text == "1":
+                    # Its halves may have been merged, and have the kind of that merge.
+                    whole.kind = kind if outer.axis or inner.axis else AxisKind.BROADCAST
                 whole.halves, whole.below = halves, number - 1
                 before = tuple(
                     whole if part is outer else part for part in state if part is not inner

@@ -310,6 +310,13 @@ def test_an_input_that_a_merge_may_hide_axes_of_is_not_taken_silently(own, other
     assert message in read(dump(body)).notices[-1].message
 
 
+def test_a_split_broadcast_may_be_merged_into_tiles():
+    loops = "iS{}{{( ( ceilDiv(i0, 4) ) * ( ceilDiv(1, 4) ) )}}, iS{}{{( 4 * 4 )}}".format
+    fusion = read(dump(f"T1_g[{loops(8, 9)}] ca_pos( 1 ) = -T0_g[{loops(14, 15)}];"))
+    assert [axis.is_broadcast for axis in fusion["T1"].logical] == [False, True]
+    assert {str(size) for each in fusion["T1"].transforms for size in each.parameters} == {"4"}
+
+
 def test_a_split_factor_may_be_split_again_by_what_does_not_divide_it():
     loops = "iS{}{{( ceilDiv(i0, 6) )}}, iS{}{{2}}, iS{}{{4}}".format
     fusion = read(dump(f"T1_g[{loops(2, 4, 5)}] ca_pos( 1 ) = -T0_g[{loops(6, 8, 9)}];"))
