@@ -15,7 +15,7 @@ from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import ONE, Expr, Symbol
 from fusec.text.dump_tensors import Spelled
-from fusec.text.guides import placements
+from fusec.text.guides import followed, placements
 from fusec.text.numbering import by_name, by_number, is_run
 from fusec.text.recovery import Recovery, rfactor_domain, template
 from fusec.text.undo import Part, State
@@ -42,7 +42,14 @@ def like(*axes: Axis) -> Axis:
 
 
 class Domains:
-    def __init__(self, builder: Builder, spelled: dict[str, Spelled], recovery: Recovery) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        spelled: dict[str, Spelled],
+        recovery: Recovery,
+        peers: dict[str, list[str]],
+    ) -> None:
+        self.peers = peers  # the tensors that elementwise ops join to each
         self.builder = builder
         self.fusion = builder.fusion
         self.spelled = spelled
@@ -102,7 +109,11 @@ class Domains:
             spelled = any(part.operands("ceilDiv") for part in parts if not part.is_logical)
             if not spelled and not (is_run(loop) and loop != by_number(loop)):
                 return None
-        found = self.recovery.toward(parts, wanted, partial)
+        found = None
+        # Extents do not show into which loop a b axis was merged, and a partner's transforms do.
+        if any(axis.is_broadcast for axis in wanted) and (guide := self._guide(tensor.name)):
+            found = followed(self.recovery, guide, loop, wanted)
+        found = found or self.recovery.toward(parts, wanted, partial)
         if found is None:
             return None
         self.scheduled = True
@@ -153,9 +164,10 @@ class Domains:
         found = self.recovery.build(state, list(map(template, state)), range(len(state)))
         return tensor._replace(root=found.origin, logical=found.origin, transforms=found.transforms)
 
-    def _borrowed(self, tensor: Tensor, peers: Sequence[str]) -> Tensor:
+    def _borrowed(self, tensor: Tensor) -> Tensor:
         """`tensor` with the shape of an unscheduled peer of which its loops can be made."""
-        for peer in islice((self.spelled[name] for name in peers if name != tensor.name), 50):
+        names = (name for name in self.peers.get(tensor.name, ()) if name != tensor.name)
+        for peer in (self.spelled[name] for name in islice(names, 50)):
             other = peer.as_given()
             plain = peer.entry or (
                 not other.parallel
@@ -167,18 +179,22 @@ class Domains:
                 return found
         raise hidden_shape(tensor.name)
 
-    def guided(
-        self, name: str, axes: Domain, peers: Sequence[str], in_order: bool = False
-    ) -> Tensor | None:
-        """The scheduled tensor that has `axes` where its fullest peer has them, and b axes."""
-        if not self.scheduled or self.spelled[name].entry or any(a.expanded for a in axes):
-            return None
+    def _guide(self, name: str) -> Tensor | None:
+        """The fullest of the peers that are read so far, unless that is the tensor itself."""
+        known = (self.fusion.tensors.get(peer) for peer in self.peers.get(name, [])[:200])
         guide = max(
-            islice((self.fusion[peer] for peer in peers if peer in self.fusion.tensors), 50),
+            filter(None, known),
             key=lambda peer: (len(peer.axes), sum(not axis.is_broadcast for axis in peer.axes)),
             default=None,
         )
-        if guide is None or guide.name == name or len(guide.axes) < len(axes):
+        return guide if guide and guide.name != name else None
+
+    def guided(self, name: str, axes: Domain, in_order: bool = False) -> Tensor | None:
+        """The scheduled tensor that has `axes` where its guide has them, and b axes elsewhere."""
+        if not self.scheduled or self.spelled[name].entry or any(a.expanded for a in axes):
+            return None
+        guide = self._guide(name)
+        if guide is None or len(guide.axes) < len(axes):
             return None
         tensor, stored = self.spelled[name].plain(), [a.extent for a in axes if not a.is_broadcast]
         likeliest = placements(self.recovery, guide, self._parts(tensor), stored, in_order)
@@ -194,7 +210,7 @@ class Domains:
         taken = f"fusec takes its shape to be {list(tensor.shape)}"
         self.fusion.warn(f"the text does not say {unknown}; {taken}: {ASK}", tensor.location)
 
-    def input(self, name: str, earliest: float, peers: Sequence[str]) -> Tensor:
+    def input(self, name: str, earliest: float) -> Tensor:
         """`earliest` is its consumers' first axis number: only a schedule's axes come later."""
         if self.spelled[name].entry:
             return self.spelled[name].described()
@@ -214,7 +230,7 @@ class Domains:
         if own is None and not (self.scheduled and later):
             own = tensor
         if own is None or (folded and self.scheduled):
-            return self._borrowed(tensor, peers)
+            return self._borrowed(tensor)
         self.scheduled |= bool(own.transforms)
         axes = self._input_order(own)
         self._input_sizes.update(*(axis.extent.names for axis in axes))

@@ -48,14 +48,11 @@ _RANDOM = {  # the distribution, and how many parameters it takes
 
 
 class OpReader:
-    def __init__(
-        self, scalars: Scalars, domains: ShapeDomains, peers: dict[str, list[str]]
-    ) -> None:
+    def __init__(self, scalars: Scalars, domains: ShapeDomains) -> None:
         self.scalars = scalars
         self.domains = domains
         self.builder = scalars.builder
         self.fusion = scalars.builder.fusion
-        self.peers = peers  # the tensors that elementwise ops join to each
         self.default_pads: list[str] = []
         self._seed: str | None = None
         self._streams = 0
@@ -154,7 +151,7 @@ class OpReader:
             return
         elif kind == "reshape":
             x, axes = (x, axes) if axes else self._with_one_axis(x)
-            result = self.domains.reshaped(name, axes, self.peers.get(name, ()))
+            result = self.domains.reshaped(name, axes)
         elif listed and len(sizes := self._sizes(statement.args[1])) == len(axes):
             wanted = [
                 Axis(-1, AxisKind.BROADCAST, ONE, size)
@@ -180,8 +177,7 @@ class OpReader:
 
     def _broadcast(self, statement: Statement, name: str) -> None:
         x, axes = self._tensor(statement.arguments(1)[0])
-        peers = self.peers.get(name, ())
-        flags = self._flags(statement) or self.domains.broadcast_flags(name, axes, peers)
+        flags = self._flags(statement) or self.domains.broadcast_flags(name, axes)
         if flags.count(False) != len(axes):
             raise Refusal(
                 f"{x} has {len(axes)} axes, but the flags keep {flags.count(False)}; "

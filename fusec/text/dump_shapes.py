@@ -61,9 +61,9 @@ class ShapeDomains(Domains):
             raise Refusal(f"the axes of {name} and its operand differ by more than b axes")
         return tuple(position in gone for position in range(len(long)))
 
-    def broadcast_flags(self, name: str, operand: Domain, peers: Sequence[str]) -> tuple[bool, ...]:
+    def broadcast_flags(self, name: str, operand: Domain) -> tuple[bool, ...]:
         self._notice_schedule(name, operand)
-        if tensor := self.guided(name, operand, peers, in_order=True):
+        if tensor := self.guided(name, operand, in_order=True):
             return self._inserted(name, tensor.root, operand)
         tensor = self._in_order(name, operand)
         flags = self._inserted(name, tensor.root, operand)
@@ -146,7 +146,7 @@ class ShapeDomains(Domains):
             reached.update(transform.ends(forward)[1])
         return bool(self.spelled[tensor.name].entry) and reached.issuperset(tensor.root)
 
-    def reshaped(self, name: str, operand: Domain, peers: Sequence[str]) -> Tensor:
+    def reshaped(self, name: str, operand: Domain) -> Tensor:
         spelled = self.spelled[name]
         if spelled.entry or not self.scheduled:
             tensor = self._own(name, operand)
@@ -161,7 +161,7 @@ class ShapeDomains(Domains):
                 and not any(self.recovery.agree(axis.size, size) for size in old)
                 for axis in own.logical
             ):
-                own = self._borrowed(plain, peers)
+                own = self._borrowed(plain)
             tensor = own
             unknown = f"which merges of {name} are the reshape's own"
             self._warn_of_shape(own, f"{unknown}, or whether its loops were reordered")

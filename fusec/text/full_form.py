@@ -76,8 +76,8 @@ class FullReader:
         numbers = {axis_fields(axis)[2] for axis in self.axes}
         self.fusion.next_axis = max(numbers, default=-1) + 1
         recovery = Recovery(self.fusion, Undoer(self.scalars.size, numbers))
-        self.domains = ShapeDomains(self.builder, self.spelled, recovery)
-        self.ops = OpReader(self.scalars, self.domains, self._peers())
+        self.domains = ShapeDomains(self.builder, self.spelled, recovery, self._peers())
+        self.ops = OpReader(self.scalars, self.domains)
 
     @contextmanager
     def _at(self, node: Node) -> Iterator[None]:
@@ -156,6 +156,8 @@ class FullReader:
                     if (group := groups[name]) is not largest:
                         largest += group
                         groups.update(dict.fromkeys(group, largest))
+        for group in {id(group): group for group in groups.values()}.values():
+            group.sort(key=number_in)  # inputs first: they are the likeliest to be known
         return groups
 
     def _read_types(self) -> None:
@@ -249,14 +251,12 @@ class FullReader:
             with self._at(declaration):
                 if name in self.fusion.tensors:
                     raise Refusal(f"{name} is declared twice")
-                own = self.domains.input(name, earliest[name], self.ops.peers.get(name, ()))
+                own = self.domains.input(name, earliest[name])
                 self.domains.numbering.note(own.root)
                 self._put_input(own)
         for name in names:
             if max(numbers[name], default=-1) > earliest[name]:
-                joined = set(self.ops.peers.get(name, ()))
-                peers = [each for each in names if each in joined]
-                if tensor := self.domains.guided(name, self.fusion[name].axes, peers):
+                if tensor := self.domains.guided(name, self.fusion[name].axes):
                     self._put_input(tensor)
                 self.domains.warn_of_constants(name, earliest[name])
 

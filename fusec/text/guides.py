@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from itertools import combinations, islice, permutations
 from typing import NamedTuple
 
-from fusec.ir.axes import AxisKind, TransformKind
+from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind
 from fusec.ir.size_arithmetic import apply_to_sizes
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import ONE, Expr, ceil_div
-from fusec.text.recovery import Recovery
+from fusec.text.recovery import Recovered, Recovery
 from fusec.text.syntax import Node
 from fusec.text.undo import State
 
@@ -29,7 +29,8 @@ class _Loop(NamedTuple):
     factors: tuple[Expr, ...]  # what was merged into it, in order
 
 
-def _replayed(guide: Tensor, placement: Placement) -> list[_Loop]:
+def _replayed(guide: Tensor, placement: Placement) -> dict[Axis, _Loop]:
+    """What the tensor has for each of the guide's axes, if it went through the same steps."""
     made = {
         axis: _Loop(own or ONE, own is None, (own or ONE,))
         for axis, own in zip(guide.axes, placement, strict=True)
@@ -47,7 +48,14 @@ def _replayed(guide: Tensor, placement: Placement) -> list[_Loop]:
             rest, fixed = each.outputs[:: 1 if each.kind is TransformKind.SPLIT else -1]
             made[rest] = first._replace(extent=ceil_div(first.extent, factor))
             made[fixed] = _Loop(factor, first.is_broadcast, (factor,))
-    return [made[axis] for axis in guide.loop if axis in made]
+    return made
+
+
+def _alike(recovery: Recovery, made: Sequence[_Loop], shown: Sequence[_Loop | Axis]) -> bool:
+    return len(made) == len(shown) and all(
+        a.is_broadcast == b.is_broadcast and recovery.agree(a.extent, b.extent)
+        for a, b in zip(made, shown, strict=True)
+    )
 
 
 def _factors(spelling: Node | None) -> list[Node]:
@@ -80,18 +88,45 @@ def placements(
         own = dict(zip(places, stored, strict=True))
         placement = tuple(map(own.get, range(len(guide.axes))))
         named = sum(recovery.agree(guide.axes[at].size, extent) for at, extent in own.items())
-        made = _replayed(guide, placement)
-        pairs = list(zip(made, shown, strict=False))
-        alike = len(made) == len(shown) and all(
-            a.is_broadcast == b.is_broadcast and recovery.agree(a.extent, b.extent)
-            for a, b in pairs
-        )
+        replayed = _replayed(guide, placement)
+        made = [replayed[axis] for axis in guide.loop if axis in replayed]
+        alike = _alike(recovery, made, shown)
         if alike or named == len(stored):
             spelled = sum(
                 len(a.factors) == len(b.factors) and all(map(recovery.agree, a.factors, b.factors))
-                for a, b in pairs
+                for a, b in zip(made, shown, strict=False)
             )
             score = named == len(stored), alike, spelled, named, list(places) == sorted(places)
             scores[placement] = max(score, scores.get(placement, score))
     best = max(scores.values(), default=None)
     return [placement for placement, score in scores.items() if score == best]
+
+
+def followed(
+    recovery: Recovery, guide: Tensor, loop: Domain, wanted: Sequence[Axis]
+) -> Recovered | None:
+    """The guide's transforms on axes like `wanted`, if they give `loop`."""
+    if len(guide.axes) != len(wanted):
+        return None
+    made = _replayed(guide, tuple(None if a.is_broadcast else a.extent for a in wanted))
+    if any(axis not in made for axis in guide.loop) or any(axis.is_reduction for axis in loop):
+        return None
+    if not _alike(recovery, [made[axis] for axis in guide.loop], loop):
+        return None
+    twins = dict(zip(guide.loop, loop, strict=True))
+    likes = dict(zip(guide.axes, wanted, strict=True))
+    for axis, each in made.items():
+        if axis not in twins:
+            kind = AxisKind.BROADCAST if each.is_broadcast else AxisKind.ITERATION
+            like = likes.get(axis, Axis(-1, kind, each.extent))
+            twins[axis] = recovery.fusion.new_axis(like.kind, like.extent, like.expanded)
+
+    def own(axes: Domain) -> Domain:
+        return tuple(twins[axis] for axis in axes)
+
+    transforms = [
+        Transform(each.kind, own(each.inputs), own(each.outputs), each.parameters)
+        for each in guide.transforms
+        if all(axis in made for axis in each.inputs + each.outputs)
+    ]
+    return Recovered(own(guide.axes), tuple(transforms))

@@ -317,6 +317,19 @@ def test_a_split_broadcast_may_be_merged_into_tiles():
     assert {str(size) for each in fusion["T1"].transforms for size in each.parameters} == {"4"}
 
 
+def test_a_broadcast_axis_is_merged_into_the_loop_where_its_partner_has_that_axis():
+    loops = "iS{}{{( i0 * i2 )}}, iS{}{{( i1 * i3 )}}".format
+    flags = "flags = {false, true, true, true}"
+    t2 = "T2_l[iS30{i0}, bS31{1}] ca_pos( 2 )"
+    text = dump(
+        f"{t2} = broadcast( T1_g[iS4{{i0}}], {flags} )\n"
+        f"T3_g[{loops(20, 21)}] = T0_g[{loops(40, 41)}] + {t2};"
+    )
+    tensor = read(text)["T2"]
+    merged = [[tensor.logical.index(axis) for axis in each.inputs] for each in tensor.transforms]
+    assert sorted(merged) == [[0, 2], [1, 3]]
+
+
 def test_a_split_factor_may_be_split_again_by_what_does_not_divide_it():
     loops = "iS{}{{( ceilDiv(i0, 6) )}}, iS{}{{2}}, iS{}{{4}}".format
     fusion = read(dump(f"T1_g[{loops(2, 4, 5)}] ca_pos( 1 ) = -T0_g[{loops(6, 8, 9)}];"))
