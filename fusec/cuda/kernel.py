@@ -142,9 +142,8 @@ class _KernelPrinter:
         for buffer in self.kernel.shared:
             name, kind = self.values.name(buffer), TYPES[buffer.dtype]
             if is_static:
-                self.add(
-                    f"__shared__ __align__(16) {kind} {name}[{buffer.size.constant or 1}];", name
-                )
+                count = max(1, int(buffer.size.range[1]))  # a size may vary within its padding
+                self.add(f"__shared__ __align__(16) {kind} {name}[{count}];", name)
             else:
                 offset = offsets[buffer.name]
                 start = pool if offset == 0 else f"&{pool}[{self.indices.text(offset)}]"

@@ -55,6 +55,11 @@ def test_the_launcher_picks_a_variant_that_fits(columns, addresses):
     agrees(program, addresses, M=9, N=columns)
 
 
+def test_static_shared_memory_holds_the_largest_that_a_bounded_size_can_be():
+    math = "%kernel_math { t = x[-3:] + 1; y = sum(t); }\n%schedule {\nparallelize y,0,TIDx\n}"
+    agrees(compiled(f"Inputs:\n x: float[N]\nOutputs:\n y\n{math}"), {}, N=5)
+
+
 def test_the_launcher_refuses_a_misaligned_pointer():
     with pytest.raises(Refusal, match="align"):
         agrees(compiled(model("softmax"), M=2, N=64), {"x": 2}, M=2, N=64)
