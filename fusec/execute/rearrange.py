@@ -16,13 +16,13 @@ def root_to_logical(tensor: Tensor, value: Array, fill: Any, sizes: Mapping[str,
     if tensor.root == tensor.logical:
         return value
     axes = list(tensor.root)
-    for transform, forward in find_path(tensor.transforms, tensor.root, tensor.logical):
-        sources, targets = transform.ends(forward)
-        others = [axis for axis in axes if axis not in sources]
-        value = _crossed(
-            transform, forward, _arranged(value, axes, [*others, *sources]), fill, sizes
-        )
-        axes = [*others, *targets]
+    # An Align's row may be cut from axes that are logical too; a second path joins them again.
+    for _ in range(2):
+        for transform, forward in find_path(tensor.transforms, axes, tensor.logical):
+            sources, targets = transform.ends(forward)
+            others = [axis for axis in axes if axis not in sources]
+            given = _arranged(value, axes, [*others, *sources])
+            value, axes = _crossed(transform, forward, given, fill, sizes), [*others, *targets]
     value = _arranged(value, axes, tensor.logical)
     return np.broadcast_to(value, shape_of(sizes_of(tensor.logical), sizes))
 

@@ -8,8 +8,7 @@ from fusec.ir.axes import Transform
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.shared_loops import produce_position
 from fusec.ir.tensor import Tensor
-from fusec.schedule.sizes import rely_on
-from fusec.schedule.step import change_siblings, read_axis, read_size, read_tensor, step
+from fusec.schedule.step import change_siblings, read_axis, read_size, read_tensor, rely_on, step
 from fusec.symbolic import ZERO, Expr, minimum, substitute, symbol
 
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 from fusec.ir import transforms
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind, find_path
-from fusec.ir.fusion import Fusion
+from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Reduce
 from fusec.ir.shared_loops import crossing_key
 from fusec.ir.tensor import Tensor
-from fusec.symbolic import ceil_div, maximum
+from fusec.schedule.step import rely_on
+from fusec.symbolic import ceil_div, maximum, minimum
 
 
 def structure_of(tensor: Tensor) -> list[Transform]:
@@ -49,6 +50,7 @@ class Replay:
         self.frontier = list(onto)  # always a complete loop domain of the target
         self.made: list[Transform] = []
         self.across_resize = False  # so paired axes may differ in extent
+        self.lacks_axes = False  # of the source, or has broadcasts for them
         self.used: set[Transform] = set()  # of its own; none is crossed there and back
         # No loop may stay on the root side of these: that side has other elements.
         is_reduction = isinstance(fusion.definitions.get(target.name), Reduce)
@@ -67,6 +69,8 @@ class Replay:
         """The target, led by the source's first `position` loops, and how many loops those are."""
         passed = resizes_of(source)
         self.across_resize = bool(passed or resizes_of(self.target))
+        twins = (self.pairs.get(axis) for axis in start if not axis.is_broadcast)
+        self.lacks_axes = any(twin is None or twin.is_broadcast for twin in twins)
         for transform, forward in find_path(source.transforms, start, source.loop[:position]):
             self._cross(transform, forward, transform in passed)
         found = [self.pairs.get(axis) for axis in source.loop[:position]]
@@ -121,6 +125,23 @@ class Replay:
                     return targets
         return None
 
+    def _keeps_elements(self, transform: Transform, forward: bool, axes: Domain) -> bool:
+        """Whether a split's parts can hold the target's axis, as it must then check at run time.
+
+        A part may have extent 0 where the source is empty, but a target that lacks or broadcasts
+        one of the source's axes is not.
+        """
+        sources, targets = transform.ends(forward)
+        if len(axes) > 1 or axes[0].extent == sources[0].extent or not self.lacks_axes:
+            return True
+        given = not forward or _has_given_extents(transform)
+        for part in [axis.extent for axis in targets] if given else transform.parameters:
+            if part == 0:
+                return False
+            reason = f"{self.target.name} is split as its neighbour is, into parts of at least 1"
+            rely_on(self.fusion, Requirement(minimum(axes[0].extent, 1), "<=", part, reason))
+        return True
+
     def _make(self, transform: Transform, forward: bool, axes: Domain) -> Domain | None:
         fusion, kind = self.fusion, transform.kind
         sources, targets = transform.ends(forward)
@@ -137,7 +158,7 @@ class Replay:
                 made = transforms.resize(fusion, axes[0], left, right)
             else:
                 made = transforms.align(fusion, axes[0], axes[1], transform.parameters[0].offset)
-        elif len(reduced) > 1:
+        elif len(reduced) > 1 or not (resized or self._keeps_elements(transform, forward, axes)):
             return None
         elif plain and (not forward or _has_given_extents(transform)):
             # A view's transform keeps its direction and extents, which say that it divides.

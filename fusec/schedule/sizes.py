@@ -10,7 +10,6 @@ from fusec.ir.axes import Axis, AxisKind, TransformKind, sizes_of
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Rearrange, Relation
 from fusec.ir.sizes import (
-    check_requirements,
     equal_sizes,
     map_axes,
     open_requirements,
@@ -18,17 +17,8 @@ from fusec.ir.sizes import (
 )
 from fusec.ir.tensor import Tensor
 from fusec.schedule.replay import structure_of
-from fusec.schedule.step import read_size, step
+from fusec.schedule.step import read_size, rely_on, step
 from fusec.symbolic import Expr, Symbol, product
-
-
-def rely_on(fusion: Fusion, condition: Requirement) -> None:
-    """Have a condition checked before launch, unless it is plainly true or plainly false."""
-    check_requirements([condition], {})
-    low, high = (condition.right - condition.left).range
-    if high < 0 or (low > 0 and condition.relation == "=="):
-        raise Refusal(f"{condition.reason}, but {condition} holds for no size")
-    fusion.assumptions += open_requirements([condition])
 
 
 @step("COND")

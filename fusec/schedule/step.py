@@ -6,7 +6,8 @@ from math import inf
 from typing import NamedTuple
 
 from fusec.errors import Refusal
-from fusec.ir.fusion import Fusion
+from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.sizes import check_requirements, open_requirements
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr, as_expr, symbol
 from fusec.text import parse_size
@@ -56,6 +57,15 @@ def change_siblings(
     for name in names:
         fusion.put(change(fusion[name]))
     return names
+
+
+def rely_on(fusion: Fusion, condition: Requirement) -> None:
+    """Have a condition checked before launch, unless it is plainly true or plainly false."""
+    check_requirements([condition], {})
+    low, high = (condition.right - condition.left).range
+    if high < 0 or (low > 0 and condition.relation == "=="):
+        raise Refusal(f"{condition.reason}, but {condition} holds for no size")
+    fusion.assumptions += open_requirements([condition])
 
 
 def resolve_name(fusion: Fusion, text: str) -> str:

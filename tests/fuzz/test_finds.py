@@ -49,6 +49,10 @@ FINDS = {
         "split t,0,128; parallelize t,0,BIDx; parallelize t,1,TIDx; segment t;"
         "split y,0,128; parallelize y,0,BIDx; parallelize y,1,TIDy; segment y; inline t,2",
     ),
+    "an empty view's split is not replayed on a broadcast": (
+        "x: float[5, 0]; w: float[5, 1]", "y; z", "y = reshape(x + w, [0, 5]); z = w * 2",
+        "propagate-from y",
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 

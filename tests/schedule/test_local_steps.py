@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
+from fusec.errors import Refusal
 from fusec.ir.fusion import StepText
-from fusec.ir.sizes import bind_sizes
+from fusec.ir.sizes import bind_sizes, check_requirements
 from fusec.ir.tensor import Memory
 from fusec.schedule import (
     STEPS,
@@ -207,3 +208,17 @@ def test_steps_rebuild_a_schedule():
 def test_a_factor_is_checked_at_launch_only_if_it_can_be_0_for_a_loop_that_is_not_empty():
     assert not scheduled(CHAIN, "split y,1,ceilDiv(N, 8); merge t,0; split t,0,N").assumptions
     assert len(scheduled(CHAIN, "split y,1,N / 8").assumptions) == 1
+
+
+@pytest.mark.parametrize("steps", ["split y,0,8,outer", "split y,0,4", "split y,0,4; split y,1,3"])
+def test_an_rfactor_keeps_the_rows_that_part_of_an_axis_aligns(steps):
+    x = np.arange(42.0).reshape(6, 7)
+    assert_same_values("y = sum(x, axis=1)", f"{steps}; align y,-2,4; rfactor y,-1", x)
+
+
+def test_a_views_split_on_a_broadcast_is_checked_to_have_elements():
+    math, inputs = "y = reshape(x + w, [N, M]); z = w * 2", "x: float[M, N]; w: float[M, 1]"
+    assumptions = scheduled(math, "propagate-from y", inputs, "y; z").assumptions
+    check_requirements(assumptions, {"M": 5, "N": 1})
+    with pytest.raises(Refusal, match="parts of at least 1"):
+        check_requirements(assumptions, {"M": 5, "N": 0})
