@@ -138,10 +138,16 @@ class Stage:
         wanted = (*tensor.initial_loop, *(tensor.root if through_root else ()))
         for transform, forward in find_path(tensor.transforms, tensor.loop, wanted):
             # A result's index may rely only on conditions that hold when it is stored.
-            reduced = transform.ends(forward)[1][-1].is_reduction
+            sources, targets = transform.ends(forward)
+            reduced = targets[-1].is_reduction
             found = follow([(transform, forward)], known, conditions if reduced else results)
             conditions += found
             results += () if reduced else found
+            if len(sources) == 1 and sources[0].is_reduction:
+                # Part of a split broadcast was merged in: only its first iteration is absorbed.
+                for axis in filter(lambda each: each.is_broadcast, targets):
+                    conditions += guard([-known[axis]])
+                    known[axis] = ZERO
         self.conditions, self.result_conditions = conditions, results
         self.reduced_conditions = tuple(each for each in conditions if each not in results)
         self.indices = dict.fromkeys(wanted, ZERO) | known

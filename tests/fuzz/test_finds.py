@@ -53,6 +53,13 @@ FINDS = {
         "x: float[5, 0]; w: float[5, 1]", "y; z", "y = reshape(x + w, [0, 5]); z = w * 2",
         "propagate-from y",
     ),
+    "a reduction loop that holds part of a broadcast stores its result once": (
+        "x: float[6, 1]", "y", "y = min(x, axis=0)", "split y,1,2,outer; merge y,0",
+    ),
+    "a reduction loop that holds part of a broadcast adds each element once": (
+        "x: float[6, 1]", "y", "y = sum(x, axis=0)",
+        "split y,1,2,outer; merge y,0; parallelize y,0,TIDx",
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 
