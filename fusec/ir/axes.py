@@ -153,8 +153,10 @@ def follow(path: Path, indices: dict[Axis, Expr], facts: Facts = ()) -> Facts:
         sources, targets = transform.ends(forward)
         given = [indices.get(axis, ZERO) for axis in sources]
         found = transform.cross(forward, given, facts + conditions)
+        # The conditions below exclude the idle iterations that a split adds to a lone element.
+        lone = len(sources) > len(targets) and targets[0].extent == 1
         for axis, index in zip(targets, found, strict=True):
-            indices.setdefault(axis, index)
+            indices.setdefault(axis, ZERO if lone else index)
         if len(sources) >= len(targets) and transform.kind is not TransformKind.SWIZZLE:
             resized = transform.kind is TransformKind.RESIZE
             extent = targets[-1].size if resized else targets[-1].extent

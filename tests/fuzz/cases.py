@@ -26,6 +26,7 @@ from tests.host.runner import run_on_host
 TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_math=True)]
 TARGETS += [Target(90, 2, 1 << 14, 48 << 10, 16384), Target(90, 4, 1 << 16, 99 << 10)]
 HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
+TINY = 36  # elements: so few that many axes have size 1
 ROUND_TRIP_EVERY = 3  # cases: reading printed text back takes as long as all the rest of one
 
 
@@ -150,7 +151,8 @@ def run_case(seed, device="sim"):
     random = Random(seed)
     by_steps = random.random() < 0.45
     # Steps may leave everything to one thread, which the simulator is slowest at.
-    drawn = Generator(random, 400 if by_steps else random.choice([500, 10_000, 40_000]))
+    elements = random.choice([TINY, 400] if by_steps else [500, 10_000, 40_000])
+    drawn = Generator(random, elements)
     try:
         drawn.generate()
     except Exception as error:
@@ -168,7 +170,7 @@ def run_case(seed, device="sim"):
         if by_steps:
             scheduler = Scheduler(random, read_source(case.math, "fuzz.fir").fusion, sizes)
             steps = scheduler.steps
-            scheduler.generate()
+            (scheduler.tangle if elements == TINY else scheduler.generate)()
         # Of a schedule that is refused as a whole, a leading part may well be legal.
         for _ in range(3):
             outcome = check(case._replace(steps=tuple(steps)), device, seed % ROUND_TRIP_EVERY == 0)

@@ -112,6 +112,22 @@ class Scheduler:
         self.sometimes(0.85, self.pick(["inline-most", "inline-most", "inline-at", "computeAt"]))
         self.sometimes(0.15, "prefetch", reference)
 
+    def tangle(self):
+        """Transform one tensor over and over, so that loops mix parts of axes of every kind."""
+        reference = self.tensor().name
+        for _ in range(self.random.randint(2, 7)):
+            name = self.pick(["split", "merge"] * 4 + ["reorder", "resize", "align", "swizzle"])
+            if name == "split":
+                axis = self.pick(range(-1, len(self.fusion[reference].loop)))
+                side = self.pick([(), ("outer",)])
+                self.attempt(name, reference, axis, self.pick(FACTORS[:6]), *side)
+            else:
+                self.any_step(name, reference)
+        for name in ("propagate-from", "rfactor", "parallelize", "parallelize", "parallelize-like"):
+            self.sometimes(0.3 if name == "rfactor" else 0.65, name, reference)
+        self.sometimes(0.2, "set-memory")
+        self.sometimes(0.7, self.pick(["inline-most", "inline-at", "computeAt"]))
+
     def generate(self):
         if self.random.random() < 0.6:
             self.as_a_person_would()

@@ -3,10 +3,11 @@
 import pytest
 
 from fusec.cuda import print_cuda
+from fusec.lower.kernel_ir import For
 from fusec.pipeline import Options, apply_schedule, compile_source
 from fusec.schedule import format_schedule
 from fusec.text import print_fusion, read_source
-from tests.lower.lowered import X, checked, text_of
+from tests.lower.lowered import X, checked, nodes, text_of
 
 FLAT = "merge y,0; split y,0,8; propagate-from y; par y 0:BIDx 1:TIDx; parallelize-like y"
 ROW = "x: float[N]; w: float[M, N]", "y"
@@ -162,3 +163,9 @@ T3_g_float[iS6{i2}, iS7{i3}] = T2_l_float[?S4{i0}, ?S5{i1}] + T1_g_float[iS2{i2}
 def test_an_undecided_axis_may_be_a_broadcast(rows, columns, bound):
     program = checked(UNDECIDED, bound, {"i0": rows, "i1": columns, "i2": 5, "i3": 9})
     assert len(program.variants[0].kernels) == 1
+
+
+def test_idle_iterations_of_a_lone_element_do_not_multiply():
+    steps = "split y,1,1; split y,2,8; propagate-from y; inline-at y,3"
+    program = checked(text_of(X, "y", "a = -x; b = a + 1.0; c = b * b; y = c - 2.0", steps))
+    assert len({loop.name for loop in nodes(program, For)}) == 3
