@@ -78,13 +78,15 @@ def _stages(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> tuple[Tensor,
         return fusion.new_axis(kind, axis.extent, axis.expanded, axis in involved)
 
     first = tensor._replace(logical=logical_with(reduced), allocation=None, strided=())
+    unchanged: dict[Axis, Axis] = {}
     for after, before in rows.items():
         if before in first.logical:
             first = first._replace(
                 logical=tuple(after if a is before else a for a in first.logical)
             )
-        else:
-            first = _renamed(first, {after: before})
+        else:  # a row that is not logical keeps one axis, however often it is aligned
+            unchanged[after] = unchanged.get(before, before)
+    first = _renamed(first, unchanged)
     first = map_axes(first, twin)._replace(
         dtype=tensor.dtype.math, memory=Memory.LOCAL, segment=None
     )

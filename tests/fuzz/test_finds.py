@@ -40,6 +40,10 @@ FINDS = {
         "x: float[8, 7]", "y", "y = sum(x, axis=1)",
         "align y,0,8; align y,0,4; split y,-1,4,outer; rfactor y,2",
     ),
+    "a resized row that is aligned twice keeps its index through an rfactor": (
+        "x: float[5, 3]", "y", "y = sum(x, axis=1)",
+        "resize y,0,2,3; align y,0,2; align y,0,4; split y,0,2,outer; rfactor y,2",
+    ),
     "shared memory is not prefetched": (
         "x: float[11, 2]", "y", "t = x + 1; y = t * 2",
         "inline-most; set-memory t,shared; prefetch t,-1",
