@@ -15,7 +15,9 @@ def root_to_logical(tensor: Tensor, value: Array, fill: Any, sizes: Mapping[str,
     """`value` along the logical axes, with `fill` where no root element lands."""
     if tensor.root == tensor.logical:
         return value
-    axes = list(tensor.root)
+    axes, shape = list(tensor.root), shape_of(sizes_of(tensor.logical), sizes)
+    if 0 in shape:
+        return np.empty(shape, value.dtype)
     # An Align's row may be cut from axes that are logical too; a second path joins them again.
     for _ in range(2):
         for transform, forward in find_path(tensor.transforms, axes, tensor.logical):
@@ -23,8 +25,7 @@ def root_to_logical(tensor: Tensor, value: Array, fill: Any, sizes: Mapping[str,
             others = [axis for axis in axes if axis not in sources]
             given = _arranged(value, axes, [*others, *sources])
             value, axes = _crossed(transform, forward, given, fill, sizes), [*others, *targets]
-    value = _arranged(value, axes, tensor.logical)
-    return np.broadcast_to(value, shape_of(sizes_of(tensor.logical), sizes))
+    return np.broadcast_to(_arranged(value, axes, tensor.logical), shape)
 
 
 def _arranged(value: Array, axes: Sequence[Axis], wanted: Sequence[Axis]) -> Array:

@@ -137,7 +137,8 @@ def find_path(transforms: Sequence[Transform], start: Iterable[Axis], goal: Iter
     useful: Path = []
     for transform, forward in reversed(path):
         sources, targets = transform.ends(forward)
-        if not needed.isdisjoint(targets):
+        # An axis on both sides, such as the row of an rfactored Align, needs no crossing.
+        if any(axis in needed and axis not in sources for axis in targets):
             useful.append((transform, forward))
             needed.update(sources)
     return useful[::-1]

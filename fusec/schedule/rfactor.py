@@ -80,11 +80,11 @@ def _stages(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> tuple[Tensor,
     first = tensor._replace(logical=logical_with(reduced), allocation=None, strided=())
     unchanged: dict[Axis, Axis] = {}
     for after, before in rows.items():
-        if before in first.logical:
+        if before in first.logical and before.expanded is None:
             first = first._replace(
                 logical=tuple(after if a is before else a for a in first.logical)
             )
-        else:  # a row that is not logical keeps one axis, however often it is aligned
+        else:  # any other row keeps one axis, however often it is aligned
             unchanged[after] = unchanged.get(before, before)
     first = _renamed(first, unchanged)
     first = map_axes(first, twin)._replace(

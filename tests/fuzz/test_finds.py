@@ -4,8 +4,10 @@ import pytest
 
 from fusec.execute.arrays import prepare_inputs
 from fusec.execute.compare import check_outputs, require_agreement
+from fusec.execute.evaluate import evaluate
 from fusec.execute.simulate import simulate
 from fusec.pipeline import Options, compile_source
+from fusec.schedule import apply_steps
 from fusec.text import print_fusion, read_source
 
 # Inputs, outputs, math and steps, with semicolons for line breaks; then options.
@@ -44,6 +46,18 @@ FINDS = {
         "x: float[5, 3]", "y", "y = sum(x, axis=1)",
         "resize y,0,2,3; align y,0,2; align y,0,4; split y,0,2,outer; rfactor y,2",
     ),
+    "joining aligned rows again does not undo the alignment of their columns": (
+        "x: float[4, 8]", "y", "y = sum(x, axis=1)",
+        "split y,0,4; split y,-1,3; align y,1,4; merge y,0,1; align y,0,2; rfactor y,2",
+    ),
+    "an empty reduction is aligned by two different rows": (
+        "x: bool[4, 5, 3, 0]", "y", "y = any(x, axis=3)",
+        "align y,1,2; align y,2,2; split y,2,3,outer; align y,3,2; rfactor y,4",
+    ),
+    "an aligned row stays expanded through an rfactor": (
+        "x: float[8, 4]", "y", "t = expand(x[:, None], [8, 0, 4]); y = sum(t, axis=2)",
+        "align y.1,1,4; rfactor y.1,2",
+    ),
     "shared memory is not prefetched": (
         "x: float[11, 2]", "y", "t = x + 1; y = t * 2",
         "inline-most; set-memory t,shared; prefetch t,-1",
@@ -69,13 +83,15 @@ FINDS = {
 
 
 @pytest.mark.parametrize("name", FINDS)
-def test_the_kernels_are_right_and_print_reads_back(name):
+def test_the_kernels_and_the_steps_are_right_and_print_reads_back(name):
     inputs, outputs, math, steps, options = (*FINDS[name], Options())[:5]
     inputs, outputs, steps = (part.replace(";", "\n") for part in (inputs, outputs, steps))
     text = f"Inputs:\n{inputs}\nOutputs:\n{outputs}\n%kernel_math {{\n{math};\n}}\n"
     source = read_source(text + f"%schedule {{\n{steps}\n}}\n", "find.fir")
     arrays, sizes = prepare_inputs(source.fusion, {})
     got = simulate(compile_source(source, options).program, arrays, sizes)
+    require_agreement(check_outputs(source.fusion, arrays, sizes, got))
+    got = evaluate(apply_steps(source.fusion, source.steps), arrays, sizes)
     require_agreement(check_outputs(source.fusion, arrays, sizes, got))
     printed = print_fusion(source.fusion)
     assert print_fusion(read_source(printed, "printed.fir").fusion) == printed
