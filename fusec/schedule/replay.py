@@ -112,7 +112,8 @@ class Replay:
         elif len(sources) == len(targets):
             found = tuple(given)
         elif present and not any(a.is_reduction and a not in self.pairs for a in sources):
-            found = present  # a merge with an axis that the target lacks
+            found = present  # a merge with an axis that the target lacks, or could not make
+            self.lacks_axes = True
         self.pairs.update((a, twin) for a, twin in zip(targets, found or (), strict=False) if twin)
 
     def _reuse(self, transform: Transform, forward: bool, axes: Domain) -> Domain | None:

@@ -58,6 +58,10 @@ FINDS = {
         "x: float[8, 4]", "y", "t = expand(x[:, None], [8, 0, 4]); y = sum(t, axis=2)",
         "align y.1,1,4; rfactor y.1,2",
     ),
+    "an empty view's merge is not undone on the axis that a reduction keeps": (
+        "x: float[3, 2, 0]", "y", "v = reshape(x, [3, 3, 2, 0]); y = sum(v, axis=3)",
+        "propagate-from x",
+    ),
     "shared memory is not prefetched": (
         "x: float[11, 2]", "y", "t = x + 1; y = t * 2",
         "inline-most; set-memory t,shared; prefetch t,-1",
