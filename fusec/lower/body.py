@@ -7,7 +7,7 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from fusec.errors import Refusal
-from fusec.ir.axes import ParallelType, flatten
+from fusec.ir.axes import ParallelType
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
@@ -203,8 +203,7 @@ class Body:
         along = [axis for axis in stage.axes if axis in stage.carried]
         kinds = [tensor.parallel_type(axis) for axis in along]
         across_warp = kinds[-1:] == [TIDX] and along[-1].extent == code.launch.extent(TIDX) == WARP
-        in_order = flatten([stage.indices[a] for a in along], [a.extent for a in along])
-        if in_order != stage.indices[tensor.axes[op.axis]] or any(
+        if not stage.walks_in_order(along, tensor.axes[op.axis]) or any(
             kind.is_launched for kind in kinds[: len(kinds) - across_warp]
         ):
             raise Refusal(

@@ -103,6 +103,17 @@ class Stage:
             and (axis in self.carried and axis.is_reduction) == carried
         }
 
+    def walks_in_order(self, loops: list[Axis], axis: Axis) -> bool:
+        """Whether `loops`, from outer to inner, count up the logical `axis`."""
+        # Not through `follow`, whose shortcuts drop the loops that only add idle iterations.
+        found = {each: self.indices[each] for each in self.tensor.loop}
+        for transform, forward in find_path(self.tensor.transforms, found, [axis]):
+            sources, targets = transform.ends(forward)
+            given = [found.get(each, ZERO) for each in sources]
+            found.update(zip(targets, transform.cross(forward, given, ()), strict=True))
+        position = flatten([found[each] for each in loops], [each.extent for each in loops])
+        return position in (self.indices[axis], found.get(axis))
+
     def demand(self, reader: Stage, index: Index) -> dict[Axis, Expr]:
         """The iteration of each loop that computes the element which `reader` reads."""
         key = reader.conditions, index

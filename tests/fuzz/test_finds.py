@@ -62,6 +62,7 @@ FINDS = {
         "x: float[3, 2, 0]", "y", "v = reshape(x, [3, 3, 2, 0]); y = sum(v, axis=3)",
         "propagate-from x",
     ),
+    "a scan shorter than a warp is in order": ("x: float[5, 19]", "y", "y = cumsum(x, axis=1)", ""),
     "shared memory is not prefetched": (
         "x: float[11, 2]", "y", "t = x + 1; y = t * 2",
         "inline-most; set-memory t,shared; prefetch t,-1",
