@@ -194,6 +194,9 @@ class Accesses:
             return held
         ahead = registers("next")
         first, following = (access.moved(frame.loop, at) for at in (ZERO, frame.loop.counter + 1))
+        if not access.steady:  # past the loop's end lie elements that other threads write
+            more = frame.loop.extent - 2 - frame.loop.counter
+            following = following._replace(conditions=(*following.conditions, more))
         code.add(Declare(ahead, zero), *read(ahead, first), depth=depth - 1)
         copies: list[Statement] = [
             VectorMove(held, start + at, ahead, start + at, ZERO)

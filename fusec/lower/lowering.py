@@ -108,7 +108,11 @@ class _VariantBuilder:
         roots = [passed_through(n) if n in fusion.inputs else n for n in fusion.outputs]
         parts = partition(fusion, roots + last, cuts, set(last))
         self.taken |= {name for part in parts for name in part.stored}
-        self.kernels = [self._kernel(part) for part in parts]
+        self.kernels = [self._kernel(part) for part in parts if part.stored[0] not in last]
+        # Only the copies must load a staged output: a reader that did could change its kernel.
+        for name in staged:
+            fusion.put(fusion[name]._replace(recomputed=False))
+        self.kernels += [self._kernel(part) for part in parts if part.stored[0] in last]
 
     def finish(self, conditions: list[Requirement], derived: list[tuple[str, Expr]]) -> Variant:
         limits = open_requirements(self.limits)

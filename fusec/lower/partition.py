@@ -28,7 +28,10 @@ def is_stored(fusion: Fusion, name: str, outputs: Set[str]) -> bool:
 
 
 def partition(fusion: Fusion, outputs: list[str], cuts: Set[str], last: Set[str]) -> list[Part]:
-    """The kernels, in order. Readers of `cuts` go in later kernels; `last` go after all others."""
+    """The kernels, in order. Readers of `cuts` go in later kernels.
+
+    `last` go after all others, and load what those have stored, even if it is recomputed.
+    """
     wanted = set(outputs)
     order = fusion.upstream(outputs)
     position = {name: number for number, name in enumerate(order)}
@@ -65,10 +68,10 @@ def partition(fusion: Fusion, outputs: list[str], cuts: Set[str], last: Set[str]
     for level in sorted(by_level):
         here = set(by_level[level])
 
-        def in_memory(name: str, here: Set[str] = here) -> bool:
+        def in_memory(name: str, here: Set[str] = here, is_last: bool = level == end) -> bool:
             if name not in fusion.definitions:
                 return True
-            return name in levels and name not in here and not fusion[name].recomputed
+            return name in levels and name not in here and (is_last or not fusion[name].recomputed)
 
         computed = [n for n in fusion.upstream(by_level[level], in_memory) if not in_memory(n)]
         groups = _connected(fusion, sorted(computed, key=position.__getitem__), here)

@@ -103,7 +103,7 @@ def add_copies(fusion: Fusion, staged: Set[str]) -> dict[str, str]:
         if name in fusion.inputs:
             _add_copy(fusion, name, passed_through(name))
         elif name in staged:
-            fusion.put(fusion[name]._replace(recomputed=False, strided=()))
+            fusion.put(fusion[name]._replace(strided=()))
             owners[_add_copy(fusion, name, f"{name}.staged")] = fusion.inplace[name]
         elif name in fusion.inplace:
             owners[name] = fusion.inplace[name]

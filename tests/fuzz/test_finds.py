@@ -63,6 +63,16 @@ FINDS = {
         "propagate-from x",
     ),
     "a scan shorter than a warp is in order": ("x: float[5, 19]", "y", "y = cumsum(x, axis=1)", ""),
+    "a prefetch does not read what another block writes in place": (
+        "x: float[6, 64]", "y: float inplace(x)", "y = x + 1",
+        "split y,-1,3,outer; parallelize y,1,BIDx; prefetch y,-1",
+    ),
+    "staging an in-place output leaves its readers in their kernels": (
+        "x: float[1, N]", "t: float inplace(x); y; z",
+        "t = x + 1; u = reshape(t - max(t, axis=-1, keepdims=true), [-1, 2]);"
+        "y = u - min(u, axis=-1, keepdims=true); z = t - min(t, axis=-1, keepdims=true)",
+        "", Options(hints={"N": 512}),
+    ),
     "shared memory is not prefetched": (
         "x: float[11, 2]", "y", "t = x + 1; y = t * 2",
         "inline-most; set-memory t,shared; prefetch t,-1",
