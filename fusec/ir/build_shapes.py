@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fusec.errors import Refusal
 from fusec.ir import transforms
 from fusec.ir.axes import Axis, AxisKind, Transform, TransformKind
-from fusec.ir.build_values import Size, Value, ValueBuilder, as_operand, describe
+from fusec.ir.build_values import Size, Value, ValueBuilder, as_operand, describe, may_be_unit
 from fusec.ir.dtypes import DType, promote
 from fusec.ir.ops import (
     Cat,
@@ -160,7 +160,12 @@ class ShapeBuilder(ValueBuilder):
         reason = f"a reshape from {old} to {new} must keep the number of elements"
         self.require(element_count(old), "==", element_count(new), reason)
         kept = [size for size in new if size != 1]
-        x = self.squeeze(x, None if kept else range(len(old)))
+        # An axis of at most 1 may be empty, so it goes only if the others make up the count.
+        without = element_count([size for size in old if not may_be_unit(size)]) == element_count(
+            new
+        )
+        gone = [at for at, size in enumerate(old) if size == 1 or not kept]
+        x = self.squeeze(x, None if without and kept else gone)
         if kept and kept != self.shape(x):
             x = self._with_rank(x, max(1, len(self.axes(x))))
             root, logical, steps = transforms.reshape(self.fusion, self.shape(x), kept)

@@ -32,7 +32,7 @@ def as_operand(value: Value) -> Operand:
     return value
 
 
-def _may_be_unit(size: Expr) -> bool:
+def may_be_unit(size: Expr) -> bool:
     """Whether `size` is 1 unless it is empty."""
     return size != 0 and is_nonnegative(1 - size)
 
@@ -240,7 +240,7 @@ class ValueBuilder:
     def squeeze(self, x: Value, axis: int | Sequence[int] | None = None) -> str:
         x = self._tensor(x)
         old = self.axes(x)
-        ones = [position for position, each in enumerate(old) if _may_be_unit(each.size)]
+        ones = [position for position, each in enumerate(old) if may_be_unit(each.size)]
         gone = ones if axis is None else self._positions(axis, x)
         if not gone:
             return x
@@ -262,7 +262,7 @@ class ValueBuilder:
         rigid = []
         for at, axis in enumerate(axes, -len(axes)):
             met = [shape[at] for shape in others if -at <= len(shape) and shape[at] != axis.size]
-            unit = axis.size == 1 or (not all(map(_may_be_unit, met)) and _may_be_unit(axis.size))
+            unit = axis.size == 1 or (not all(map(may_be_unit, met)) and may_be_unit(axis.size))
             rigid.append(unit and not axis.is_broadcast)
         x = self.squeeze(x, [position for position, flag in enumerate(rigid) if flag])
         return self.broadcast(x, [True] * (rank - len(axes)) + rigid)

@@ -18,13 +18,11 @@ def within(index: Expr, extent: Expr) -> Guard:
 def guard(conditions: Iterable[Expr]) -> Guard:
     """The conditions that are neither always true nor implied by another."""
     kept: list[Expr] = []
-    for given in dict.fromkeys(conditions):
-        if is_nonnegative(given):
-            continue
-        condition = _without_division(given)
+    undecided = (given for given in dict.fromkeys(conditions) if not is_nonnegative(given))
+    for condition in (each for given in undecided for each in _without_division(given)):
         if condition.range[1] < 0:
             return (as_expr(-1),)
-        if condition != given and is_nonnegative(condition):
+        if is_nonnegative(condition):
             continue
         if not any(_implies(other, condition) for other in kept):
             kept = [other for other in kept if not _implies(condition, other)] + [condition]
@@ -42,19 +40,19 @@ def _implies(known: Expr, wanted: Expr) -> bool:
 
 
 @lru_cache(maxsize=1 << 12)
-def _without_division(condition: Expr) -> Expr:
+def _without_division(condition: Expr) -> Guard:
     """The same condition with no quotient on top. It fails where a divisor is 0."""
     calls = [atom for atom in condition.atoms if isinstance(atom, Call) and atom.varies]
     if len(calls) != 1:
-        return condition
+        return (condition,)
     atom = calls[0]
     sign = dict(condition.terms).get((atom,))
     if atom.function == "mod" and condition == atom.args[1] - 1 - Expr.of(atom):
-        return atom.args[1] - 1
+        return (atom.args[1] - 1,)
     if atom.function != "div" or sign not in (1, -1):
-        return condition
+        return (condition,)
     (x, d), rest = atom.args, condition - Expr.of(atom) * sign
-    if d.range[0] < 1 and (sign > 0 or x.range[0] < 0):
-        return condition
     # x / d >= -r is x >= -r * d, and x / d <= r is x < (r + 1) * d.
-    return _without_division(x + rest * d if sign > 0 else (rest + 1) * d - 1 - x)
+    found = _without_division(x + rest * d if sign > 0 else (rest + 1) * d - 1 - x)
+    holds_without_divisor = d.range[0] < 1 and (sign > 0 or x.range[0] < 0)
+    return (*found, d - 1) if holds_without_divisor else found

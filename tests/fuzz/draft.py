@@ -14,6 +14,7 @@ from fusec.errors import Refusal
 from fusec.execute.evaluate import evaluate
 from fusec.execute.numerics import convert, numpy_type
 from fusec.ir.dtypes import DTYPE_NAMES, DType
+from fusec.ir.sizes import holds
 from fusec.symbolic import ONE, as_expr, symbol
 from fusec.text import read_source
 
@@ -137,6 +138,9 @@ class Draft:
             or self.count(tensor.shape) > 2 * self.elements
         ):
             raise Unfit
+        # A shape is written as fusec simplified it, and that may divide a negative number.
+        divisions = [each for each in fusion.requirements if "is divided only" in each.reason]
+        self.need(all(holds(each, self.sizes) for each in divisions))
         data = evaluate(fusion, self.arrays, self.sizes, wide=True)[name].astype(np.float64)
         bound = float(np.max(np.abs(data), initial=1))
         if not np.isfinite(data).all() or value.error > 0.05 * bound:

@@ -10,7 +10,7 @@ from fusec.pipeline import Options, compile_source
 from fusec.schedule import apply_steps
 from fusec.text import print_fusion, read_source
 
-# Inputs, outputs, math and steps, with semicolons for line breaks; then options.
+# Inputs, outputs, math and steps, with semicolons for line breaks; then options and sizes.
 FINDS = {
     "a stored pad writes its padding": ("x: float[3]", "y", "y = pad(x, [[2, 1]], value=1)", ""),
     "all lanes shuffle in a logical reduction": ("x: bool[2048]", "y", "y = all(x)", ""),
@@ -93,17 +93,28 @@ FINDS = {
         "x: float[6, 1]", "y", "y = sum(x, axis=0)",
         "split y,1,2,outer; merge y,0; parallelize y,0,TIDx",
     ),
+    "a reshape keeps an axis of at most 1 that may be empty": (
+        "x: float[4, N]", "y", "y = reshape(x[:, 9:10], [2, -1])", "", Options(), {"N": 5},
+    ),
+    "the index of a row is not trusted where rows are empty": (
+        "x: half[M, M, N, 1]; v: bool[M, M, N]; i: int64[M, M, N]", "y",
+        "s = scatter(all(x, axis=3), i, v, axis=1);"
+        "t = s * 1.0 - max(s * 1.0, axis=-1, keepdims=true);"
+        "y = min(reshape(t, [-1, 2, N]), axis=0)",
+        "", Options(hints={"M": 3001, "N": 2}), {"M": 4, "N": 0},
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("name", FINDS)
 def test_the_kernels_and_the_steps_are_right_and_print_reads_back(name):
-    inputs, outputs, math, steps, options = (*FINDS[name], Options())[:5]
+    inputs, outputs, math, steps, *more = FINDS[name]
+    options, sizes = [*more, *(Options(), {})[len(more) :]]
     inputs, outputs, steps = (part.replace(";", "\n") for part in (inputs, outputs, steps))
     text = f"Inputs:\n{inputs}\nOutputs:\n{outputs}\n%kernel_math {{\n{math};\n}}\n"
     source = read_source(text + f"%schedule {{\n{steps}\n}}\n", "find.fir")
-    arrays, sizes = prepare_inputs(source.fusion, {})
+    arrays, sizes = prepare_inputs(source.fusion, {}, sizes)
     got = simulate(compile_source(source, options).program, arrays, sizes)
     require_agreement(check_outputs(source.fusion, arrays, sizes, got))
     got = evaluate(apply_steps(source.fusion, source.steps), arrays, sizes)
