@@ -63,6 +63,7 @@ def compile_source(source: Source, options: Options, after: AfterStep | None = N
             raise
     # The segmenter and lowering each prove which thread holds what, and the proofs are not
     # complete. Where lowering's falls short, passing everything through memory needs none.
+    # A kernel for each reduction also fits in shared memory where all of them together do not.
     return _lower(_plan(source, options, fuse=False), options, after)
 
 

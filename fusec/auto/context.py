@@ -22,7 +22,7 @@ class Goal(NamedTuple):
     sample: Mapping[str, int]  # the sizes that it is tuned for
     any_size: bool = False  # it may not put a bound on a size
     vectors: bool = True  # the arguments are aligned
-    fuse: bool = True  # tensors may be passed within a kernel
+    fuse: bool = True  # tensors may be passed within a kernel, and reductions may share one
     scheduler: str = "auto"
 
 

@@ -58,6 +58,8 @@ class Reduction(Segment):
         context, name = self.context, layout.anchor.name
         if self.is_tail and (layout.columns or layout.anchor.is_reduction):
             return f"{name} needs a result that is complete only after all blocks have run"
+        if layout.anchor.is_reduction and not context.goal.fuse:
+            return f"{name} needs shared memory of its own"
         if context.estimate(layout.width) > _WIDER * max(context.estimate(self.width), 32):
             return f"the rows of {name} are too long for the threads that share a row here"
         return ""

@@ -6,6 +6,7 @@ from fusec.execute.arrays import prepare_inputs
 from fusec.execute.compare import check_outputs, require_agreement
 from fusec.execute.evaluate import evaluate
 from fusec.execute.simulate import simulate
+from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
 from fusec.schedule import apply_steps
 from fusec.text import print_fusion, read_source
@@ -102,6 +103,11 @@ FINDS = {
         "t = s * 1.0 - max(s * 1.0, axis=-1, keepdims=true);"
         "y = min(reshape(t, [-1, 2, N]), axis=0)",
         "", Options(hints={"M": 3001, "N": 2}), {"M": 4, "N": 0},
+    ),
+    "reductions that overflow shared memory together get a kernel each": (
+        "x: float[200, 128]", ";".join(f"y{n}" for n in range(30)),
+        ";".join(f"y{n} = sum(x * {n}.5, axis=0)" for n in range(30)),
+        "", Options(target=Target(shared_bytes=16 << 10)),
     ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
