@@ -158,14 +158,13 @@ class ShapeBuilder(ValueBuilder):
         if old == new:
             return x
         reason = f"a reshape from {old} to {new} must keep the number of elements"
-        self.require(element_count(old), "==", element_count(new), reason)
+        count = element_count(new)
+        self.require(element_count(old), "==", count, reason)
         kept = [size for size in new if size != 1]
         # An axis of at most 1 may be empty, so it goes only if the others make up the count.
-        without = element_count([size for size in old if not may_be_unit(size)]) == element_count(
-            new
-        )
-        gone = [at for at, size in enumerate(old) if size == 1 or not kept]
-        x = self.squeeze(x, None if without and kept else gone)
+        spare = element_count([size for size in old if not may_be_unit(size)]) == count
+        units = [at for at, size in enumerate(old) if size == 1 or (spare and may_be_unit(size))]
+        x = self.squeeze(x, units if kept else range(len(old)))
         if kept and kept != self.shape(x):
             x = self._with_rank(x, max(1, len(self.axes(x))))
             root, logical, steps = transforms.reshape(self.fusion, self.shape(x), kept)

@@ -113,17 +113,19 @@ FINDS = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", FINDS)
-def test_the_kernels_and_the_steps_are_right_and_print_reads_back(name):
-    inputs, outputs, math, steps, *more = FINDS[name]
-    options, sizes = [*more, *(Options(), {})[len(more) :]]
+def check_find(inputs, outputs, math, steps, options=None, sizes=None):
     inputs, outputs, steps = (part.replace(";", "\n") for part in (inputs, outputs, steps))
     text = f"Inputs:\n{inputs}\nOutputs:\n{outputs}\n%kernel_math {{\n{math};\n}}\n"
     source = read_source(text + f"%schedule {{\n{steps}\n}}\n", "find.fir")
     arrays, sizes = prepare_inputs(source.fusion, {}, sizes)
-    got = simulate(compile_source(source, options).program, arrays, sizes)
+    got = simulate(compile_source(source, options or Options()).program, arrays, sizes)
     require_agreement(check_outputs(source.fusion, arrays, sizes, got))
     got = evaluate(apply_steps(source.fusion, source.steps), arrays, sizes)
     require_agreement(check_outputs(source.fusion, arrays, sizes, got))
     printed = print_fusion(source.fusion)
     assert print_fusion(read_source(printed, "printed.fir").fusion) == printed
+
+
+@pytest.mark.parametrize("name", FINDS)
+def test_the_kernels_and_the_steps_are_right_and_print_reads_back(name):
+    check_find(*FINDS[name])
