@@ -31,7 +31,7 @@ from fusec.auto.layouts import (
 )
 from fusec.auto.loops import Loops
 from fusec.auto.outer import Outer
-from fusec.auto.reduction import Reduction, is_used_again
+from fusec.auto.reduction import Reduction, is_used_again, tensors_in_row
 from fusec.auto.row_tiling import LONG_ROW, Tiling, choose_tiling, resident_blocks
 from fusec.lower.target import VECTOR_BYTES, WARP
 from fusec.symbolic import ZERO, Expr, as_expr, floor_div, residue
@@ -60,7 +60,7 @@ class Inner(Reduction):
         self.widest = 1 if self.is_tail or not context.goal.vectors else VECTOR_BYTES // size
         self.widest = widest_vector(context, reference, self.largest[:1], self.widest)
         vectors = ceil_ratio(context.estimate(self.width), self.widest)
-        loaded = vectors * (1 if self.is_tail else _tensors_in_row(context, reference.anchor))
+        loaded = vectors * (1 if self.is_tail else tensors_in_row(context, reference.anchor))
         bounded = self.width.constant is not None or not context.goal.any_size
         again = not self.is_tail and is_used_again(reference.anchor)
 
@@ -110,7 +110,7 @@ class Inner(Reduction):
         if sums_columns(layout):
             return self._refuses_sums(anchor.name, walk_of(layout))
         if group := group_of(layout):
-            if not self._holds_rows:
+            if not self.holds_rows:
                 return f"a row is too long for registers to keep the groups of {anchor.name}"
             differs = self.group not in (0, group)
             return f"{anchor.name} reduces other groups than this kernel does" if differs else ""
@@ -121,12 +121,12 @@ class Inner(Reduction):
         return super().refuses(layout)
 
     @property
-    def _holds_rows(self) -> bool:
+    def holds_rows(self) -> bool:
         return self.keeps_elements and self.parts == 1 and not self.is_tail
 
     def _refuses_sums(self, name: str, walk: Walk) -> str:
         most = min(self.context.target.max_cluster, _PORTABLE_CLUSTER)
-        if not self._holds_rows or self._blocks_for_sums() > most:
+        if not self.holds_rows or self._blocks_for_sums() > most:
             return f"a row is too long for registers to keep the column sums of {name}"
         if self.walk not in (None, walk):
             return f"{name} sums other rows than {self.sums[0]}"
@@ -195,11 +195,14 @@ class Inner(Reduction):
 
     def _tile(self, layout: Layout, loops: Loops, tiling: Tiling, grid: Expr) -> Loops:
         """Write one member's steps; return the loops that run in this kernel."""
-        lanes, slack, across, down, unroll, persistent = tiling
+        lanes, slack, across, down, repeat, unroll, persistent, staged = tiling
         anchor, same_width = layout.anchor, layout.width == self.width
         if self.sums:
             loops = walk_rows(self, loops, tiling, grid)
         loops.rename(row="block")
+        staged = staged and self._is_only_stored(anchor.name)
+        if staged:
+            loops = self._store_through_tile(loops, tiling)
         if slack and same_width:
             loops.pair("align", "block", "column", lanes)
         if persistent and same_width and self.width.constant is None:
@@ -226,8 +229,12 @@ class Inner(Reduction):
             final.rename(block="row", part="column")
         if not self.sums:
             loops.split("block", down, "down")
+            loops.split("block", repeat, "repeat")
         # In a long row few warps meet an end, so a path that tests no lane is worth its code.
         is_long = not persistent and self.context.estimate(self.width) >= LONG_ROW * lanes // 2
+        # So it is where a state of several parts would test each lane twice.
+        is_wide = len(self.reference.anchor.op.results) > 1 and across * unroll > 8
+        is_long |= bool(slack) and (self.cluster > 1 or is_wide)
         loops.arrange(
             block="BIDx",
             down="TIDz" if self.group else "TIDy",
@@ -236,14 +243,37 @@ class Inner(Reduction):
             across="TIDy" if self.group else "TIDx",
             within="TIDx",
             column="Serial",
+            repeat="Unroll",
             unroll="Unswitch" if self.parameter("unswitch", int(is_long), (0, 1)) else "Unroll",
             lane="Vectorize",
         )
+        if staged:  # a tile is laid out as its loops are, and is read row by row
+            loops.reorder("block", "down", "column", "unroll", "across")
         if self.cluster > 1:
             loops.step("cluster", "part")
         if anchor.readers and loops.name == anchor.name:
             loops.inline("block", "down", "turn")
         return loops
+
+    def _is_only_stored(self, name: str) -> bool:
+        fusion = self.context.fusion
+        return name in self.stored_elements and not (
+            fusion.consumers(name) or name in fusion.inplace
+        )
+
+    def _store_through_tile(self, loops: Loops, tiling: Tiling) -> Loops:
+        """Store a block's rows as one run of vectors; return the loops that fill their tile."""
+        tile = Loops(self.context, self.context.fresh_name(f"{loops.name}.tile"), loops.labels)
+        self.context.step("cache-before", loops.name, f"as={tile.name}")
+        self.context.step("set-memory", tile.name, "shared")
+        loops.split("block", tiling.down, "rows")
+        loops.merge(["rows", "column"], "unroll")
+        loops.split("unroll", self.lanes(), "lane")
+        loops.split("unroll", tiling.across, "across")
+        loops.split("unroll", tiling.down, "down")
+        loops.arrange(block="BIDx", down="TIDy", across="TIDx", unroll="Unroll", lane="Vectorize")
+        self.context.inlined.append((tile.name, 1))
+        return tile
 
     def _fixed_grid(self, tiling: Tiling, resident: int) -> Expr:
         """How many partial results each column sum has."""
@@ -260,13 +290,3 @@ class Inner(Reduction):
             self.tail.width = shares_of(self.context, walk, room // self.cluster * tiling.down)
         self.tail.choose_shape()
         return self.tail.width
-
-
-def _tensors_in_row(context: Context, anchor: Anchor) -> int:
-    """How many tensors a reduction loads for each element, with those that use its result."""
-    own = streams(context, anchor)
-    least = context.bytes_of(context.fusion[own[0].name]) // 2 if own else 0
-    users = dict.fromkeys(read.anchor for read in anchor.readers if read.repeated)
-    later = (read.name for user in users for read in streams(context, user))
-    large = (name for name in later if context.bytes_of(context.fusion[name]) >= least)
-    return max(1, len({*(read.name for read in own), *large}))

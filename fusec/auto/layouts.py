@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from math import inf
+from math import gcd, inf
 from typing import NamedTuple
 
 from fusec.auto.anchors import Anchor, Read
@@ -33,6 +33,11 @@ def _extents(axes: Sequence[Axis]) -> list[Expr]:
 
 def counter(name: str, extent: Expr) -> Expr:
     return ZERO if extent == 1 else symbol(name, limit=extent)
+
+
+def alignment_of(length: Expr, lanes: int) -> int:
+    """The widest vector, up to `lanes`, of which `length` is sure to be a multiple."""
+    return gcd(lanes, *[coefficient for _, coefficient in length.terms])
 
 
 class Layout(NamedTuple):
@@ -137,6 +142,13 @@ def memory_order(context: Context, anchor: Anchor) -> tuple[Axis, ...]:
     largest = [read for read in streams(context, anchor) if not context.fusion[read.name].strided]
     steps = strides(context, largest[0]) if largest else {}
     return tuple(sorted(anchor.indices, key=lambda axis: -(steps.get(axis) or inf)))
+
+
+def reads_turned(context: Context, anchor: Anchor) -> bool:
+    """Whether what the anchor reads most of is contiguous along another axis than it is."""
+    order = memory_order(context, anchor)
+    found = (strides(context, read) for read in streams(context, anchor)[:1] if order)
+    return any(steps[order[-1]] > 1 and 1 in steps.values() for steps in found)
 
 
 def reduces_innermost(context: Context, anchor: Anchor) -> bool:

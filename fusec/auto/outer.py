@@ -1,19 +1,25 @@
 """Reductions, and normalizations, over axes that are not contiguous.
 
 Threads along x hold neighbouring results; threads along y, and blocks, share the reduced axis.
+
+Note [Phases]. If N is no multiple of a vector, an [M, N] input is seen as [M / 8, 8 * N], whose
+rows are all aligned. Each result then has 8 partial results, its phases, which the tail merges.
 """
 
 from __future__ import annotations
 
+from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context, ceil_ratio, power_of_two_above
-from fusec.auto.layouts import Layout, address_in, counter, streams, widest_vector
-from fusec.auto.reduction import Reduction, is_used_again
+from fusec.auto.layouts import Layout, address_in, alignment_of, counter, streams, widest_vector
+from fusec.auto.reduction import Reduction, is_used_again, tensors_in_row
 from fusec.lower.target import MAX_THREADS, VECTOR_BYTES, WARP
-from fusec.symbolic import Expr, as_expr, residue
+from fusec.symbolic import ONE, Expr, as_expr, ceil_div, floor_div, maximum, minimum, residue
 
 _THREADS = 256
 _SECTOR_BYTES = 32
 _SHORTEST_SHARE = 16  # elements that a thread reduces, below which more blocks do not pay
+# The loads that a thread keeps for a second pass, and the most threads that then share a result.
+_HELD_VECTORS, _HELD_SCALARS = (16, 48), (4, 8)
 
 
 class Outer(Reduction):
@@ -25,25 +31,30 @@ class Outer(Reduction):
 
     def choose_shape(self) -> None:
         context, reference = self.context, self.reference
-        multiprocessors = context.target.multiprocessors
         largest = [] if self.is_tail else streams(context, reference.anchor)[:1]
         size = max((context.fusion[read.name].dtype.size for read in largest), default=4)
         lanes = VECTOR_BYTES // size if context.goal.vectors and largest else 1
-        if context.estimate(self.height) < lanes and residue(self.height, 2) != 0:
-            lanes = 1
-        self.vector = widest_vector(context, reference, largest, lanes, along_rows=True)
         dense = counter("column", self.width) * self.height + counter("row", self.height)
-        self.misaligned = residue(self.height, self.vector) != 0 and all(
-            address_in(context, reference.view(), read) == dense for read in largest
-        )
-        height = context.estimate(self.height) + (self.vector - 1) * self.misaligned
-        vectors, width = ceil_ratio(height, self.vector), context.estimate(self.width)
+        is_dense = all(address_in(context, reference.view(), read) == dense for read in largest)
+        self.vector, self.phases = lanes, lanes // alignment_of(self.height, lanes)
+        if not (is_dense and self.phases > 1 and self._share_among_blocks(size)):
+            if context.estimate(self.height) < lanes and residue(self.height, 2) != 0:
+                lanes = 1
+            self.vector = widest_vector(context, reference, largest, lanes, along_rows=True)
+            self.phases = 1
+            self._share_among_blocks(size)
+
+    def _share_among_blocks(self, size: int) -> bool:
+        """Choose the block and the grid. Return whether the GPU has room for the phases."""
+        context, multiprocessors = self.context, self.context.target.multiprocessors
+        vectors = ceil_ratio(context.estimate(self.height) * self.phases, self.vector)
+        width = ceil_ratio(context.estimate(self.width), self.phases)
 
         # Results that this kernel uses stay within a block. Narrower blocks are then more blocks,
         # down to a sector or two of each row.
         narrowest = max(1, _SECTOR_BYTES // (size * self.vector)) * (1 if self.is_tail else 2)
-        enough = 2 * vectors >= narrowest * multiprocessors
-        stays_whole = self.is_tail or (is_used_again(reference.anchor) and enough)
+        enough = 2 * vectors >= narrowest * multiprocessors * self.phases
+        stays_whole = self.is_tail or (is_used_again(self.reference.anchor) and enough)
         across = min(WARP, power_of_two_above(vectors) if vectors <= WARP // 2 else vectors)
         while stays_whole and across > narrowest and 2 * vectors < across * multiprocessors:
             across = power_of_two_above(across) // 2
@@ -51,57 +62,86 @@ class Outer(Reduction):
         threads = self.parameter(
             "threads", MAX_THREADS if few_blocks else _THREADS, (256, 512, 1024)
         )
-        down = min(threads // across, power_of_two_above(ceil_ratio(width, 4)))
+        at_once = 8 if self.vector == 1 and not self.is_tail else 4
+        down = min(threads // across, power_of_two_above(ceil_ratio(width, at_once)))
         if 2 * down * across <= _THREADS:  # too little to reduce for so many threads
             across = max(across, min(_THREADS // down, power_of_two_above(vectors)))
+        holders = self._holders(width) if stays_whole and not self.is_tail else 0
+        self.is_persistent = bool(holders)
+        if holders:  # small blocks, so that some load while others compute
+            down, threads = holders, MAX_THREADS
+            across = max(narrowest, power_of_two_above(ceil_ratio(_THREADS // 3, down)))
         self.across = self.parameter("threads_across", across, (8, 16, 32, 64, 128))
         self.down = max(1, min(down, threads // self.across))
+        share = self.down * _SHORTEST_SHARE
 
         def parts_for(resident: int) -> int:
             room = multiprocessors * resident // ceil_ratio(vectors, self.across)
-            parts = min(room, width // (self.down * _SHORTEST_SHARE))
-            # Rows of the input that lie a vector's lanes apart are misaligned alike.
-            return parts - parts % self.vector * (self.misaligned and parts > self.vector)
+            return min(room, width // share)
 
         # All blocks run at once, so the fullest single wave is the fastest.
         most = max(1, MAX_THREADS // threads // (2 if self.has_wide_state else 1))
-        fullest = max((most, max(1, most * 3 // 4)), key=lambda n: parts_for(n) / n)
+        fewer = max(1, most * 3 // 4)
+        if self.phases > 1 and not all(anchor.is_reduction for anchor in self._neighbours):
+            most = fewer  # stores that straddle cache lines suffer from more blocks
+        fullest = max((most, fewer), key=lambda n: parts_for(n) / n)
         self.resident = 0 if stays_whole else self.parameter("resident", fullest, (1, 2, 3, 4, 6))
         self.parts = max(1, parts_for(self.resident))
-        self.misaligned &= self.parts % self.vector == 0
+        self.grid = as_expr(self.parts)
+        if self.has_tail and self.height.constant is None and self.width.constant is None:
+            # The hints may be far off, so the launch makes the same choice from the real sizes.
+            blocks = maximum(ceil_div(self.height * self.phases, self.vector * self.across), ONE)
+            room = floor_div(as_expr(multiprocessors * self.resident), blocks)
+            self.grid = maximum(minimum(room, floor_div(self.width, share * self.phases)), ONE)
+        return parts_for(self.resident) > 0
+
+    def _holders(self, width: int) -> int:
+        """How many threads can keep a result's elements in registers; 0 if it takes too many."""
+        context = self.context
+        held, most = _HELD_VECTORS if self.vector > 1 else _HELD_SCALARS
+        holders = ceil_ratio(width, max(1, held // tensors_in_row(context, self.reference.anchor)))
+        bounded = self.width.constant is not None or not context.goal.any_size
+        return holders if bounded and holders <= most else 0
+
+    @property
+    def has_tail(self) -> bool:
+        return self.parts * self.phases > 1
+
+    @property
+    def _neighbours(self) -> list[Anchor]:
+        """The anchors that read what the reference does, and so are likely to join it."""
+        loaded = self.reference.anchor.reads[:1]
+        return [each.anchor for read in loaded for each in self.context.graph.reads[read.name]]
 
     @property
     def has_wide_state(self) -> bool:
         """Whether a state has several parts: more registers, and a merge that is paid per tile."""
-        loaded = self.reference.anchor.reads[:1]
-        readers = [each.anchor for read in loaded for each in self.context.graph.reads[read.name]]
-        return any(len(anchor.op.results) > 1 for anchor in readers)
+        return any(len(anchor.op.results) > 1 for anchor in self._neighbours)
 
     def add(self, layout: Layout) -> None:
         super().add(layout)
-        if self.parts > 1 and layout.anchor.is_reduction:
-            self.finish_in(Outer(self.context, layout, as_expr(self.parts)), layout)
+        if self.has_tail and layout.anchor.is_reduction:
+            self.finish_in(Outer(self.context, layout, self.grid * self.phases), layout)
 
     def write(self) -> None:
-        streamed = max(1, len(self.streamed))
-        share = ceil_ratio(self.context.estimate(self.width), self.down * self.parts)
-        prefetch = self.parts > 1 and self.parameter("prefetch", not self.has_wide_state, (0, 1))
+        wide = self.has_wide_state
+        share = ceil_ratio(self.context.estimate(self.width), self.down * self.parts * self.phases)
+        prefetch = self.has_tail and self.parameter("prefetch", not wide, (0, 1))
         at_once = 16 if self.is_tail else 8 if self.vector == 1 else 4
-        at_once = (
-            at_once // 2 if prefetch else at_once * (1 + (self.has_wide_state and self.parts > 1))
-        )
-        wanted = min(max(1, at_once // streamed), share)
-        unroll = self.parameter("unroll", wanted, (1, 2, 4, 8))
+        at_once = at_once // 2 if prefetch else at_once * (1 + (wide and self.has_tail))
+        wanted = min(max(1, at_once // max(1, len(self.streamed))), share)
+        unroll = share if self.is_persistent else self.parameter("unroll", wanted, (1, 2, 4, 8))
         for layout, loops in self.loops():
-            order = [("part", self.parts), ("down", self.down)]
-            for label, factor in order if self.misaligned else order[::-1]:
-                loops.split("column", factor, label)
+            if self.is_persistent and layout.width == self.width and self.width.constant is None:
+                loops.step("resize", "column", 0, self.down * unroll - self.width)
+            loops.split("column", self.phases, "phase")
+            loops.split("column", self.down, "down")
+            loops.split("column", self.grid, "part")
             loops.split("column", unroll, "unroll")
             if loops.name in self.unfinished:
                 final, loops = loops, self.leave_to_tail(loops, ["column", "unroll", "down"])
-                final.rename(part="column")
-            if self.misaligned:
-                loops.pair("align", "part", "row", self.vector)
+                final.merge(["part", "phase"], "column")
+            loops.merge(["phase", "row"], "row")
             loops.split("row", self.vector, "lane")
             loops.split("row", self.across, "across")
             loops.arrange(
@@ -110,17 +150,17 @@ class Outer(Reduction):
                 part="BIDy",
                 down="TIDy",
                 column="Serial",
-                unroll="Unroll",
+                unroll="Unswitch" if wide and self.phases > 1 else "Unroll",
                 lane="Vectorize",
             )
             if layout.anchor.readers and loops.name == layout.anchor.name:
                 loops.inline("row", "across")
-            if layout is self.reference and self.parts > 1:
+            if layout is self.reference and self.has_tail:
                 if prefetch:
                     loops.step("prefetch", "column")
                 self.context.step("resident-blocks", loops.name, self.resident)
 
-    def cannot_read(self, layout: Layout) -> str:
-        if self.misaligned and not layout.columns:
-            return f"{layout.anchor.name} has no rows to align by"
-        return super().cannot_read(layout)
+    def refuses(self, layout: Layout) -> str:
+        if self.phases > 1 and not layout.columns:
+            return f"{layout.anchor.name} has only one row, and this kernel takes them in groups"
+        return super().refuses(layout)

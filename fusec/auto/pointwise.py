@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context
-from fusec.auto.layouts import Layout, follows_lanes, memory_order
+from fusec.auto.layouts import Layout, follows_lanes, memory_order, streams
 from fusec.auto.segment import Segment
 from fusec.ir.axes import Axis
 from fusec.ir.ops import Scatter
@@ -25,7 +25,9 @@ class Pointwise(Segment):
         whole = [Layout(anchor, order[:n], order[n:]) for n in range(first, len(order))]
         fit = (each for each in whole if follows_lanes(context, each, anchor.reads, lanes))
         layout = next(fit, whole[-1] if whole else Layout(anchor, (), order))
-        shortest = context.tuning.get("shortest_row", _SHORTEST_ROW)
+        # Across rows, a stream that jumps between them is loaded element by element.
+        jumps = whole and not follows_lanes(context, whole[0], streams(context, anchor), lanes)
+        shortest = context.tuning.get("shortest_row", _SHORTEST_ROW // (4 if jumps else 1))
         if whole and context.estimate(layout.width) < shortest * lanes:
             layout = whole[0]
         super().__init__(context, layout)

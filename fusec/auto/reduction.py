@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context
-from fusec.auto.layouts import Layout, reduces_innermost, reduction_layout
+from fusec.auto.layouts import Layout, reduces_innermost, reduction_layout, streams
 from fusec.auto.segment import Segment
 from fusec.ir.ops import Scan, Scatter
 from fusec.symbolic import Expr
@@ -73,3 +73,13 @@ class Reduction(Segment):
 def is_used_again(anchor: Anchor) -> bool:
     """Whether a reduction's result is broadcast."""
     return any(read.repeated for read in anchor.readers)
+
+
+def tensors_in_row(context: Context, anchor: Anchor) -> int:
+    """How many tensors a reduction loads for each element, with those that use its result."""
+    own = streams(context, anchor)
+    least = context.bytes_of(context.fusion[own[0].name]) // 2 if own else 0
+    users = dict.fromkeys(read.anchor for read in anchor.readers if read.repeated)
+    later = (read.name for user in users for read in streams(context, user))
+    large = (name for name in later if context.bytes_of(context.fusion[name]) >= least)
+    return max(1, len({*(read.name for read in own), *large}))

@@ -7,15 +7,17 @@ from fusec.auto.anchors import Anchor
 from fusec.auto.context import AUTOMATIC, Context
 from fusec.auto.inner import Inner
 from fusec.auto.layouts import Layout, memory_order, reduces_innermost, reduction_layout, streams
+from fusec.auto.outer import Outer
+from fusec.auto.reduction import is_used_again
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.schedule import one_pass_candidates
 from fusec.symbolic import product
 
 _LONG_ROW = 16384  # elements
-_COLUMN_IN_REGISTERS = 32
 _SHORTEST_RUN = 128  # bytes; a row in shorter pieces wastes much of each cache line
 _FEWEST_RUNS = 64
+_LONG_RUN = 1024  # bytes; such a run is worth aligning as a row of its own
 _SHORTEST_ROW = 16  # elements; a result for each shorter row costs much of the pass that it saves
 _NEIGHBOURS = 8
 
@@ -28,14 +30,16 @@ def one_pass_steps(math: Fusion, context: Context) -> Iterator[StepText]:
             continue
         # On a row in registers it saves an exchange, which only max-and-sum is cheap enough for.
         length = context.estimate(reduction_layout(context, anchors[name]).width)
-        pays = (reducer == "max_and_sum" and length > _LONG_ROW) or _rereads(context, anchors[name])
+        is_last_pass = not is_used_again(anchors[name])  # so the row need not be kept at all
+        pays = reducer == "max_and_sum" and (length > _LONG_ROW or is_last_pass)
+        pays = pays or _rereads(context, anchors[name])
         if context.tuning.get("one_pass", pays):
             yield StepText("one-pass", (name,), AUTOMATIC)
 
 
 def rfactor_steps(context: Context) -> Iterator[StepText]:
     for name, anchor in context.graph.anchors.items():
-        for title, stage in (("columns", _outer_stage), ("rows", _row_stage)):
+        for title, stage in (("runs", _run_stage), ("rows", _row_stage)):
             if anchor.is_reduction and (axes := stage(context, anchor)):
                 places = (str(anchor.tensor.loop.index(axis)) for axis in axes)
                 partial = context.fresh_name(f"{name}.{title}")
@@ -49,21 +53,30 @@ def _rereads(context: Context, anchor: Anchor) -> bool:
     if context.goal.any_size and layout.width.constant is None:
         return True
     if not reduces_innermost(context, anchor):
-        return context.estimate(layout.width) > _COLUMN_IN_REGISTERS
+        return not Outer(context, layout).is_persistent
     rows = Inner(context, layout)
-    return bool(_outer_stage(context, anchor)) or not rows.keeps_elements or rows.parts > 1
+    return bool(_run_stage(context, anchor)) or not rows.keeps_elements or rows.parts > 1
 
 
-def _outer_stage(context: Context, anchor: Anchor) -> list[Axis]:
-    """The axes to reduce first, as columns, where a row lies in memory as many short runs."""
+def _run_stage(context: Context, anchor: Anchor) -> list[Axis]:
+    """The axes to reduce first where a row lies in memory as many runs.
+
+    Short runs are reduced across each other, as columns. Long ones that vectors cannot follow from
+    one to the next are reduced each by itself.
+    """
     order, largest = memory_order(context, anchor), streams(context, anchor)
     run = list(takewhile(lambda axis: axis.is_reduction, reversed(order)))
     outer = [axis for axis in order if axis.is_reduction and axis not in run]
     if not (run and outer and largest and anchor.tensor.root == anchor.tensor.loop):
         return []
     length, runs = (context.estimate(product(a.extent for a in axes)) for axes in (run, outer))
-    is_short = length * context.fusion[largest[0].name].dtype.size < _SHORTEST_RUN
-    return outer if is_short and runs >= _FEWEST_RUNS else []
+    length *= context.fusion[largest[0].name].dtype.size
+    if length < _SHORTEST_RUN:
+        return outer if runs >= _FEWEST_RUNS else []
+    if length < _LONG_RUN or length % 4 == 0 or not context.goal.vectors:
+        return []
+    rows = Inner(context, reduction_layout(context, anchor))
+    return run if rows.widest == 1 and not rows.keeps_elements else []
 
 
 def _row_stage(context: Context, anchor: Anchor) -> list[Axis]:

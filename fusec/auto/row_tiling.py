@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from math import gcd, log2
+from math import inf, log2
 from typing import TYPE_CHECKING, NamedTuple
 
 from fusec.auto.context import ceil_ratio, power_of_two_above
+from fusec.auto.layouts import alignment_of
 from fusec.lower.target import MAX_THREADS, VECTOR_BYTES, WARP
 
 if TYPE_CHECKING:
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 
 LONG_ROW = 1024  # vectors
 _SHORT_ROW = 48
+_STAGED_ROW = 12
 _DEEPEST_BLOCK = 64  # threads along z
 _WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
 _ROOMY = 72  # registers of a thread
@@ -24,8 +26,10 @@ class Tiling(NamedTuple):
     slack: int  # elements by which aligning a row lengthens it
     across: int  # threads that share a row
     down: int  # rows in a block
+    repeat: int  # rows for each thread
     unroll: int
     persistent: bool  # the whole row is one tile
+    staged: bool  # a block's rows pass through shared memory, to be stored as one run of vectors
 
 
 def choose_tiling(kernel: Inner) -> Tiling:
@@ -38,13 +42,20 @@ def choose_tiling(kernel: Inner) -> Tiling:
     # Short rows that end inside vectors are better stored element by element throughout.
     stores_rows = bool(kernel.stored_elements)
     too_ragged = stores_rows and kernel.is_ragged(lanes) and length < _SHORT_ROW * lanes
+    # The shortest ones would write only part of each sector at a time, so go through a tile.
+    is_plain = kernel.holds_rows and not (kernel.sums or kernel.group)
+    staged = too_ragged and is_plain and (kernel.width.constant or inf) < _STAGED_ROW * lanes
     lanes = kernel.parameter("lanes", 1 if too_ragged else lanes, (1, lanes))
+    staged &= lanes == 1 and _fills_gpu(kernel, length)
     slack = 0
     if kernel.reference.rows and kernel.dense:
-        slack = lanes - gcd(lanes, *[coefficient for _, coefficient in kernel.width.terms])
+        slack = lanes - alignment_of(kernel.width, lanes)
     vectors = ceil_ratio(length + slack, lanes * kernel.cluster * kernel.parts)
     persistent = kernel.keeps_elements and bool(kernel.passes_within or kernel.sums or kernel.group)
     across, unroll = _share(kernel, vectors, lanes, persistent, bool(slack))
+    if staged:
+        across = min(WARP, power_of_two_above(ceil_ratio(length * len(kernel.streamed), 15)))
+        unroll = ceil_ratio(length, across)
     if kernel.group:  # whole groups side by side, and more than one
         step = kernel.group // lanes
         across = step * max(min(2, MAX_THREADS // step), ceil_ratio(across, step))
@@ -55,14 +66,25 @@ def choose_tiling(kernel: Inner) -> Tiling:
     down = kernel.parameter("rows", max(1, threads // across), (1, 2, 4, 8))
     down = min(down, MAX_THREADS // across, max(WARP // across, power_of_two_above(rows)))
     down = min(down, _DEEPEST_BLOCK) if kernel.group else down
-    return Tiling(lanes, slack, across, max(1, down), unroll, persistent)
+    # A thread whose share of a row is less than a vector keeps several rows in flight.
+    sizes = (context.fusion[name].dtype.size for name, _ in kernel.streamed)
+    in_flight, repeat = ceil_ratio(length, across) * sum(sizes), 1
+    if in_flight < VECTOR_BYTES and is_plain and not stores_rows and _fills_gpu(kernel, 1):
+        repeat = kernel.parameter("repeat", 2 if 2 * in_flight > VECTOR_BYTES else 4, (1, 2, 4))
+    return Tiling(lanes, slack, across, max(1, down), repeat, unroll, persistent, staged)
+
+
+def _fills_gpu(kernel: Inner, threads_per_row: int) -> bool:
+    context = kernel.context
+    threads = context.estimate(kernel.height) * threads_per_row
+    return threads >= context.target.multiprocessors * MAX_THREADS
 
 
 def _share(
     kernel: Inner, vectors: int, lanes: int, persistent: bool, ragged: bool
 ) -> tuple[int, int]:
     """The threads that share `vectors` of a row, and how many each loads at once."""
-    context, tensors = kernel.context, max(1, len({name for name, _ in kernel.streamed}))
+    tensors = max(1, len({name for name, _ in kernel.streamed}))
     wanted = max(1, (4 if lanes > 1 else 8) // tensors)
     if not persistent and vectors > 256 * wanted:
         many = (vectors > 8 * LONG_ROW or kernel.normalizes) and kernel.parts == 1
@@ -72,12 +94,12 @@ def _share(
         if kernel.normalizes and even and lanes == kernel.lanes() > 1:
             unroll *= 2  # with no more idle threads, each pass waits for memory half as often
         return across, kernel.parameter("unroll", unroll, (1, 2, 4, 8))
-    if vectors * tensors > 1.5 * LONG_ROW and not kernel.sums:
+    if vectors * tensors > (1.5 if kernel.normalizes else 1) * LONG_ROW and not kernel.sums:
         wanted *= 2  # fewer threads make a cheaper exchange, and spend fewer registers on work
     most = wanted if kernel.sums else 2 * wanted  # each vector has its columns' sums too
     if kernel.sums and vectors <= WARP // 2:
         wanted = 1  # the row is within a warp either way, and this leaves room for more blocks
-    if context.estimate(kernel.height) * vectors < context.target.multiprocessors * MAX_THREADS:
+    if not _fills_gpu(kernel, vectors):
         wanted = 1  # too little work to fill the GPU, so use every thread there is
 
     def threads_for(unroll: int) -> int:
@@ -104,14 +126,15 @@ def resident_blocks(kernel: Inner, tiling: Tiling) -> int:
     per_vector = _VECTOR_REGISTERS if tiling.lanes > 1 else 1
     held = tiling.unroll * per_vector * len(kernel.streamed)
     if kernel.sums:  # the next row too, the sums, and a row's worth of intermediate values
-        held = 2 * held + tiling.unroll * tiling.lanes * (len(kernel.sums) + 2) + 8
+        floats = len(kernel.sums) + 2 * kernel.normalizes
+        held = 2 * held + tiling.unroll * tiling.lanes * floats
     elif not tiling.persistent or held < (28 if tiling.slack else 32):
         return 0
-    each = kernel.context.target.registers // threads
     # A spill costs far more than a block less.
     operations = max(layout.anchor.operations for layout in kernel.members.values())
     spare = 0 if kernel.sums else min(24, operations // 8 * 8) + 16 * bool(tiling.slack)
-    fit = each // (held + _WORKING_REGISTERS + spare)
-    if not (kernel.sums or tiling.slack) and each // max(2, fit) < _ROOMY:
+    target = kernel.context.target
+    fit = target.blocks_that_fit(threads, held + _WORKING_REGISTERS + spare)
+    if not (kernel.sums or tiling.slack) and target.registers // threads // max(2, fit) < _ROOMY:
         return 0  # ptxas reaches so few registers unasked, but spills if it is told to
     return max(1, min(fit, 2048 // threads, 32))

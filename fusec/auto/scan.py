@@ -5,10 +5,9 @@ from fusec.auto.context import Context
 from fusec.auto.layouts import Layout, memory_order
 from fusec.auto.segment import Segment
 from fusec.ir.ops import Scan
-from fusec.lower.target import WARP
+from fusec.lower.target import MAX_THREADS, WARP
 
 _THREADS = 128
-_UNROLL = 4
 
 
 class Scanning(Segment):
@@ -34,10 +33,14 @@ class Scanning(Segment):
 
     def write(self) -> None:
         across = WARP if self.by_warp else 1
+        # With too few threads to fill the GPU, each needs more loads in flight.
+        threads = self.context.estimate(self.height) * across
+        few = threads < self.context.target.multiprocessors * MAX_THREADS
+        unroll = self.parameter("unroll", 16 if few else 4, (4, 8, 16, 32))
         for layout, loops in self.loops():
             loops.split("row", _THREADS // across, "thread")
             loops.split("column", across, "lane")
-            loops.split("column", _UNROLL, "unroll")
+            loops.split("column", unroll, "unroll")
             rows = "TIDy" if self.by_warp else "TIDx"
             loops.arrange(row="BIDx", thread=rows, column="Serial", unroll="Unroll", lane="TIDx")
             if layout.anchor.readers:

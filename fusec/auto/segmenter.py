@@ -8,7 +8,7 @@ from heapq import heappop, heappush
 from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context
 from fusec.auto.inner import Inner
-from fusec.auto.layouts import Layout, reduces_innermost, reduction_layout, streams
+from fusec.auto.layouts import Layout, reads_turned, reduces_innermost, reduction_layout, streams
 from fusec.auto.outer import Outer
 from fusec.auto.pointwise import Pointwise
 from fusec.auto.scan import Scanning
@@ -130,8 +130,10 @@ class Segmenter:
         twins += [self.graph.anchors[name] for name in computed if name in self.graph.anchors]
         homes = dict.fromkeys(self._made_in(twin) for twin in twins if twin.name in self.homes)
         computing = list(homes)[:_RECENT]
+        # A transpose needs tiles, which are worth more than the arithmetic that it could share.
+        turned = bool(computing) and reads_turned(self.context, anchor)
         for segment in dict.fromkeys((*recent, *computing)):
-            layout = self._fit(segment, anchor, segment not in computing)[0]
+            layout = self._fit(segment, anchor, turned or segment not in computing)[0]
             if self.ranks[segment] > floor and layout:
                 return segment, layout
         return None

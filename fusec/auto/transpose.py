@@ -11,7 +11,8 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from fusec.auto.anchors import Graph, Read
-from fusec.auto.layouts import axis_loops, by_size, labels_of, memory_order, strides
+from fusec.auto.context import ceil_ratio
+from fusec.auto.layouts import axis_loops, by_size, labels_of, memory_order, streams, strides
 from fusec.auto.loops import Loops
 from fusec.auto.pointwise import Pointwise
 from fusec.auto.segment import Segment
@@ -60,10 +61,7 @@ class Transpose(Segment):
         chosen = [self._stage(read, graph) for read in turned if self._run_of(read) == self.along]
         self.staged = list(dict.fromkeys(chosen))
         self.shapes = [self]  # it takes in the transposes that read the same tiles
-        self.sides = [
-            product(self.wraps.get(axis, axis.extent) for axis in axes)
-            for axes in (self.across, self.along)
-        ]
+        self.sides = [product(self.wraps.get(a, a.extent) for a in run) for run in self.runs]
         if context.goal.scheduler != "transpose":
             if (side := min(map(context.estimate, self.sides))) < _SHORTEST_SIDE:
                 raise Rejected(f"one side of a tile would be only {side} elements long")
@@ -89,13 +87,27 @@ class Transpose(Segment):
             axes = self._axes_of(read)
             ways = {each.at for each in graph.reads[read.name] if each.anchor.name in self.members}
             if len(ways) == 1 and axes and {*self.across, *self.along} <= set(axes):
-                across, along = (tuple(map(axes.index, run)) for run in (self.across, self.along))
+                across, along = (tuple(map(axes.index, run)) for run in self.runs)
                 self.read_axes = axes
                 return Staged(read.name, across, along)
             read = read.by
             if read and sum(map(fusion.is_tensor, fusion.producers(read.name))) > 1:
                 break
         raise Rejected(f"{first.name} has no axes of its own that cover both sides of a tile")
+
+    def stage_result(self) -> bool:
+        """Put the output itself in tiles, which no other kernel reads, if that is as good."""
+        anchor = self.reference.anchor
+        runs = {self._run_of(read) for read in streams(self.context, anchor)}
+        own = Staged(anchor.name, *(tuple(map(anchor.tensor.axes.index, run)) for run in self.runs))
+        if self.staged == [own] or len(self.members) > 1 or self.wraps or runs != {self.along}:
+            return False
+        self.staged = [own]
+        return True
+
+    @property
+    def runs(self) -> tuple[tuple[Axis, ...], tuple[Axis, ...]]:
+        return self.across, self.along
 
     def _axes_of(self, read: Read) -> list[Axis | None]:
         """The output axis that indexes each axis of a tensor; [] if one has a mixed index."""
@@ -128,33 +140,38 @@ class Transpose(Segment):
     def rejections(self) -> dict[str, str]:
         output, staged = self.references
         nothing = "the kernel reduces nothing"
+        staged = "what it reads" if staged == output else staged
         differ = f"{output} and {staged} are contiguous along different axes"
         return {"pointwise": differ, "reduction": nothing, "normalization": nothing}
+
+    @property
+    def element_bytes(self) -> int:
+        return max(self.context.fusion[each.name].dtype.size for each in self.staged)
 
     @property
     def tiling(self) -> tuple[int, int, int]:
         """A vector's lanes and a tile's sides, on which all readers of a staged tensor agree."""
         context = self.context
-        size = max(context.fusion[each.name].dtype.size for each in self.staged)
+        size = self.element_bytes
         lanes = VECTOR_BYTES // max(size, 2) if context.goal.vectors else 1
         if any(residue(side, lanes) != 0 for side in self.sides):
             lanes = 1
         longest = 64, 64 if size <= 2 else 32
         if lanes == 1 and size <= 2 and min(map(context.estimate, self.sides)) >= _LONG_SIDE:
             longest = 128, 128  # a misaligned row of a tile wastes a sector, however long it is
-        across, along = (
-            self.parameter(name, most if context.estimate(side) > 32 else 32, (32, 64, 128))
-            for name, side, most in zip(
-                ("tile_across", "tile_along"), self.sides, longest, strict=True
-            )
-        )
-        return lanes, across, along
+        wide, high = map(context.estimate, self.sides)
+        across, along = longest[0], longest[1] if high > 32 else 32
+        if wide < 2.5 * across and wide % across:  # the last tile would be mostly idle
+            across = ceil_ratio(wide, lanes) * lanes
+            along *= 2 if across <= 40 and high > 2 * along else 1
+        across = self.parameter("tile_across", across, (32, 64, 128))
+        return lanes, across, self.parameter("tile_along", along, (32, 64, 128))
 
     def write(self) -> None:
         context = self.context
         lanes, across, along = self.tiling
-        threads = self.parameter("threads", 256 if lanes > 4 else 512, (128, 256, 512))
-        threads = min(threads, across * along // lanes)
+        threads = 256 if self.element_bytes <= 2 and across * along < 128 * 128 else 512
+        threads = min(self.parameter("threads", threads, (128, 256, 512)), across * along // lanes)
 
         # Blocks run along the shorter side first, so that whole rows of it are touched together.
         grid = ["along_tile", "across_tile"]
@@ -182,7 +199,8 @@ class Transpose(Segment):
                 continue
             if name in context.fusion.inputs or name in context.graph.anchors:
                 name = context.fresh_name(f"{name}.tile")
-                context.step("cache-after", each.name, f"as={name}")
+                cache = "cache-before" if each.name in self.members else "cache-after"
+                context.step(cache, each.name, f"as={name}")
             context.step("set-memory", name, "shared")
             labels = labels_of(tensor.axes)
             loops = Loops(context, name, labels)
@@ -209,7 +227,8 @@ class Transpose(Segment):
                 loops.reorder(*used)
             tile(loops, [own[axis] for axis in shape.across], [own[axis] for axis in shape.along])
             loops.split("across", lanes, "lane")
-            loops.split("across", min(line, across // lanes), "line")
+            vectors = across // lanes
+            loops.split("across", vectors if vectors % line else line, "line")
             distribute(loops, ["across", "along", "line"])
 
 
@@ -256,7 +275,8 @@ def use_transposes(segments: list[Segment], graph: Graph) -> list[Segment]:
         ]
         if not unfit:
             return _share_tiles([found.get(segment, segment) for segment in segments])
-        for segment, name in unfit:
+        for segment, name in dict(unfit).items():
             assert isinstance(segment, Pointwise)
-            segment.no_transpose = f"another kernel reads {name} in another way"
-            found.pop(segment, None)
+            if not found[segment].stage_result():
+                segment.no_transpose = f"another kernel reads {name} in another way"
+                del found[segment]

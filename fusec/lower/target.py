@@ -30,6 +30,11 @@ class Target(NamedTuple):
         """Blocks in a cluster. More than 8 need the launcher to ask for a non-portable size."""
         return 16 if self.arch in (90, 100, 103) else 8 if self.arch > 90 else 1
 
+    def blocks_that_fit(self, threads: int, registers: int) -> int:
+        """On one SM, each quarter of which has its own registers and holds whole warps."""
+        warps = self.registers // 4 // WARP // (-(-registers // 8) * 8)
+        return 4 * warps // -(-threads // WARP)
+
 
 def parse_target(name: str, exact_math: bool = False) -> Target:
     """The resources of the data-centre card of an architecture, or modest ones if it has none."""

@@ -228,8 +228,64 @@ def test_reductions_across_blocks_leave_partial_results(reduce, axis, columns):
 def test_an_output_shares_a_misaligned_column_sums_loads():
     math = "y = x * w; z = sum(y, axis=0)"
     compiled = run(X + "; w: bfloat16[N]", NARROW + "; z", math, 50, 10**5, N=259)
-    assert "align" in steps(compiled)
     assert [kernel.writes[0] for kernel in kernels(compiled)] == ["y", "z"]
+    assert [each.width for each in found(compiled, VectorStore) if each.target.name == "y"] == [8]
+
+
+@pytest.mark.parametrize("columns", [3, 30, 77])
+def test_column_sums_of_any_width_load_only_aligned_vectors(columns):
+    compiled = run(X, "y", "y = sum(x, axis=0)", 203, 10**7, N=columns)
+    assert {each.target.packed for each in found(compiled, VectorLoad)} == {8}
+    assert {str(each.shift) for each in found(compiled, VectorMove)} == {"0"}
+
+
+def test_column_sums_are_shared_among_blocks_by_the_real_sizes():
+    source = read_source(text_of(X, "y", "y = sum(x, axis=0)", ""), "case.fir")
+    compiled = compile_source(source, Options(hints={"M": 1 << 24, "N": 8}))
+
+    def blocks(**sizes):
+        return [extent.evaluate(sizes | {"N.over8": sizes["N"] // 8}) for extent in grid]
+
+    grid = kernels(compiled)[0].grid
+    assert blocks(M=1 << 24, N=8) == [1, 528, 1]
+    assert blocks(M=1 << 24, N=32) == [4, 132, 1]
+    assert blocks(M=5, N=8) == [1, 1, 1]
+
+
+@pytest.mark.parametrize("hint", [150, 700])
+def test_a_normalization_over_an_outer_axis_keeps_its_columns_in_registers(hint):
+    compiled = run(X, NARROW, NORM.replace("axis=1", "axis=0"), hint - 7, hint, N=4224)
+    assert [each.source.name for each in found(compiled, VectorLoad)] == ["x"]
+
+
+@pytest.mark.parametrize("columns", [3, 17, 77])
+def test_short_ragged_rows_are_stored_as_vectors_through_a_tile(columns):
+    compiled = run(X, NARROW, SOFTMAX, 301, 10**6, N=columns)
+    assert [each.width for each in found(compiled, VectorStore)] == [8]
+
+
+@pytest.mark.parametrize(("columns", "repeat"), [(3, 4), (5, 2)])
+def test_a_thread_takes_several_of_the_shortest_rows(columns, repeat):
+    compiled = run(X, "y", "y = max(x, axis=1)", 1301, 10**7, N=columns)
+    assert compiled.choices[0][0].parameters["repeat"] == repeat
+
+
+def test_long_runs_of_odd_length_are_each_reduced_as_a_row_of_vectors():
+    compiled = run("x: bfloat16[M, 3, N]", "y", "y = var(x, axis=[0, 2])", 2, 512, N=601)
+    assert {n.target.packed for n in found(compiled, VectorLoad) if n.source.name == "x"} == {8}
+
+
+@pytest.mark.parametrize("total", ["", "; a"])
+def test_a_turned_copy_of_an_output_gets_tiles_of_its_own(total):
+    math = "y = x * 3; t = permute(y, [1, 0]); a = max(abs(x))"
+    compiled = run(X, "y: half; t: half" + total, math, 136, N=72)
+    assert schedulers(compiled)[-1] == "transpose"
+
+
+@pytest.mark.parametrize("side", [17, 24, 67, 131, 152])
+def test_one_tile_spans_a_short_side(side):
+    compiled = run("x: bfloat16[M, N, 136]", "y", "y = permute(x, [0, 2, 1])", N=side)
+    assert compiled.choices[0][0].parameters["tile_across"] == side
 
 
 def test_a_normalization_over_an_outer_axis_is_one_kernel_if_there_are_enough_columns():
