@@ -110,7 +110,7 @@ def compare_array(
         rtol = tolerance.rtol if rtol is None else rtol
         atol = tolerance.share * _typical(magnitude) + tolerance.least if atol is None else atol
         same = (got == expected) | ((got != got) & (expected != expected))
-        error = np.abs(np.subtract(got, expected, dtype=np.float64))
+        error = _gap(got, expected)
         # Errors as multiples of what is allowed. NaN here is a NaN or infinity that has no match.
         excess = np.where(same, 0, error / (atol + rtol * magnitude))
         excess = np.where(np.isnan(excess), np.inf, excess)
@@ -166,7 +166,8 @@ def check_outputs(
     """How `got` compares with the math in float64.
 
     Where cancellation leaves little but rounding error, as in sum(x - mean(x)), atol grows to
-    16 times the median error that NumPy makes in the fusion's own types.
+    16 times the median error that NumPy makes in the fusion's own types. Where those types put a
+    value on the other side of a step, as with a tie in `nearbyint`, either side will do.
     """
     exact = evaluate(fusion, inputs, sizes, wide=True)
     found = compare_outputs(fusion, got, exact, rtol, atol)
@@ -174,14 +175,23 @@ def check_outputs(
         return found
     plain, limits = evaluate(fusion, inputs, sizes), tolerances(fusion)
     for place, (name, _, passed, _) in enumerate(found):
-        if not passed and fusion[name].dtype.is_float:
-            with np.errstate(all="ignore"):
-                errors = np.abs(portable(plain[name]).astype(np.float64) - portable(exact[name]))
-            noise = float(np.median(np.nan_to_num(errors, posinf=0))) if errors.size else 0.0
-            wider = limits[name]._replace(least=limits[name].least + 16 * noise)
-            if (again := compare_array(name, got[name], exact[name], wider)).passed:
-                found[place] = again
+        if passed or got[name].shape != exact[name].shape:
+            continue
+        wider, expected, own = limits[name], portable(exact[name]), portable(plain[name])
+        if fusion[name].dtype.is_float and own.size:
+            noise = float(np.median(np.nan_to_num(_gap(own, expected), posinf=0)))
+            wider = wider._replace(least=wider.least + 16 * noise)
+        if wider.strays:
+            result = portable(got[name])
+            expected = np.where(_gap(result, own) < _gap(result, expected), own, expected)
+        if (again := compare_array(name, got[name], expected, wider)).passed:
+            found[place] = again
     return found
+
+
+def _gap(a: Array, b: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.abs(np.subtract(a, b, dtype=np.float64))
 
 
 def require_agreement(differences: list[Difference]) -> None:

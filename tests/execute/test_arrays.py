@@ -135,6 +135,10 @@ def test_a_buffer_follows_the_strides():
     assert (from_buffer(argument, buffer, {}) == x).all()
 
 
+# Many values are exactly half of their row's greatest, so lie at the tie 63.5.
+QUANTIZED = "h = floor(x * 4); s = max(abs(h), axis=1)[:, None] / 127; q = nearbyint(h / s);"
+
+
 def checked(math, change=lambda y: y, output="y", **tolerances):
     fusion = fusion_of("x: float[64, 4096]", math, output)
     inputs, sizes = prepare_inputs(fusion, {})
@@ -152,6 +156,8 @@ def checked(math, change=lambda y: y, output="y", **tolerances):
         "y = cast(exp(x) * 100, float8_e4m3)",
         "y = cast(x * 20.3, int8)",
         "y = exp(x * 100)",
+        f"{QUANTIZED} y = cast(q, int8)",
+        f"{QUANTIZED} y = q * s",
     ],
 )
 def test_right_results_pass_and_wrong_ones_do_not(math):
