@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from math import prod
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from fusec.cuda.nvrtc import build
 from fusec.errors import Fault, Refusal
 from fusec.execute.compare import Tolerance, compare_array
 from fusec.execute.evaluate import evaluate
+from fusec.execute.layout import with_strides
 from fusec.execute.simulate import simulate
 from fusec.ir.dtypes import DType
 from fusec.lower.target import Target
@@ -27,6 +29,7 @@ TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_m
 TARGETS += [Target(90, 2, 1 << 14, 48 << 10, 16384), Target(90, 4, 1 << 16, 99 << 10)]
 HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
 TINY = 36  # elements: so few that many axes have size 1
+MOST_THREADS = 1 << 24  # hints that lead to more than the CPU can run are replaced by the sizes
 ROUND_TRIP_EVERY = 3  # cases: reading printed text back takes as long as all the rest of one
 
 
@@ -47,6 +50,10 @@ class Case(NamedTuple):
     @property
     def text(self):
         return self.math + (format_schedule(self.steps) if self.steps else "")
+
+    @property
+    def true_hints(self):
+        return {name: size for name, size in self.sizes.items() if name not in self.options.bind}
 
     def describe(self):
         """The file, under a comment with what else it takes to run it."""
@@ -77,6 +84,14 @@ def failure_of(error, case):
     return Failure(kind, "".join(traceback.format_exception(error, limit=-5)), case)
 
 
+def threads_of(program, inputs, sizes, addresses):
+    integers = [each.name for each in program.inputs if each.is_scalar and each.dtype.is_integer]
+    sizes = with_strides(program, {name: int(inputs[name]) for name in integers} | sizes)
+    variant = program.choose(sizes, addresses)
+    known = variant.all_sizes(sizes)
+    return sum(prod(n.evaluate(known) for n in k.grid + k.block) for k in variant.kernels)
+
+
 def check(case, device="sim", round_trips=True):
     """Returns "right" or "refused". Any exception is a failure."""
     source = read_source(case.text, "fuzz.fir")
@@ -97,10 +112,11 @@ def check(case, device="sim", round_trips=True):
         if case.steps:
             agree(evaluate(apply_steps(fusion, source.steps), inputs, case.sizes), "the steps")
         compiled = compile_source(source, case.options)
+        addresses = {name: fusion[name].dtype.size for name in case.misaligned if name in inputs}
         if device != "cuda":
-            addresses = {
-                name: fusion[name].dtype.size for name in case.misaligned if name in inputs
-            }
+            if threads_of(compiled.program, inputs, case.sizes, addresses) > MOST_THREADS:
+                case = case._replace(options=case.options._replace(hints=case.true_hints))
+                compiled = compile_source(source, case.options)
             run = run_on_host if device == "host" else simulate
             got = run(compiled.program, inputs, case.sizes, addresses)
         else:
