@@ -54,6 +54,8 @@ def compile(
 
 
 def _sizes(fusion: Fusion, role: str, given: Mapping[str, int]) -> dict[str, int]:
+    if not isinstance(given, Mapping):
+        raise Refusal(f'{role} must map sizes to values, as in {role}={{"N": 4096}}')
     legal = bindable(fusion)
     for name, value in given.items():
         if name not in legal:

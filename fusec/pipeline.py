@@ -91,6 +91,9 @@ def _plan(source: Source, options: Options, fuse: bool = True) -> _Plan:
             return _Plan(math, steps, ())
         steps = [_RESET, *(step for step in steps if step.name in _KEPT_BY_A_SCHEDULER)]
         fusion = apply_steps(math, steps)
+    for step in (each for each in steps if each.name in ("set-memory", "resident-blocks")):
+        problem = f"{step.name} alone is no schedule, so the automatic one may override it"
+        math.warn(f"{problem}; start from --emit schedule", step.location)
     goal = Goal(options.hints, False, options.aligned, fuse, options.scheduler or "auto")
     automatic = schedule_automatically(fusion, goal, options.target, options.tuning)
     return _Plan(math, steps + automatic.steps, automatic.choices)

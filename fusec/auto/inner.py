@@ -33,7 +33,7 @@ from fusec.auto.loops import Loops
 from fusec.auto.outer import Outer
 from fusec.auto.reduction import Reduction, is_used_again, tensors_in_row
 from fusec.auto.row_tiling import LONG_ROW, Tiling, choose_tiling, resident_blocks
-from fusec.lower.target import VECTOR_BYTES, WARP
+from fusec.lower.target import PORTABLE_CLUSTER, VECTOR_BYTES, WARP
 from fusec.symbolic import ZERO, Expr, as_expr, floor_div, residue
 
 # Lengths of rows, in 16-byte vectors summed over the tensors that are loaded.
@@ -42,8 +42,6 @@ _HALF_BLOCK = 5120  # the most for which two blocks share an SM, so one loads wh
 _RAGGED_BLOCK = 3200  # the same, where a row's ends take registers too
 _CLUSTER_BLOCK = 2048  # what each block of a cluster should hold
 _COLUMN_SUMS = 1024  # of one tensor: the longest row whose column sums fit in registers too
-
-_PORTABLE_CLUSTER = 8
 
 
 class Inner(Reduction):
@@ -88,7 +86,7 @@ class Inner(Reduction):
                 self.cluster = min(most, power_of_two_above(max(2, spread)))
             elif loaded > _HALF_BLOCK:
                 spread = power_of_two_above(ceil_ratio(loaded, _CLUSTER_BLOCK))
-                self.cluster = min(spread, most if loaded > _PORTABLE_CLUSTER * _HALF_BLOCK else 8)
+                self.cluster = min(spread, most if loaded > PORTABLE_CLUSTER * _HALF_BLOCK else 8)
             elif loaded > _RAGGED_BLOCK and self.is_ragged(self.widest):
                 self.cluster = 2
             sizes = [n for n in (1, 2, 4, 8, 16) if n <= most]
@@ -125,7 +123,7 @@ class Inner(Reduction):
         return self.keeps_elements and self.parts == 1 and not self.is_tail
 
     def _refuses_sums(self, name: str, walk: Walk) -> str:
-        most = min(self.context.target.max_cluster, _PORTABLE_CLUSTER)
+        most = min(self.context.target.max_cluster, PORTABLE_CLUSTER)
         if not self.holds_rows or self._blocks_for_sums() > most:
             return f"a row is too long for registers to keep the column sums of {name}"
         if self.walk not in (None, walk):
@@ -148,9 +146,10 @@ class Inner(Reduction):
 
     def _blocks_for_sums(self) -> int:
         vectors = ceil_ratio(self.context.estimate(self.width), max(2, self.lanes()))
-        # Two blocks with half a row each leave half as many partial sums as two with whole rows.
-        halves = vectors >= _COLUMN_SUMS // 2 and not self.is_ragged(self.lanes())
-        fewest = min(1 + halves, self.context.target.max_cluster)
+        # Blocks with part of a row each leave fewer partial sums than as many with whole rows.
+        is_long = vectors >= _COLUMN_SUMS // 2 and not self.is_ragged(self.lanes())
+        pieces = 4 if vectors == power_of_two_above(vectors) else 2  # more would idle threads
+        fewest = min(pieces if is_long else 1, self.context.target.max_cluster)
         return max(self.cluster, fewest, power_of_two_above(ceil_ratio(vectors, _COLUMN_SUMS)))
 
     def add(self, layout: Layout) -> None:

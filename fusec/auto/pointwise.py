@@ -26,7 +26,9 @@ class Pointwise(Segment):
         fit = (each for each in whole if follows_lanes(context, each, anchor.reads, lanes))
         layout = next(fit, whole[-1] if whole else Layout(anchor, (), order))
         # Across rows, a stream that jumps between them is loaded element by element.
-        jumps = whole and not follows_lanes(context, whole[0], streams(context, anchor), lanes)
+        streamed = streams(context, anchor)
+        follows = [follows_lanes(context, each, streamed, lanes) for each in (layout, *whole[:1])]
+        jumps = follows[0] and not follows[-1]
         shortest = context.tuning.get("shortest_row", _SHORTEST_ROW // (4 if jumps else 1))
         if whole and context.estimate(layout.width) < shortest * lanes:
             layout = whole[0]

@@ -15,7 +15,6 @@ from fusec.lower.target import MAX_THREADS, VECTOR_BYTES
 from fusec.symbolic import ZERO, Expr, ceil_div, product, symbol
 
 STATIC_SHARED_BYTES = 48 << 10  # a kernel must ask for more
-PORTABLE_CLUSTER = 8  # and for more blocks in a cluster
 
 _PAIRWISE = {
     DType.BFLOAT16: "pack_bfloat16<{}>",

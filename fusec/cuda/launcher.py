@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from math import prod
 
 from fusec.cuda.indices import Indices
-from fusec.cuda.kernel import PORTABLE_CLUSTER, STATIC_SHARED_BYTES, Entry, Parameter, lay_out
+from fusec.cuda.kernel import STATIC_SHARED_BYTES, Entry, Parameter, lay_out
 from fusec.cuda.layout import PRIMARY, Block, Code, conjunction, wrap
 from fusec.cuda.names import TYPES, Names, launcher_name
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Requirement
 from fusec.lower.plan import WORKSPACE_ALIGNMENT, Argument, Program, Variant
-from fusec.lower.target import VECTOR_BYTES
+from fusec.lower.target import PORTABLE_CLUSTER, VECTOR_BYTES
 from fusec.symbolic import ZERO, Expr, product
 
 _OPPOSITE = {"==": "!=", "<=": ">", ">=": "<"}

@@ -69,6 +69,9 @@ def tolerances(fusion: Fusion) -> dict[str, Tolerance]:
             row = FUNCTIONS[op.function]
             rounds = op.function not in _EXACT or bool(inherited and row.rule is TypeRule.CONVERT)
             steps |= bool(inherited) and not row.continuous
+            # What goes on from a value rounded to 8 bits has met a step as coarse as `floor`.
+            given = (fusion[each].dtype for each in fusion.producers(name) if each in loose)
+            steps |= any(each in GREATEST_8_BIT for each in given)
         elif isinstance(op, ops.Scatter):
             rounds = op.accumulate is not None
         if rounds and dtype.is_float:
@@ -116,6 +119,9 @@ def compare_array(
         excess = np.where(np.isnan(excess), np.inf, excess)
     wrong = int(np.count_nonzero(excess > 1))
     limits = f"rtol {rtol:.3g}, atol {atol:.3g}"
+    if not wrong and got.size and (expected != expected).all():
+        advice = "which shows little: give inputs for which the math is defined"
+        return Difference(name, 0, True, f"{name} agrees, but is NaN throughout, {advice}")
     if not wrong:
         worst = float(np.max(np.where(same, 0, error), initial=0))
         return Difference(name, 0, True, f"{name} agrees: largest error {worst:.3g} ({limits})")
@@ -186,6 +192,11 @@ def check_outputs(
             expected = np.where(_gap(result, own) < _gap(result, expected), own, expected)
         if (again := compare_array(name, got[name], expected, wider)).passed:
             found[place] = again
+        elif compare_array(name, own, expected, wider).wrong * 4 >= again.wrong:
+            note = (
+                "; so does NumPy in the fusion's own types: the math may lose this much to rounding"
+            )
+            found[place] = found[place]._replace(report=found[place].report + note)
     return found
 
 

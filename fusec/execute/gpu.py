@@ -22,7 +22,7 @@ def why_no_gpu() -> str | None:
         import cupy
     except ImportError:
         advice = "install fusec with its cuda extra (in a clone: pip install -e '.[cuda]')"
-        return f"CuPy is missing or cannot be loaded; {advice}"
+        return f"CuPy is missing or cannot be loaded; on a machine with an NVIDIA GPU, {advice}"
     try:
         capability = int(cupy.cuda.Device().compute_capability)
     except RuntimeError as error:

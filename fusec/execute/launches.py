@@ -8,13 +8,14 @@ from math import prod
 from typing import Any
 
 from fusec.cuda import print_variant
-from fusec.cuda.kernel import PORTABLE_CLUSTER, STATIC_SHARED_BYTES, Entry, lay_out
+from fusec.cuda.kernel import STATIC_SHARED_BYTES, Entry, lay_out
 from fusec.cuda.launcher import passed_arguments
 from fusec.errors import Refusal
 from fusec.execute.cache import cached_cubin
 from fusec.execute.layout import shape_of
 from fusec.ir.dtypes import DType
 from fusec.lower.plan import WORKSPACE_ALIGNMENT, Program, Variant
+from fusec.lower.target import PORTABLE_CLUSTER
 
 _MAX_DYNAMIC_SHARED_BYTES, _NON_PORTABLE_CLUSTER = 8, 14  # values of CUfunction_attribute
 _SLOT = 8  # bytes for each pointer or scalar

@@ -16,6 +16,11 @@ class AxisKind(Enum):
     GATHER_SCATTER = "n"  # behaves as ITERATION
     SYMBOLIC = "?"  # broadcasts if its extent turns out to be 1
 
+    @property
+    def plain(self) -> AxisKind:
+        """The kind of what a split or a merge makes of such an axis."""
+        return self if self in (AxisKind.REDUCTION, AxisKind.BROADCAST) else AxisKind.ITERATION
+
 
 class ParallelType(Enum):
     """Each value is the spelling in a dump; each name, the spelling in a step."""

@@ -246,7 +246,8 @@ class ShapeBuilder(ValueBuilder):
         if self.fusion.dtype_of(operand := as_operand(item)) is DType.BOOL:
             raise Refusal("a bool is no subscript: write where(mask, x, 0)")
         if self.fusion.is_tensor(operand):
-            raise Refusal(f"a tensor is no subscript: write index_select(x, index, axis={axis})")
+            advice = f"index_select(x, index, axis={axis}), or gather for an index in each row"
+            raise Refusal(f"a tensor is no subscript: write {advice}")
         given = self.size(item)
         index = given + is_negative(given) * size
         reason = f"the subscript {given} must lie inside an axis of size {size}"

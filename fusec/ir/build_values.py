@@ -7,7 +7,7 @@ from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform
 from fusec.ir.dtypes import DType, promote
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
-from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.fusion import Fusion, Requirement, needs_exact_operands
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Squeeze
 from fusec.ir.size_arithmetic import apply_to_sizes, conditions_of, is_manageable, is_nonzero
 from fusec.ir.sizes import check_requirements, open_requirements
@@ -197,7 +197,8 @@ class ValueBuilder:
     def cast(self, x: Value, dtype: DType) -> Operand:
         x = as_operand(x)
         known = self._known_size(x)
-        if self.fusion.dtype_of(x) is dtype:
+        # A floating literal has no type of its own until it is cast.
+        if self.fusion.dtype_of(x) is dtype and not (isinstance(x, Constant) and dtype.is_float):
             return x
         if known and not known[1] and dtype in (DType.INT64, DType.INDEX):
             return as_operand(known[0]) if is_manageable(known[0]) else x
@@ -269,11 +270,9 @@ class ValueBuilder:
 
     def _promoted(self, operands: Sequence[Operand], among_tensors: bool) -> DType:
         """PyTorch's three ranks: tensors with axes, then 0-d tensors, then scalars."""
-        ranks: list[list[DType]] = [[], [], []]
-        for each in operands:
-            rank = 0 if self.axes(each) else 1 if self.fusion.is_tensor(each) else 2
-            ranks[rank].append(self.fusion.dtype_of(each))
-        tensors, small, scalars = ranks
+        fusion, scalars = self.fusion, self.fusion.scalar_types(operands)
+        tensors = [fusion.dtype_of(x) for x in operands if self.axes(x)]
+        small = [fusion.dtype_of(x) for x in operands if fusion.is_tensor(x) and not self.axes(x)]
         if tensors and small:
             best = promote(tensors, [])
             small = [each for each in small if promote([best], [each]) is not best]
@@ -294,6 +293,11 @@ class ValueBuilder:
         numeric = row.rule is TypeRule.ARITHMETIC or function in ("lshift", "rshift", "gcd")
         if common is DType.BOOL and numeric and function not in _ON_BOOLS:
             raise Refusal(f"{spelling} has no meaning on bools; cast its operands, or use ! or ^")
+        if needs_exact_operands(function) and self.fusion.mixes_signs(operands, common):
+            problem = f"{spelling} would wrap an operand, as no type holds a uint64 and the other"
+            raise Refusal(f"{problem}; cast them to one type")
+        if not tensors and row.rule is TypeRule.ARITHMETIC and common.is_integer:
+            common = common if common.size == 8 else DType.INT64  # as an expression of sizes is
         return common, DType.BOOL if row.rule is TypeRule.PREDICATE else common
 
     def elementwise(self, function: str, *values: Value) -> Operand:
@@ -311,6 +315,7 @@ class ValueBuilder:
             return self.scalar_op(function, operands, dtype)
         shapes = [self.shape(each) for each in operands]
         rank = max(map(len, shapes))
+        self._warn_of_a_dropped_axis(shapes)
         ready: dict[tuple[str, DType], str] = {}
         for position, each in enumerate(operands):
             if isinstance(each, str) and self.fusion.is_tensor(each):
@@ -320,6 +325,16 @@ class ValueBuilder:
                 operands[position] = ready[each, wanted]
         result = self._result(dtype, self._meeting({v: k[0] for k, v in ready.items()}))
         return self._define(Elementwise((result,), tuple(operands), function))
+
+    def _warn_of_a_dropped_axis(self, shapes: list[list[Expr]]) -> None:
+        """As in x - mean(x, axis=1), which NumPy's rules make the math of a square x."""
+        longest = max(shapes, key=len)
+        for shape in (each for each in shapes if len(each) < len(longest)):
+            for own, met in zip(reversed(shape), reversed(longest), strict=False):
+                if own != met and own in longest and own.names and met.names:
+                    problem = f"{shape} lines up with the end of {longest}, so {own} must be {met}"
+                    advice = "if a reduction dropped an axis, give it keepdims=true"
+                    self.fusion.warn(f"{problem}; {advice}", self.location)
 
     def _meeting(self, labels: dict[str, str]) -> list[Axis]:
         """The axes to which tensors of one rank broadcast; `labels` names each in a message."""

@@ -20,12 +20,12 @@ from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.verify import MAX_AXES, verify
 from fusec.symbolic import ONE, symbol
 
-__all__ = ["Builder", "Range", "drop_dead"]
+__all__ = ["Builder", "Range"]
 
 Axes = int | Sequence[int] | None
 
 
-def drop_dead(fusion: Fusion) -> None:
+def _drop_dead(fusion: Fusion) -> None:
     """Remove what no output needs, inputs excepted."""
     live = set(fusion.upstream([*fusion.inputs, *fusion.outputs]))
     for name in [name for name in reversed(fusion.tensors) if name not in live]:
@@ -115,7 +115,7 @@ class Builder(ShapeBuilder):
 
     def finish(self) -> Fusion:
         """The verified fusion, without the ops that no output needs."""
-        drop_dead(self.fusion)
+        _drop_dead(self.fusion)
         self.fusion.requirements = open_requirements(self.fusion.requirements)
         verify(self.fusion)
         return self.fusion

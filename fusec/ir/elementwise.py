@@ -31,10 +31,6 @@ def _library(name: str, numpy: str = "", continuous: bool = True, fast: str = ""
     return Function(name, 1, TypeRule.FLOATING, numpy or name, cuda, "", True, continuous, fast)
 
 
-def _rounding(name: str, numpy: str) -> Function:
-    return Function(name, 1, TypeRule.FLOATING, numpy, name + "{f}({0})", "", True, False)
-
-
 def _infix(name: str, sign: str, rule: TypeRule, numpy: str, cuda: str = "") -> Function:
     spelling = cuda or f"{{0}} {sign} {{1}}"
     return Function(name, 2, rule, numpy, spelling, sign, False, name in ("add", "sub", "mul"))
@@ -56,10 +52,10 @@ _ROWS = [
     *(_library(name) for name in ("sin", "sinh", "sqrt", "tan")),
     _library("exp", fast="fast_exp({0})"),
     _library("tanh", fast="fast_tanh({0})"),
-    _rounding("ceil", "ceil"),
-    _rounding("floor", "floor"),
-    _rounding("nearbyint", "rint"),
-    _rounding("trunc", "trunc"),
+    _library("ceil", "ceil", continuous=False),
+    _library("floor", "floor", continuous=False),
+    _library("nearbyint", "rint", continuous=False),
+    _library("trunc", "trunc", continuous=False),
     _helper("frac", 1, _FLOATING, "fraction", continuous=False),
     Function("reciprocal", 1, _FLOATING, "reciprocal", "1 / {0}", approximate="fast_div(1, {0})"),
     _helper("sigmoid", 1, _FLOATING, "sigmoid")._replace(approximate="fast_sigmoid({0})"),

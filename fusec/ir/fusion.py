@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -14,7 +14,18 @@ from fusec.ir.ops import Constant, Elementwise, Op, Operand, Relation
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr
 
-_MODULAR = ("add", "sub", "mul")  # it does not matter whether an operand wraps or the result
+
+def needs_exact_operands(function: str) -> bool:
+    """Whether it matters that an integer operand wraps. In a sum, the result would wrap alike."""
+    is_modular = function in ("add", "sub", "mul")
+    return FUNCTIONS[function].rule in (TypeRule.PREDICATE, TypeRule.ARITHMETIC) and not is_modular
+
+
+def _is_count(operand: Operand) -> bool:
+    """Whether it is a size or an int64 literal, and not negative."""
+    if isinstance(operand, Constant):
+        return operand.dtype is DType.INT64 and operand.value >= 0
+    return isinstance(operand, Expr) and operand.range[0] >= 0
 
 
 class Requirement(NamedTuple):
@@ -179,12 +190,16 @@ class Fusion:
             return self[operand].dtype
         return operand.dtype if isinstance(operand, Constant) else DType.INT64
 
-    def promoted_type(self, operands: Iterable[Operand]) -> DType:
-        tensors: list[DType] = []
-        scalars: list[DType] = []
-        for operand in operands:
-            (tensors if self.is_tensor(operand) else scalars).append(self.dtype_of(operand))
-        return promote(tensors, scalars)
+    def promoted_type(self, operands: Sequence[Operand]) -> DType:
+        tensors = [self.dtype_of(each) for each in operands if self.is_tensor(each)]
+        return promote(tensors, self.scalar_types(operands))
+
+    def scalar_types(self, operands: Sequence[Operand]) -> list[DType]:
+        """Of the scalars among them. Beside a uint64, a literal or a size counts as one too."""
+        scalars = [each for each in operands if not self.is_tensor(each)]
+        if any(self.dtype_of(each) is DType.UINT64 for each in scalars):
+            scalars = [x for x in scalars if not _is_count(x)]
+        return [self.dtype_of(each) for each in scalars]
 
     def operand_types(self, op: Elementwise) -> list[DType]:
         """What each operand is converted to before the function is applied.
@@ -203,7 +218,7 @@ class Fusion:
             common = self.promoted_type(op.operands)
         elif rule is TypeRule.FLOATING and not result.is_float:
             common = DType.DOUBLE
-        exact = rule in (TypeRule.PREDICATE, TypeRule.ARITHMETIC) and op.function not in _MODULAR
+        exact = needs_exact_operands(op.function)
         if exact and common.is_integer and any(self._exceeds(x, common) for x in op.operands):
             common = DType.INT64
         return [common.math] * len(op.operands)
@@ -214,7 +229,15 @@ class Fusion:
             return False
         if isinstance(operand, Constant):
             return not dtype.limits[0] <= operand.value <= dtype.limits[1]
-        return dtype.size < 4 and self.dtype_of(operand) is not dtype
+        own = self.dtype_of(operand)
+        return own is not dtype and (dtype.size < 4 or own.is_signed != dtype.is_signed)
+
+    def mixes_signs(self, operands: Sequence[Operand], common: DType) -> bool:
+        """Whether a uint64 meets what it has no common type with, so that one would wrap."""
+        if not common.is_integer or DType.UINT64 not in map(self.dtype_of, operands):
+            return False
+        signed = (each for each in operands if self.dtype_of(each).is_signed)
+        return common is not DType.UINT64 or not all(map(_is_count, signed))
 
     def warn(self, message: str, location: Location | None = None) -> None:
         if all(notice.message != message for notice in self.notices):

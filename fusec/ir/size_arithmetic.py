@@ -98,7 +98,7 @@ def apply_to_sizes(function: str, args: Sequence[Expr]) -> Expr | None:
 
 def conditions_of(function: str, args: Sequence[Expr]) -> list[Expr]:
     """What must not be negative for `apply_to_sizes` to give what the op gives on integers."""
-    if function not in DIVISIONS or function.startswith("floor"):
+    if function not in DIVISIONS:
         return []
     if function in ("div", "mod", "fmod") and args[1].range[1] < 0:
         return []

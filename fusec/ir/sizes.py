@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from fusec.errors import Refusal
-from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind, find_path
+from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind
 from fusec.ir.fusion import AxisLink, Fusion, Requirement
 from fusec.ir.ops import Cat, Rearrange, Relation, Scatter
 from fusec.ir.tensor import Tensor
@@ -65,7 +65,7 @@ def _implied(fusion: Fusion, tensor: Tensor) -> Iterator[Requirement]:
                 reason = f"the index of {name} must fit in it along axis {position}"
                 yield Requirement(loop.size, "<=", axis.size, reason, where)
     if isinstance(op, Rearrange) and op.kind in ("reshape", "slice"):
-        for transform, _ in find_path(tensor.transforms, tensor.root, tensor.logical):
+        for transform in tensor.structure:
             yield from _transformed(transform, tensor)
 
 

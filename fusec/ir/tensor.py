@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from fusec.errors import Location
-from fusec.ir.axes import Axis, Domain, ParallelType, Transform, sizes_of
+from fusec.ir.axes import Axis, Domain, ParallelType, Transform, find_path, sizes_of
 from fusec.ir.dtypes import DType
 from fusec.symbolic import ONE, ZERO, Expr, symbol
 
@@ -59,6 +59,11 @@ class Tensor(NamedTuple):
         return self.logical if self.scatter_loop is None else self.scatter_loop
 
     @property
+    def structure(self) -> list[Transform]:
+        """The transforms from root to logical: part of the math, not of the schedule."""
+        return [transform for transform, _ in find_path(self.transforms, self.root, self.logical)]
+
+    @property
     def all_axes(self) -> Domain:
         linked = [axis for each in self.transforms for axis in each.inputs + each.outputs]
         domains = (*self.root, *self.logical, *self.initial_loop, *linked, *self.loop)
@@ -82,6 +87,13 @@ class Tensor(NamedTuple):
                 strides[axis] = stride
                 stride = stride * axis.extent
         return tuple(strides.values())
+
+    def unscheduled(self, memory: Memory) -> Tensor:
+        structure = self.structure if self.transforms else ()
+        kept = tuple([each for each in self.transforms if each in structure])
+        domains = self.root, self.logical, self.initial_loop, kept
+        layout = self.allocation, self.strided, self.scatter_loop, self.is_scalar
+        return Tensor(self.name, self.dtype, *domains, *layout, self.location, memory)
 
     def parallel_type(self, axis: Axis) -> ParallelType:
         return self.parallel.get(axis, ParallelType.Serial)

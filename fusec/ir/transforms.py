@@ -9,20 +9,16 @@ from fusec.ir.fusion import Fusion
 from fusec.symbolic import Expr, as_expr, ceil_div, product
 
 
-def _plain_kind(axis: Axis) -> AxisKind:
-    return axis.kind if axis.is_broadcast or axis.is_reduction else AxisKind.ITERATION
-
-
 def split(fusion: Fusion, axis: Axis, factor: Expr, outer: bool = False) -> Transform:
     rest = ceil_div(axis.extent, factor)
     extents = (factor, rest) if outer else (rest, factor)
-    parts = tuple(fusion.new_axis(_plain_kind(axis), extent) for extent in extents)
+    parts = tuple(fusion.new_axis(axis.kind.plain, extent) for extent in extents)
     kind = TransformKind.OUTER_SPLIT if outer else TransformKind.SPLIT
     return Transform(kind, (axis,), parts, (factor,))
 
 
 def merge(fusion: Fusion, outer: Axis, inner: Axis, rfactor: bool = False) -> Transform:
-    kinds = {_plain_kind(axis) for axis in (outer, inner) if not axis.is_broadcast}
+    kinds = {axis.kind.plain for axis in (outer, inner) if not axis.is_broadcast}
     if len(kinds) > 1:
         raise Refusal("a reduction axis cannot be merged with an iteration axis")
     kind = kinds.pop() if kinds else AxisKind.BROADCAST
@@ -30,9 +26,9 @@ def merge(fusion: Fusion, outer: Axis, inner: Axis, rfactor: bool = False) -> Tr
     return Transform(TransformKind.MERGE, (outer, inner), (merged,))
 
 
-def resize(fusion: Fusion, axis: Axis, left: Expr, right: Expr, rfactor: bool = False) -> Transform:
+def resize(fusion: Fusion, axis: Axis, left: Expr, right: Expr) -> Transform:
     kind = AxisKind.REDUCTION if axis.is_reduction else AxisKind.ITERATION
-    resized = fusion.new_axis(kind, axis.size + left + right, rfactor=rfactor)
+    resized = fusion.new_axis(kind, axis.size + left + right)
     return Transform(TransformKind.RESIZE, (axis,), (resized,), (left, right))
 
 
@@ -45,7 +41,7 @@ def swizzle(fusion: Fusion, row: Axis, column: Axis) -> Transform:
         )
     if column.is_broadcast:
         raise Refusal("the second axis of a swizzle is a broadcast, which has no loop to swizzle")
-    outputs = tuple(fusion.new_axis(_plain_kind(axis), axis.extent) for axis in (row, column))
+    outputs = tuple(fusion.new_axis(axis.kind.plain, axis.extent) for axis in (row, column))
     return Transform(TransformKind.SWIZZLE, (row, column), outputs)
 
 
@@ -55,7 +51,7 @@ def align(fusion: Fusion, row: Axis, column: Axis, width: int) -> Transform:
         raise Refusal("columns cannot be aligned by rows that are reduced: rfactor the rows first")
     step = gcd(width, *[coefficient for _, coefficient in column.extent.terms])
     extents = row.extent, column.extent + (width - step)
-    outputs = tuple(map(fusion.new_axis, map(_plain_kind, (row, column)), extents))
+    outputs = tuple(map(fusion.new_axis, (row.kind.plain, column.kind.plain), extents))
     return Transform(TransformKind.ALIGN, (row, column), outputs, (as_expr(width),))
 
 

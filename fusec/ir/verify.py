@@ -175,7 +175,7 @@ def _shapes(fusion: Fusion, op: Op, tensor: Tensor) -> None:
         kinds = {tuple(a.is_reduction for a in fusion[each].root) for each in op.results}
         _expect(len(kinds) == 1, f"{' and '.join(op.results)} must reduce the same axes")
     if tensor.root != tensor.logical and not isinstance(op, Reduce):
-        kinds_of = {t.kind for t, _ in find_path(tensor.transforms, tensor.logical, tensor.root)}
+        kinds_of = {t.kind for t in tensor.structure}
         resizes = isinstance(op, Pad) or (isinstance(op, Rearrange) and op.kind == "slice")
         _expect(
             resizes or TransformKind.RESIZE not in kinds_of,

@@ -232,7 +232,10 @@ def converted(value: Value, dtype: DType) -> Value:
     if value.dtype is dtype:
         return value
     if isinstance(value, Constant) and dtype in (DType.FLOAT, DType.DOUBLE):
-        return Constant(float(value.value), dtype)
+        # A constant is rounded to its own type only where it is used.
+        is_exact = value.dtype is DType.DOUBLE or not value.dtype.is_float or value.value == 0
+        if is_exact:
+            return Constant(float(value.value), dtype)
     if isinstance(value, Constant) and value.dtype.is_integer and dtype.is_integer:
         low, high = dtype.limits
         if low <= value.value <= high:

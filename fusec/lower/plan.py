@@ -43,6 +43,11 @@ class Kernel(NamedTuple):
     index_bits: int  # 32 or 64
     resident_blocks: int | None
 
+    @property
+    def reads(self) -> list[str]:
+        """The names of the buffers that it only reads."""
+        return [buffer.name for buffer in self.buffers if buffer.name not in self.written]
+
 
 class Variant(NamedTuple):
     """One way to run the fusion: kernels, in order, for the arguments that it accepts."""

@@ -9,6 +9,7 @@ WARP = 32
 VECTOR_BYTES = 16
 MAX_REGISTER_BYTES = 16 << 10  # of one thread's buffer; a larger one is kept in workspace
 MAX_THREADS = 1024
+PORTABLE_CLUSTER = 8  # the launcher must ask for more blocks in a cluster
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 
@@ -27,8 +28,7 @@ class Target(NamedTuple):
 
     @property
     def max_cluster(self) -> int:
-        """Blocks in a cluster. More than 8 need the launcher to ask for a non-portable size."""
-        return 16 if self.arch in (90, 100, 103) else 8 if self.arch > 90 else 1
+        return 16 if self.arch in (90, 100, 103) else PORTABLE_CLUSTER if self.arch > 90 else 1
 
     def blocks_that_fit(self, threads: int, registers: int) -> int:
         """On one SM, each quarter of which has its own registers and holds whole warps."""

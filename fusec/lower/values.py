@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Set
 
-from fusec.ir.axes import TransformKind, find_path, flatten
+from fusec.ir.axes import TransformKind, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion
@@ -156,8 +156,7 @@ class Values:
         if isinstance(op, Elementwise):
             return self._elementwise(use, op)
         if isinstance(op, Pad):
-            path = find_path(tensor.transforms, tensor.root, tensor.logical)
-            padded = [t.inputs[0] for t, _ in path if t.kind is TransformKind.RESIZE]
+            padded = [t.inputs[0] for t in tensor.structure if t.kind is TransformKind.RESIZE]
             inside = tuple(c for axis in padded for c in within(roots.get(axis, ZERO), axis.size))
             # Inside the padding, the operand's value is whatever its guarded loads make of it.
             return self._select(use, inside, *(self.operand(use, k, dtype) for k in (0, 1)))

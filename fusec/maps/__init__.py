@@ -3,7 +3,7 @@
 from fusec.maps.chains import find_axis, owners, why
 from fusec.maps.closure import AxisMap, Edge
 from fusec.maps.modes import MODES, SelfMapping, build_maps, exact_map, self_mappings
-from fusec.maps.references import check_reference, find_references, transpose_groups
+from fusec.maps.references import check_reference
 
 __all__ = [
     "MODES",
@@ -14,9 +14,7 @@ __all__ = [
     "check_reference",
     "exact_map",
     "find_axis",
-    "find_references",
     "owners",
     "self_mappings",
-    "transpose_groups",
     "why",
 ]

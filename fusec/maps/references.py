@@ -4,9 +4,8 @@ Everything here looks at initial loop domains, so a scatter counts as large as i
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import combinations
 
-from fusec.ir.axes import Axis, ParallelType, Transform, TransformKind, find_path
+from fusec.ir.axes import Axis, Transform, TransformKind
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Reduce, Relation, Scatter
 from fusec.maps.chains import owners
@@ -32,7 +31,7 @@ class Coverage:
         self.expanded: dict[Axis, tuple[str, Axis]] = {}  # the broadcasts that a group realizes
         for name, op in fusion.definitions.items():
             tensor = fusion[name]
-            self.views += [t for t, _ in find_path(tensor.transforms, tensor.root, tensor.logical)]
+            self.views += tensor.structure
             for position, axis, relation, consumer in fusion.links(name):
                 if relation is Relation.INDEXED or (isinstance(op, Scatter) and position == 0):
                     self.picked.append(axis)
@@ -74,12 +73,14 @@ class Coverage:
         return None
 
     def _describe(self, name: str, axis: Axis, known: set[Axis]) -> str:
-        where = f"axis {_spell(axis)} of {name}"
+        where = f"axis {format_axis(axis)} of {name}"
         queue = [self.same.leader(axis)]
         for group in queue:
             if group in self.expanded:
                 owner, origin = self.expanded[group]
-                return f"the expanded axis {_spell(origin)} of {owner}, which {where} loops over"
+                return (
+                    f"the expanded axis {format_axis(origin)} of {owner}, which {where} loops over"
+                )
             for view in self.touching.get(group, ()):
                 if group in map(self.same.leader, view.outputs):
                     parts = map(self.same.leader, view.inputs)
@@ -130,15 +131,6 @@ class Coverage:
         return any(self.same.leader(axis) in known for axis in map(self.innermost, group) if axis)
 
 
-def _spell(axis: Axis) -> str:
-    return format_axis(axis, ParallelType.Serial)
-
-
-def transpose_groups(fusion: Fusion) -> list[list[str]]:
-    """The outputs and inputs, grouped by their innermost axis in memory; the largest first."""
-    return Coverage(fusion).groups()
-
-
 def check_reference(fusion: Fusion, name: str, scheduler: str) -> str | None:
     """None if `name` is a valid reference for the scheduler; otherwise the reason."""
     if not fusion.is_tensor(name):
@@ -157,23 +149,3 @@ def check_reference(fusion: Fusion, name: str, scheduler: str) -> str | None:
     if not any(coverage.crosses(name, group) for group in groups if group is not own):
         return f"no input or output has another axis of {name} innermost, so nothing is transposed"
     return None
-
-
-def find_references(fusion: Fusion, scheduler: str) -> tuple[str, ...]:
-    """The first valid reference, or for "transpose" one of each of two groups; () if none is."""
-    coverage = Coverage(fusion)
-    if scheduler == "transpose":
-        for pair in combinations(coverage.groups(), 2):
-            found = [
-                next(
-                    (n for n in own if coverage.crosses(n, other) and not coverage.gap(n, own)), ""
-                )
-                for own, other in (pair, pair[::-1])
-            ]
-            if all(found):
-                return tuple(found)
-        return ()
-    reductions = [name for name, op in fusion.definitions.items() if isinstance(op, Reduce)]
-    outputs = [name for name in coverage.arguments if name in fusion.outputs]
-    candidates = outputs if scheduler == "pointwise" else reductions
-    return next(((name,) for name in candidates if not coverage.gap(name, coverage.arguments)), ())

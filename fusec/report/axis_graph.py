@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from html import escape
 
-from fusec.ir.axes import Axis, Domain, Transform, find_path
+from fusec.ir.axes import Axis, Domain, Transform
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
 from fusec.maps import AxisMap
@@ -57,7 +57,7 @@ def _box(tensor: Tensor, names: AxisNames, numbers: Mapping[Axis, int]) -> str:
     def crossing(each: Transform) -> str:
         return cells(each.inputs) + note(f"{each.kind.value.lower()} to") + cells(each.outputs)
 
-    shaping = [each for each, _ in find_path(tensor.transforms, tensor.root, tensor.logical)]
+    shaping = tensor.structure
     rows = [note("root") + cells(tensor.root)] if tensor.root != tensor.logical else []
     rows += map(crossing, shaping)
     is_plain = tensor.root == tensor.logical == tensor.loop

@@ -97,8 +97,7 @@ def _contents(
     for name in (name for name in kernel.writes if name not in writes):  # added by lowering
         node = f"{prefix} {name}"
         nodes[node] = attributes(label=f"store {name}", style="rounded,filled", fillcolor="white")
-        reads = [each.name for each in kernel.buffers if each.name not in kernel.written]
-        edges += [(each, node) for each in reads] + [(node, name)]
+        edges += [(each, node) for each in kernel.reads] + [(node, name)]
     arrows = [f"{quoted(start)} -> {quoted(end)}" for start, end in dict.fromkeys(edges)]
     # Unseen edges keep what it reads above the kernel, and what it writes below.
     above = dict.fromkeys(start for start, _ in edges if start not in nodes)

@@ -89,16 +89,12 @@ def _bytes(buffers: Iterable[Buffer]) -> int | str:
     return _size(sum((each.size * each.dtype.size for each in buffers), ZERO))
 
 
-def _reads(kernel: Kernel) -> list[str]:
-    return [buffer.name for buffer in kernel.buffers if buffer.name not in kernel.written]
-
-
 def _entry(kernel: Kernel, choice: KernelChoice) -> dict[str, Any]:
     return {
         "scheduler": choice.scheduler,
         "references": list(choice.references),
         "rejected": dict(choice.rejected),
-        "reads": _reads(kernel),
+        "reads": kernel.reads,
         "writes": list(kernel.writes),
         "cuts": dict(choice.cuts),
         "parameters": dict(choice.parameters),
@@ -115,7 +111,7 @@ def _entry(kernel: Kernel, choice: KernelChoice) -> dict[str, Any]:
 def _rows(kernel: Kernel, choice: KernelChoice) -> list[tuple[str, str]]:
     shared = f", {_bytes(kernel.shared)} bytes shared" if kernel.shared else ""
     rows = [
-        ("reads", ", ".join(_reads(kernel))),
+        ("reads", ", ".join(kernel.reads)),
         ("writes", ", ".join(kernel.writes)),
         ("references", ", ".join(choice.references)),
         ("launch", format_launch(kernel) + shared),

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fusec.ir.axes import Domain, Transform, find_path
+from fusec.ir.axes import Domain, Transform
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
 from fusec.report.tables import Table
@@ -32,7 +32,7 @@ def _table(fusion: Fusion, tensor: Tensor) -> Table:
     def between(transforms: list[Transform]) -> list[tuple[str, str]]:
         return [("", "  " + format_transform(tensor, each)) for each in transforms]
 
-    shaping = [each for each, _ in find_path(tensor.transforms, tensor.root, tensor.logical)]
+    shaping = tensor.structure
     rows = [domain("root", tensor.root), *between(shaping)] if tensor.root != tensor.logical else []
     rows.append(domain("logical", tensor.logical))
     if tensor.allocation not in (None, tensor.logical):

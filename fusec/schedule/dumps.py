@@ -7,7 +7,6 @@ from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.ops import Reduce, Scan, Scatter
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule.parallel import other_loop_of_type
-from fusec.schedule.replay import structure_of
 from fusec.schedule.step import step
 from fusec.symbolic import is_nonnegative
 
@@ -20,6 +19,7 @@ def is_scheduled(fusion: Fusion) -> bool:
         or tensor.compute_at
         or tensor.loop != tensor.initial_loop
         or tensor.recomputed
+        or tensor.prefetch
         or tensor.segment is not None
         for tensor in fusion.tensors.values()
     )
@@ -31,22 +31,7 @@ def reset(fusion: Fusion) -> tuple[str, ...]:
     outputs = set(fusion.outputs)
     for name, tensor in fusion.tensors.items():
         is_argument = name in outputs or name not in fusion.definitions
-        structure = structure_of(tensor) if tensor.transforms else ()
-        bare = Tensor(
-            name,
-            tensor.dtype,
-            tensor.root,
-            tensor.logical,
-            tensor.initial_loop,
-            tuple([each for each in tensor.transforms if each in structure]),
-            tensor.allocation,
-            tensor.strided,
-            tensor.scatter_loop,
-            tensor.is_scalar,
-            tensor.location,
-            tensor.memory if is_argument else Memory.LOCAL,
-        )
-        fusion.put(bare)
+        fusion.put(tensor.unscheduled(tensor.memory if is_argument else Memory.LOCAL))
     fusion.assumptions, fusion.history, fusion.next_segment = [], [], 0
     return ()
 

@@ -13,7 +13,7 @@ from fusec.schedule.step import read_tensor, step
 from fusec.symbolic import ONE, Expr, as_expr, product
 
 _DEPTH = 6  # how far twins and counts are followed, which keeps the search linear
-_FLOAT_ROUNDING = 2.0**-23
+_FLOAT_ROUNDING, _DOUBLE_ROUNDING = 2.0**-23, 2.0**-52
 
 
 class _Match(NamedTuple):
@@ -100,14 +100,15 @@ def _count(fusion: Fusion, operand: Operand, depth: int = _DEPTH) -> Expr | None
     return product(each for each in factors if each) if all(factors) else None
 
 
-def _is_reciprocal(fusion: Fusion, operand: Operand, count: Expr) -> bool:
+def _is_reciprocal(fusion: Fusion, operand: Operand, count: Expr, rounding: float) -> bool:
+    precise = (DType.DOUBLE, DType.FLOAT)[: 1 + (rounding >= _FLOAT_ROUNDING)]
     while isinstance(operand, str) and (cast := _operands(fusion, operand, "cast")):
-        if fusion[operand].dtype not in (DType.FLOAT, DType.DOUBLE):
+        if fusion[operand].dtype not in precise:
             return False
         operand = cast[0]
     if isinstance(operand, Constant):
-        return abs(operand.value * (count.constant or 0) - 1) <= _FLOAT_ROUNDING
-    if not fusion.dtype_of(operand).is_float:
+        return abs(operand.value * (count.constant or 0) - 1) <= rounding
+    if fusion.dtype_of(operand) not in precise:
         return False
     fraction = _operands(fusion, operand, "div") or (ONE, *_operands(fusion, operand, "reciprocal"))
     return [_count(fusion, each) for each in fraction] == [ONE, count]
@@ -121,7 +122,8 @@ def _undivided(fusion: Fusion, operand: Operand | None, count: Expr) -> Operand 
         return pair[0]
     pair = _operands(fusion, operand, "mul")
     for scaled, scale in (pair, pair[::-1]) if pair else ():
-        if _is_reciprocal(fusion, scale, count):
+        is_double = fusion.dtype_of(scaled) is DType.DOUBLE
+        if _is_reciprocal(fusion, scale, count, _DOUBLE_ROUNDING if is_double else _FLOAT_ROUNDING):
             return scaled
     return None
 

@@ -12,21 +12,16 @@ from fusec.schedule.step import rely_on
 from fusec.symbolic import ceil_div, maximum, minimum
 
 
-def structure_of(tensor: Tensor) -> list[Transform]:
-    """The transforms from root to logical: part of the math, not of the schedule."""
-    return [transform for transform, _ in find_path(tensor.transforms, tensor.root, tensor.logical)]
-
-
 def resizes_of(tensor: Tensor) -> list[Transform]:
     """The resizes of a pad or a slice."""
-    return [each for each in structure_of(tensor) if each.kind is TransformKind.RESIZE]
+    return [each for each in tensor.structure if each.kind is TransformKind.RESIZE]
 
 
 def with_loop(tensor: Tensor, loop: Domain, made: list[Transform]) -> Tensor:
     """`tensor` with a new loop domain, less the transforms and marks that no longer apply."""
     known = (*tensor.transforms, *made)
     used = {transform for transform, _ in find_path(known, tensor.initial_loop, loop)}
-    used.update(structure_of(tensor))
+    used.update(tensor.structure)
     return tensor._replace(
         loop=loop,
         transforms=tuple([transform for transform in known if transform in used]),
@@ -54,7 +49,7 @@ class Replay:
         self.used: set[Transform] = set()  # of its own; none is crossed there and back
         # No loop may stay on the root side of these: that side has other elements.
         is_reduction = isinstance(fusion.definitions.get(target.name), Reduce)
-        self.one_way = structure_of(target) if is_reduction else resizes_of(target)
+        self.one_way = target.structure if is_reduction else resizes_of(target)
         if onto == target.root:
             for each in [] if is_reduction else self.one_way:
                 self._advance(each.inputs, each.outputs)

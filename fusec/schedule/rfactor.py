@@ -9,7 +9,6 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Elementwise, Reduce
 from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Memory, Tensor
-from fusec.schedule.replay import structure_of
 from fusec.schedule.step import Step, name_for, read_axis, read_tensor
 
 
@@ -71,7 +70,7 @@ def _stages(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> tuple[Tensor,
         first = next((i for i, a in enumerate(tensor.logical) if a.is_reduction), 0)
         return (*tensor.axes[:first], *parts, *tensor.axes[first:])
 
-    involved = {a for t in (*factored, *structure_of(tensor)) for a in t.inputs + t.outputs}
+    involved = {a for t in (*factored, *tensor.structure) for a in t.inputs + t.outputs}
 
     def twin(axis: Axis) -> Axis:
         kind = AxisKind.ITERATION if axis in kept else axis.kind

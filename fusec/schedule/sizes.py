@@ -16,7 +16,6 @@ from fusec.ir.sizes import (
     substitute_sizes,
 )
 from fusec.ir.tensor import Tensor
-from fusec.schedule.replay import structure_of
 from fusec.schedule.step import read_size, rely_on, step
 from fusec.symbolic import Expr, Symbol, product
 
@@ -144,7 +143,7 @@ def _best_extents(fusion: Fusion) -> dict[Axis, Expr]:
     merged = {
         each.outputs[0]: product(axis.extent for axis in each.inputs)
         for tensor in fusion.tensors.values()
-        for each in structure_of(tensor)
+        for each in tensor.structure
         if each.kind is TransformKind.MERGE
     }
 

@@ -125,10 +125,7 @@ def read_size(fusion: Fusion, text: str, near: Tensor | None = None) -> Expr:
             return parse_size(text, _symbols(fusion, [near]))
         except Refusal:
             pass
-    try:
-        return parse_size(text, _symbols(fusion, fusion.tensors.values()))
-    except Refusal as refusal:
-        raise Refusal(refusal.message) from None  # its place is the step, not the argument
+    return parse_size(text, _symbols(fusion, fusion.tensors.values()))
 
 
 def _symbols(fusion: Fusion, tensors: Iterable[Tensor]) -> dict[str, Expr]:

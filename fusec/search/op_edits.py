@@ -54,8 +54,10 @@ class _ShortForm:
         self.names = [name for name in self.statements if name in self.fusion.tensors]
 
     def with_outputs(self, names: Sequence[str]) -> str:
-        declared = {line.split()[0].strip(":"): line for line in self._outputs(self.text)}
-        lines = "".join("\n" + declared.get(name, f"  {name}") for name in names)
+        section = " ".join(line.partition("#")[0] for line in self._outputs(self.text))
+        found = re.split(rf"[\s,;]+(?=(?:{'|'.join(self.fusion.outputs)})\b)", section)
+        declared = {_WORD.findall(each)[0]: each.strip(" ,;") for each in found if each.strip()}
+        lines = "".join(f"\n  {declared.get(name, name)}" for name in names)
         return self._pruned(_OUTPUTS.sub(lambda _: lines, self.text, count=1))
 
     def with_input(self, name: str) -> str:

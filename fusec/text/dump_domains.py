@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice
 
 from fusec.errors import Refusal
-from fusec.ir.axes import Axis, AxisKind, Domain, TransformKind, find_path
+from fusec.ir.axes import Axis, AxisKind, Domain, TransformKind
 from fusec.ir.builder import Builder
 from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Tensor
@@ -299,14 +299,4 @@ class Domains:
             self.lost.location,
         )
         for tensor in list(self.fusion.tensors.values()):
-            path = {each for each, _ in find_path(tensor.transforms, tensor.logical, tensor.root)}
-            kept = tuple(each for each in tensor.transforms if each in path)
-            self.fusion.put(
-                tensor._replace(
-                    loop=tensor.initial_loop,
-                    transforms=kept,
-                    parallel={},
-                    compute_at=0,
-                    cluster=None,
-                )
-            )
+            self.fusion.put(tensor.unscheduled(tensor.memory))

@@ -28,6 +28,7 @@ from fusec.ir.ops import (
     Take,
     identity,
 )
+from fusec.ir.resizes import cat_ends
 from fusec.ir.tensor import Memory, Tensor
 from fusec.symbolic import ONE, Expr
 from fusec.text.dump_domains import ASK, like, sized
@@ -35,7 +36,6 @@ from fusec.text.dump_scalars import Scalars
 from fusec.text.dump_shapes import ShapeDomains
 from fusec.text.dump_statements import Statement, cast_types
 from fusec.text.dump_tensors import axis_fields
-from fusec.text.printer import cat_ends
 from fusec.text.syntax import Node, suggestion
 
 _REDUCER_NAMES = {"logical_and": "and", "logical_or": "or", "xor": "bitwise_xor"}

@@ -14,8 +14,15 @@ from fusec.ir.size_arithmetic import apply_to_sizes
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr, as_expr, symbol
 from fusec.text.dump_statements import cast_types, function_of, name_of
-from fusec.text.printer import implied_type
-from fusec.text.syntax import NAMED_CONSTANTS, Node, dtype_named, fold, number, suggestion
+from fusec.text.syntax import (
+    NAMED_CONSTANTS,
+    Node,
+    dtype_named,
+    fold,
+    implied_type,
+    number,
+    suggestion,
+)
 
 _OF_SIZES = ("ceilDiv", "floorDiv", "floorMod", "isNegative")
 _FOLDED: dict[str, Callable[..., float]] = {

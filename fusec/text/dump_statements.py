@@ -7,8 +7,7 @@ from typing import NamedTuple
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
-from fusec.text.printer import CAST_WORDS
-from fusec.text.syntax import OPERATORS, Node, dtype_named
+from fusec.text.syntax import CAST_WORDS, OPERATORS, Node, dtype_named
 
 _HEAD = re.compile(r"(.+)_([gls])(?:_(__[a-z0-9_]+|[a-z][a-z0-9_]*))?\s*\[")
 _CAST_TYPES = {word: dtype for dtype, word in CAST_WORDS.items()}

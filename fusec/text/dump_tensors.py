@@ -10,8 +10,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.tensor import Memory, Tensor
 from fusec.text.dump_scalars import Scalars
 from fusec.text.dump_statements import head_of
-from fusec.text.printer import COUNTED_SUFFIXES
-from fusec.text.syntax import Node
+from fusec.text.syntax import COUNTED_SUFFIXES, Node
 
 _AXIS = re.compile(r"(.)(\D+)(\d+)\{(.*)")
 _KINDS = {kind.value: kind for kind in AxisKind}

@@ -20,9 +20,8 @@ from fusec.text.dump_shapes import ShapeDomains
 from fusec.text.dump_statements import Statement, head_of, infer_types, name_of
 from fusec.text.dump_tensors import Spelled, axis_fields, walk
 from fusec.text.numbering import number_in
-from fusec.text.printer import implied_type
 from fusec.text.recovery import Recovery
-from fusec.text.syntax import NAMED_CONSTANTS, Document, Node, dtype_named
+from fusec.text.syntax import NAMED_CONSTANTS, Document, Node, dtype_named, implied_type
 from fusec.text.undo import Undoer
 
 _LAUNCH_SIZES = {  # the axes that each counts, and its value if none of them has a constant one
@@ -112,8 +111,6 @@ class FullReader:
         self._read_outputs()
         self._settle_layouts()
         self.domains.drop_schedule_if_lost()
-        segments = [each.segment for each in self.fusion.tensors.values()]
-        self.fusion.next_segment = max((n + 1 for n in segments if n is not None), default=0)
         self._resolve_measures()
         with self.domains.blaming_the_schedule(self.spelled):
             self._warn_of_defaults(self.builder.finish())

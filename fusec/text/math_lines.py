@@ -1,6 +1,5 @@
 """A fusion's math in a few lines like the short form's, for people to read."""
 
-from fusec.ir.axes import TransformKind
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import (
@@ -22,8 +21,8 @@ from fusec.ir.ops import (
     Squeeze,
     Take,
 )
+from fusec.ir.resizes import widths_of
 from fusec.ir.tensor import Tensor
-from fusec.symbolic import ZERO, Expr
 
 _WIDTH = 72  # a temporary longer than this gets its own line
 _LEVELS = ("||", "&&", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / %")
@@ -32,17 +31,6 @@ _UNARY, _ATOM = len(_LEVELS), len(_LEVELS) + 1
 _REDUCTIONS = {"add": "sum", "mul": "prod", "or": "any", "and": "all"}
 
 _Text = tuple[str, int]  # with the precedence of its loosest operator
-
-
-def widths_of(tensor: Tensor) -> list[tuple[Expr, Expr]]:
-    """What a pad or a slice adds before and after each of its root axes."""
-    logical = set(tensor.logical)
-    resizes = {
-        each.inputs[0]: (each.parameters[0], each.parameters[1])
-        for each in tensor.transforms
-        if each.kind is TransformKind.RESIZE and each.outputs[0] in logical
-    }
-    return [resizes.get(axis, (ZERO, ZERO)) for axis in tensor.root]
 
 
 def format_math(fusion: Fusion) -> list[str]:

@@ -95,9 +95,6 @@ class _Nodes:
                 raise line.refusal(f"more statements than the limit of {MAX_STATEMENTS:,}")
         return lines, statements
 
-    def type(self, children: list[Any]) -> Node:
-        return self._node("type", children[0], self._nodes(children[1:]))
-
     def welford(self, children: list[Any]) -> Node:
         return self._node("call", children[0].update(value="Welford"), self._nodes(children[1:]))
 
@@ -126,7 +123,8 @@ class _Nodes:
                 "a comment starts with #"
             )
         if sign in _COMPARISONS and bare in _COMPARISONS:
-            raise node.refusal(f"comparisons cannot be chained: write a {bare} b && b {sign} c")
+            advice = f"write a {bare} b && b {sign} c; `&` and `|` bind tighter than a comparison"
+            raise node.refusal(f"comparisons cannot be chained: {advice}")
         if bare == "!" and sign not in ("&&", "||"):
             raise node.refusal(
                 f"C and Python read `!a {sign} b` differently: write (!a) {sign} b or !(a {sign} b)"

@@ -13,9 +13,10 @@ MATMUL = "matrix multiplication (matmul, linear, mma)"
 
 _KERNEL = r"%kernel(?:_math)?\s*\{"
 _AXIS = r"[a-z?][A-Za-z.]+\d+\{"
+_BOLD_ENDS = r"(?m)^[^\S\n]*\*\*|\*\*[^\S\n]*$"
+_BOLD_LINE = r"(?m)^([ \t>]*)\*\*(.*)\*\*(?=[^\S\n]*$)"
 _NOISE = (
-    r"(?m)^[^\S\n]*\*\*|\*\*[^\S\n]*$"
-    r'|(?<=\s)(?P<kept>"(?:[^"\\]|\\.)*"(?=\s*\)))'
+    r'(?<=\s)(?P<kept>"(?:[^"\\]|\\.)*"(?=\s*\)))'
     r"|#.*"
     r"|\\n|\x1b\[[\d;]*m"  # a line break as Python shows it in a string, and a colour
 )
@@ -92,9 +93,13 @@ def sections(text: str, source: str) -> str:
     if len(text.encode(errors="replace")) > MAX_BYTES:
         raise Refusal("the text is larger than the limit of 16 MiB", Location(source))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    text = _without_margin(text.replace("\ufeff", " ").replace("\u200b", " "))
+    text = text.replace("\ufeff", " ").replace("\u200b", " ")
+    text = _without_margin(re.sub(_BOLD_LINE, r"\1  \2  ", text))
     is_dump = re.search(rf"\[\s*{_AXIS}", text)
-    # In the short form, `//` after a bracket is NumPy's division, which has a message of its own.
+    # In the short form, a lone `**`, and `//` after a bracket, are NumPy's operators, which have
+    # messages of their own.
+    if is_dump:
+        text = re.sub(_BOLD_ENDS, lambda match: _blank(match[0]), text)
     ends = r"[;{}\])]" if is_dump else "[;{}]"
     text = re.sub(rf"{_NOISE}|(?P<before>{ends}\s*){_SLASHES}", _without_noise, text)
     kernels = re.finditer(_KERNEL, text)

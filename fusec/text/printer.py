@@ -1,9 +1,8 @@
 """IR to text: today's full form, extended only where a fact would otherwise be lost."""
 
-import re
 from collections.abc import Iterable
 
-from fusec.ir.axes import Axis, Domain, ParallelType, Transform, TransformKind, find_path
+from fusec.ir.axes import Axis, Domain, ParallelType, Transform, TransformKind
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion, Requirement
@@ -28,17 +27,11 @@ from fusec.ir.ops import (
     Take,
     identity,
 )
+from fusec.ir.resizes import cat_ends, widths_of
 from fusec.ir.shared_loops import produce_position
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Atom, Call, Expr, Symbol, is_nonnegative
-from fusec.text.math_lines import widths_of
-
-SCALAR_LETTERS = {"i": DType.INT64, "d": DType.DOUBLE, "f": DType.FLOAT, "b": DType.BOOL}
-CAST_WORDS = {dtype: dtype.numpy for dtype in DType} | {
-    DType.INDEX: "index",
-    **{dtype: dtype.nvfuser.lstrip("_") for dtype in DType if dtype.is_float},
-}
-COUNTED_SUFFIXES = ("segment", "resident_blocks")  # fields of Tensor that hold a number or None
+from fusec.text.syntax import CAST_WORDS, COUNTED_SUFFIXES, implied_type
 
 _NESTED_TERMS = 6  # a longer sum is written flat
 
@@ -130,11 +123,6 @@ def cast_name(source: DType, target: DType) -> str:
     if any(each.is_float and each.size < 4 for each in (source, target)):
         return f"__{CAST_WORDS[source]}2{CAST_WORDS[target]}"
     return f"__to_{CAST_WORDS[target]}"
-
-
-def implied_type(name: str) -> DType | None:
-    """The type that a scalar's name gives it in a dump."""
-    return SCALAR_LETTERS[name[0]] if re.fullmatch(r"[idfb]\d+", name) else None
 
 
 def _braces(items: Iterable[object]) -> str:
@@ -260,7 +248,7 @@ class _Printer:
         lines = [self.mentions[tensor.name]]
         if tensor.root != tensor.logical:
             lines.append(domain("root", tensor.root))
-            path = {t for t, _ in find_path(tensor.transforms, tensor.logical, tensor.root)}
+            path = tensor.structure
             lines += [f"    {format_transform(tensor, t)}" for t in tensor.transforms if t in path]
         lines.append(domain("logical", tensor.logical))
         if tensor.allocation is not None:
@@ -274,20 +262,6 @@ class _Printer:
             lines.append(domain("initial loop", tensor.initial_loop))
         lines += [f"    {format_transform(tensor, each)}" for each in tensor.transforms]
         return [*lines, domain("loop", tensor.loop)]
-
-
-def cat_ends(fusion: Fusion, operands: Iterable[Operand], axis: int) -> tuple[Expr, ...] | None:
-    """Where each operand's own part ends, if all are pads or copies of pads."""
-    ends = []
-    for operand in operands:
-        op = fusion.definitions.get(operand) if isinstance(operand, str) else None
-        while isinstance(op, Elementwise) and op.function in ("set", "segmenter_set", "cast"):
-            op = fusion.definitions.get(str(op.operands[0]))
-        if not isinstance(op, Pad) or not 0 <= axis < len(fusion[op.results[0]].root):
-            return None
-        padded = fusion[op.results[0]]
-        ends.append(widths_of(padded)[axis][0] + padded.root[axis].size)
-    return tuple(ends)
 
 
 def _condition(word: str, each: Requirement) -> str:

@@ -63,7 +63,7 @@ _ELSEWHERE = {
     "zeros": "full(SHAPE, 0, TYPE)",
     "ones": "full(SHAPE, 1, TYPE)",
     "square": "x * x",
-    "std": "sqrt(var(x))",
+    "std": "sqrt(var(x, axis=A))",
     "sign": "cast(x > 0, int) - (x < 0)",
     "gelu": "0.5 * x * (1 + erf(x / sqrt(2.0)))",
     "softmax": "e = exp(x - max(x, axis=1, keepdims=true)); y = e / sum(e, axis=1, keepdims=true);",
@@ -287,6 +287,8 @@ class ShortReader:
                 return self._call(node, args)
             case "cast":
                 raise Refusal("a cast is written cast(x, TYPE)")
+            case "string":
+                raise Refusal("there are no strings: write a type or a name without quotes")
             case "field":
                 raise Refusal("values have no attributes: write reshape(x, ...), permute(x, ...)")
         raise Refusal("this belongs to the full form, and a file is written in one form only")
@@ -307,6 +309,8 @@ class ShortReader:
             raise Refusal(f"{name} is not defined, and values have no attributes or methods")
         known = self.values if self.document.inputs else None
         hint = suggestion(name, [*known, *DTYPE_NAMES]) if known else "; `Inputs:` lists nothing"
+        if name in ("fp8", "fp16", "bf16", "fp32", "fp64", "f16", "f32", "f64"):
+            dtype_named(name)  # which lists the types
         if any(line.args and line.args[0].text == name for line in self.document.lines):
             hint = " yet: a statement may use only what is assigned above it"
         raise Refusal(f"{shorten(name)} is not defined{hint}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -18,6 +19,12 @@ NAMED_CONSTANTS = {
     **dict.fromkeys(("false", "False"), Constant(False, DType.BOOL)),
     **{word: Constant(float(word), DType.DOUBLE) for word in ("inf", "nan")},
 }
+SCALAR_LETTERS = {"i": DType.INT64, "d": DType.DOUBLE, "f": DType.FLOAT, "b": DType.BOOL}
+CAST_WORDS = {dtype: dtype.numpy for dtype in DType} | {
+    DType.INDEX: "index",
+    **{dtype: dtype.nvfuser.lstrip("_") for dtype in DType if dtype.is_float},
+}
+COUNTED_SUFFIXES = ("segment", "resident_blocks")  # fields of Tensor that hold a number or None
 
 
 class Node:
@@ -80,6 +87,11 @@ def number(text: str) -> Constant:
     if len(digits) > 20 or (value := int(digits, base)) >> 64:
         raise Refusal(f"the integer {shorten(text)} does not fit in 64 bits; write it as a float")
     return Constant(value, DType.UINT64 if value >> 63 else DType.INT64)
+
+
+def implied_type(name: str) -> DType | None:
+    """The type that a scalar's name gives it in a dump."""
+    return SCALAR_LETTERS[name[0]] if re.fullmatch(r"[idfb]\d+", name) else None
 
 
 def dtype_named(name: str, location: Location | None = None) -> DType:

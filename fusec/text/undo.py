@@ -112,7 +112,7 @@ class Undoer:
     ) -> Iterator[tuple[tuple[int, float], State]]:
         for outer, inner in permutations(free, 2):
             number = self._numbered(outer, inner)
-            kinds = {_plain(outer.kind), _plain(inner.kind)}
+            kinds = {outer.kind.plain, inner.kind.plain}
             if number is None or (len(kinds) > 1 and (not mixed or AxisKind.BROADCAST in kinds)):
                 continue
             kind = AxisKind.REDUCTION if AxisKind.REDUCTION in kinds else kinds.pop()
@@ -203,7 +203,3 @@ class Undoer:
             ):
                 return False
         return True
-
-
-def _plain(kind: AxisKind) -> AxisKind:
-    return kind if kind in (AxisKind.REDUCTION, AxisKind.BROADCAST) else AxisKind.ITERATION

@@ -373,3 +373,9 @@ def test_unbound_sizes_pick_a_variant_by_size_and_alignment(columns, address, va
     got = simulate(program, arrays, sizes, {"x": address})
     require_agreement(check_outputs(source.fusion, arrays, sizes, got))
     assert program.choose({"M": 2**20, "N": 4096}, {}).kernels[0].index_bits == 64
+
+
+def test_a_step_that_the_automatic_schedule_overrides_gets_a_warning():
+    text = text_of(X, "y", "t = exp(x); y = t + 1", "set-memory t,shared")
+    (notice,) = compile_source(read_source(text, "case.fir"), Options()).program.notices
+    assert "set-memory alone is no schedule" in notice.message

@@ -158,11 +158,18 @@ def checked(math, change=lambda y: y, output="y", **tolerances):
         "y = exp(x * 100)",
         f"{QUANTIZED} y = cast(q, int8)",
         f"{QUANTIZED} y = q * s",
+        "h = floor(x * 9); s = max(h, axis=1)[:, None] / 448; y = h - cast(h / s, float8_e4m3) * s",
     ],
 )
 def test_right_results_pass_and_wrong_ones_do_not(math):
     assert checked(math).passed
     assert not checked(math, lambda y: y.astype(float) * 2 + 1).passed
+
+
+def test_the_report_says_when_it_shows_little():
+    assert "NaN throughout" in checked("y = log(-1 - x * x)").report
+    assert "lose this much to rounding" in checked("y = where(x > 2, (x + 1e6) - 1e6, x)").report
+    assert "rounding" not in checked("y = exp(x)", lambda y: y + 1).report
 
 
 def test_the_report_names_the_worst_element():

@@ -109,6 +109,9 @@ FINDS = {
         ";".join(f"y{n} = sum(x * {n}.5, axis=0)" for n in range(30)),
         "", Options(target=Target(shared_bytes=16 << 10)),
     ),
+    "a constant is rounded to float on its way to double": (
+        "x: double[8]", "y; z", "y = x * cast(0.1, float); z = x + full([8], 0.1, float)", "",
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 

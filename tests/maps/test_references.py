@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from fusec.maps import check_reference, find_references, transpose_groups
+from fusec.maps import check_reference
 from fusec.text import read_source
 from tests.schedule.scheduling import scheduled
 
@@ -15,8 +15,7 @@ def sample(name):
 
 def test_each_transpose_reference_answers_for_its_own_group():
     fusion = sample("transpose_accept")
-    assert transpose_groups(fusion) == [["y", "row_major"], ["column_major"]]
-    assert find_references(fusion, "transpose") == ("y", "column_major")
+    assert check_reference(fusion, "y", "transpose") is None
     assert check_reference(fusion, "column_major", "transpose") is None
     assert "expanded axis" in check_reference(fusion, "column_major", "pointwise")
 
@@ -28,12 +27,12 @@ def test_the_uncovered_expanded_axis_is_named(scheduler):
     assert f"expanded axis bS{number}{{1 ex 4}} of copies" in check_reference(
         fusion, "active", scheduler
     )
-    assert find_references(fusion, scheduler)[0] == "tiled"
+    assert check_reference(fusion, "tiled", scheduler) is None
 
 
 def test_a_scatter_need_not_cover_its_table():
     fusion = sample("sparse_update")
-    assert find_references(fusion, "pointwise") == ("updated",)
+    assert check_reference(fusion, "updated", "pointwise") is None
     assert "of updated" in check_reference(fusion, "table", "pointwise")
 
 
@@ -52,16 +51,16 @@ def test_a_scatter_need_not_cover_its_table():
 def test_pointwise_references(math, outputs, expected):
     inputs = "x: float[M, N]" + "; k: int64[K]" * ("k" in math.replace("axis", ""))
     fusion = scheduled(math, inputs=inputs, outputs=outputs)
-    assert find_references(fusion, "pointwise") == expected
+    valid = [name for name in fusion.outputs if not check_reference(fusion, name, "pointwise")]
+    assert tuple(valid[:1]) == expected
 
 
 def test_a_broadcast_column_is_no_transpose():
     fusion = scheduled("y = x + c[:, None]", inputs="x: float[M, N]; c: float[M]")
-    assert find_references(fusion, "transpose") == ()
     assert "nothing is transposed" in check_reference(fusion, "c", "transpose")
 
 
 def test_a_reduction_scheduler_needs_a_reduction():
     fusion = scheduled("s = sum(x, axis=1); y = x / s[:, None]")
-    assert find_references(fusion, "normalization") == ("s",)
+    assert check_reference(fusion, "s", "normalization") is None
     assert check_reference(fusion, "y", "reduction") == "y is not the result of a reduction"

@@ -64,3 +64,9 @@ def test_two_variances_may_share_a_mean():
 def test_what_only_looks_alike_is_refused(math):
     assert one_pass_candidates(read(math).fusion) == {}
     assert "applies to no tensor here" in refusal(math, "one-pass y").message
+
+
+@pytest.mark.parametrize(("dtype", "is_mean"), [("float", True), ("double", False)])
+def test_a_reciprocal_must_be_as_precise_as_the_math(dtype, is_mean):
+    math = "d = x - sum(x, axis=1, keepdims=true) * 0.33333334; y = sum(d * d, axis=1)"
+    assert bool(one_pass_candidates(read(math, inputs=f"x: {dtype}[M, 3]").fusion)) == is_mean

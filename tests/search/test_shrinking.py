@@ -1,6 +1,9 @@
+from itertools import islice
+
 import pytest
 
 from fusec.search.failure import message_kind
+from fusec.search.op_edits import drop_ops
 from fusec.search.shrinking import shrink
 from fusec.text import print_fusion, read_source
 
@@ -45,6 +48,16 @@ def test_one_op_of_the_least_size_is_left_in_the_same_form(form):
     assert (functions(small), steps) == (["erf"], ())
     assert all(size == 1 for tensor in fusion.tensors.values() for size in tensor.shape)
     assert ("iS" in small or "bS" in small) == (form == "full")
+
+
+def test_outputs_that_share_a_line_are_dropped_one_by_one():
+    text = FUSION.replace("  y\n  z\n", "  y: half, z: bfloat16  # not y\n")
+    edits = drop_ops(text, read_source(text, "t"))
+    kept = [read_source(edit(), "t").fusion for edit in islice(edits, 2)]
+    assert [[(n, str(f[n].dtype)) for n in f.outputs] for f in kept] == [
+        [("y", "half")],
+        [("z", "bfloat16")],
+    ]
 
 
 def test_the_step_that_matters_stays():

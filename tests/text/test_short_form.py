@@ -58,6 +58,50 @@ def test_statements_read_as_numpy(expression, expected):
     np.testing.assert_allclose(got, expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("u > n", [True, True]),
+        ("i < big", [True, True]),
+        ("maximum(w, 5)", [5, 2**63 + 8]),
+        ("huge > 5", True),
+        ("maximum(huge, 5)", 2**63 + 8),
+        ("(huge * 3) >> 63", 1),
+        ("9223372036854775816 > 5", True),
+        ("(a / -n) * a", 10**10),
+        ("(a & a) * a", 10**10),
+        ("cast(0.1, double)", 0.1),
+    ],
+)
+def test_scalars_keep_their_values(expression, expected):
+    inputs = "u: uint32[2]; i: int[2]; w: uint64[2]; n: int; a: int; big: uint32; huge: uint64"
+    arrays = {"u": [0, 7], "i": [-1, 7], "w": np.uint64([0, 2**63 + 8])}
+    scalars = {"n": -1, "a": 10**5, "big": 3 * 10**9, "huge": np.uint64(2**63 + 8)}
+    assert run(short(f"y = {expression};", inputs), **arrays, **scalars)["y"].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "expression", ["w > -1", "maximum(w, n)", "i < w", "i < 9223372036854775808"]
+)
+def test_a_uint64_is_not_compared_with_what_may_be_negative(expression):
+    with pytest.raises(Refusal, match="cast them to one type"):
+        read(short(f"y = {expression};", "w: uint64[2]; i: int64[2]; n: int"))
+
+
+@pytest.mark.parametrize("power", ["\n ** -0.5", " **\n -0.5"])
+def test_a_power_at_a_line_break_is_not_taken_for_bold_type(power):
+    with pytest.raises(Refusal, match="pow"):
+        read(short(f"y = (x + 1){power};"))
+
+
+@pytest.mark.parametrize(
+    ("axis", "warned"), [("1", True), ("0", False), ("1, keepdims=true", False)]
+)
+def test_a_forgotten_keepdims_gets_a_warning(axis, warned):
+    notices = read_source(short(f"y = x - mean(x, axis={axis});"), "t").fusion.notices
+    assert ["keepdims=true" in each.message for each in notices] == [True] * warned
+
+
 @pytest.mark.parametrize("step", ["", "2", "-1", "-3"])
 @pytest.mark.parametrize("size", [0, 1, 5])
 def test_slices_clamp_as_numpy_does(size, step):
