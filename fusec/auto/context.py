@@ -8,6 +8,7 @@ from typing import NamedTuple
 from fusec.auto.anchors import Graph
 from fusec.auto.choice import Tuning
 from fusec.errors import Location
+from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.tensor import Tensor
 from fusec.lower.target import Target
@@ -42,14 +43,18 @@ class Context:
         self.steps: list[StepText] = []
         self.inlined: list[tuple[str, int]] = []  # written last: inlining fixes consumers' loops
         self._names: set[str] = set()
+        self._bytes: dict[str, int] = {}
+        self.memory_orders: dict[str, tuple[Axis, ...]] = {}  # of reductions, once found
 
     def estimate(self, size: Expr) -> int:
         """A size at the sample, and at least 1."""
         return max(1, int(size.evaluate(self.sample)))
 
     def bytes_of(self, tensor: Tensor) -> int:
-        stored = product(axis.extent for axis in tensor.axes if not axis.is_broadcast)
-        return self.estimate(stored) * tensor.dtype.size
+        if tensor.name not in self._bytes:
+            stored = product(axis.extent for axis in tensor.axes if not axis.is_broadcast)
+            self._bytes[tensor.name] = self.estimate(stored) * tensor.dtype.size
+        return self._bytes[tensor.name]
 
     def step(self, name: str, *arguments: object) -> None:
         words = tuple(self.spell(a) if isinstance(a, Expr) else str(a) for a in arguments)

@@ -139,9 +139,12 @@ def memory_order(context: Context, anchor: Anchor) -> tuple[Axis, ...]:
     if not anchor.is_reduction:
         order = anchor.tensor.scatter_loop or anchor.tensor.memory_order
         return tuple(axis for axis in order if axis in anchor.indices)
-    largest = [read for read in streams(context, anchor) if not context.fusion[read.name].strided]
-    steps = strides(context, largest[0]) if largest else {}
-    return tuple(sorted(anchor.indices, key=lambda axis: -(steps.get(axis) or inf)))
+    if anchor.name not in context.memory_orders:
+        largest = [r for r in streams(context, anchor) if not context.fusion[r.name].strided]
+        steps = strides(context, largest[0]) if largest else {}
+        found = sorted(anchor.indices, key=lambda axis: -(steps.get(axis) or inf))
+        context.memory_orders[anchor.name] = tuple(found)
+    return context.memory_orders[anchor.name]
 
 
 def reads_turned(context: Context, anchor: Anchor) -> bool:

@@ -8,7 +8,7 @@ rows are all aligned. Each result then has 8 partial results, its phases, which 
 
 from __future__ import annotations
 
-from fusec.auto.anchors import Anchor
+from fusec.auto.anchors import Anchor, Read
 from fusec.auto.context import Context, ceil_ratio, power_of_two_above
 from fusec.auto.layouts import Layout, address_in, alignment_of, counter, streams, widest_vector
 from fusec.auto.reduction import Reduction, is_used_again, tensors_in_row
@@ -34,15 +34,22 @@ class Outer(Reduction):
         largest = [] if self.is_tail else streams(context, reference.anchor)[:1]
         size = max((context.fusion[read.name].dtype.size for read in largest), default=4)
         lanes = VECTOR_BYTES // size if context.goal.vectors and largest else 1
-        dense = counter("column", self.width) * self.height + counter("row", self.height)
-        is_dense = all(address_in(context, reference.view(), read) == dense for read in largest)
         self.vector, self.phases = lanes, lanes // alignment_of(self.height, lanes)
-        if not (is_dense and self.phases > 1 and self._share_among_blocks(size)):
+        if not (self.phases > 1 and self._folds(largest[0]) and self._share_among_blocks(size)):
             if context.estimate(self.height) < lanes and residue(self.height, 2) != 0:
                 lanes = 1
             self.vector = widest_vector(context, reference, largest, lanes, along_rows=True)
             self.phases = 1
             self._share_among_blocks(size)
+
+    def _folds(self, largest: Read) -> bool:
+        """Whether vectors can run on from one phase to the next; see Note [Phases]."""
+        context, view = self.context, self.reference.view()
+        dense = counter("column", self.width) * self.height + counter("row", self.height)
+        # Where N is not known, a value for each row of the input would be loaded lane by lane.
+        repeated = (r for each in self._neighbours for r in each.reads if r.repeated)
+        is_plain = self.height.constant is not None or not any(repeated)
+        return is_plain and address_in(context, view, largest) == dense
 
     def _share_among_blocks(self, size: int) -> bool:
         """Choose the block and the grid. Return whether the GPU has room for the phases."""

@@ -157,13 +157,10 @@ class Segmenter:
         return None
 
     def _start(self, anchor: Anchor, latest: Segment | None) -> tuple[Segment, Layout]:
-        segment = self._new_segment(anchor)
-        if (
-            anchor.is_reduction
-            and isinstance(latest, Pointwise)
-            and self._take_over(segment, latest)
-        ):
-            return segment, segment.reference
+        if anchor.is_reduction and isinstance(latest, Pointwise):
+            segment = self._new_segment(anchor)
+            if self._take_over(segment, latest):
+                return segment, segment.reference
         segment = self._new_segment(anchor)
         self.ranks[segment] = 2 * len(self.segments)
         self.segments.append(segment)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, dataclass_transform
 
 from fusec.ir.axes import Axis
 from fusec.ir.dtypes import DType
@@ -36,7 +36,17 @@ def _same(axes: Sequence[Axis]) -> list[Link]:
     return [(Relation.SAME, axis) for axis in axes]
 
 
-@dataclass(frozen=True, eq=False)
+_Class = TypeVar("_Class", bound=type)
+
+
+@dataclass_transform(frozen_default=True)
+def _record(cls: _Class) -> _Class:
+    """Frozen for the type checker alone, which takes a third of the time to define."""
+    dataclass(eq=False, repr=False)(cls)
+    return cls
+
+
+@_record
 class Op:
     """Results are named; several results (Welford's) are siblings, with one loop nest."""
 
@@ -48,14 +58,14 @@ class Op:
         return _same(result.root)
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Elementwise(Op):
     """A row of `FUNCTIONS`. `full` is a `set` whose operand is a scalar."""
 
     function: str
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Rearrange(Op):
     """A copy whose meaning lies in the result's domains.
 
@@ -69,7 +79,7 @@ class Pad(Op):
     """Operands: the tensor and the scalar that fills. The widths are the result's resizes."""
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Broadcast(Op):
     flags: tuple[bool, ...]  # per result axis: whether it is new
 
@@ -77,7 +87,7 @@ class Broadcast(Op):
         return _same([axis for axis, new in zip(result.root, self.flags, strict=True) if not new])
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Squeeze(Op):
     flags: tuple[bool, ...]  # per operand axis: whether it is removed
 
@@ -86,7 +96,7 @@ class Squeeze(Op):
         return [(Relation.DROPPED, None) if gone else next(kept) for gone in self.flags]
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Cat(Op):
     """The operands are padded to the result's size; operand k supplies [ends[k - 1], ends[k])."""
 
@@ -94,14 +104,14 @@ class Cat(Op):
     ends: tuple[Expr, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Reduce(Op):
     """Reduces the result's reduction axes; see `REDUCERS` for results and operands."""
 
     reducer: str
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Scan(Op):
     """An inclusive scan with a reducer of one result."""
 
@@ -117,7 +127,7 @@ class Eye(Op):
     """1 where the two indices are equal."""
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Random(Op):
     """Operands: seed and offset, as scalars or 0-d tensors.
 
@@ -131,7 +141,7 @@ class Random(Op):
         return []
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Take(Op):
     """NumPy's `take`, which is also `select` and `embedding`. Operands: table and index."""
 
@@ -145,7 +155,7 @@ class Take(Op):
         return [*links[: self.axis], (Relation.INDEXED, None), *links[end:]]
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Gather(Op):
     """Operands: table and an index of the same rank.
 
@@ -165,7 +175,7 @@ class Gather(Op):
         return links
 
 
-@dataclass(frozen=True, eq=False)
+@_record
 class Scatter(Op):
     """Operands: base, index, source and, optionally, a mask. It loops over its index."""
 

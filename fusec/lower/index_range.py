@@ -1,6 +1,7 @@
 """How large a kernel's index arithmetic gets, which decides its index type."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from math import inf, prod
 
 from fusec.symbolic import ZERO, Atom, Call, Expr, Symbol, as_expr, floor_div, maximum, product
@@ -25,8 +26,10 @@ def peaks(indices: Iterable[Expr]) -> list[Expr]:
                     pending.append(arg)
     largest: list[Expr] = []
     for peak in found:
-        if not any((other - peak).range[0] >= 0 for other in largest):
-            largest = [other for other in largest if (peak - other).range[0] < 0] + [peak]
+        gaps = [(other - peak).range for other in largest]
+        if not any(low >= 0 for low, _ in gaps):
+            largest = [each for each, (_, high) in zip(largest, gaps, strict=True) if high > 0]
+            largest.append(peak)
     return [peak + constant for peak in largest]
 
 
@@ -39,6 +42,7 @@ def _magnitude(index: Expr) -> Expr:
     return total
 
 
+@lru_cache(maxsize=1 << 10)
 def _atom_magnitude(atom: Atom) -> Expr:
     if (numeric := max(-atom.low, atom.high)) < inf:
         return as_expr(int(numeric))

@@ -201,16 +201,17 @@ Statement = (
 
 def walk(body: Sequence[Statement]) -> Iterator[Statement | Value | Buffer | Expr]:
     """Every statement, value, buffer and index in `body`, in program order."""
-    stack: list[object] = list(reversed(body))
+    stack: list[Any] = list(reversed(body))
     while stack:
         node = stack.pop()
-        if isinstance(node, Expr):
+        kind = type(node)
+        if kind is Expr or kind is Buffer:
             yield node
-        elif isinstance(node, (tuple, list)):
-            if type(node) not in (tuple, list):
-                yield node  # type: ignore[misc]
-            if not isinstance(node, Buffer):
-                stack.extend(reversed(node))
+        elif kind is tuple or kind is list:
+            stack += node[::-1]
+        elif isinstance(node, tuple):
+            yield node  # type: ignore[misc]
+            stack += node[::-1]
 
 
 def assuming(node: Any, tests: Collection[Value]) -> Any:

@@ -203,6 +203,8 @@ class _VariantBuilder:
         )
 
     def _index_bits(self, indices: list[Expr]) -> int:
+        if not self.narrow and any(index.range[1] > INDEX_32_MAX for index in indices):
+            return 64
         largest = peaks(indices)
         if all(peak.range[1] <= INDEX_32_MAX for peak in largest):
             return 32

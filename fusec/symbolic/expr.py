@@ -7,6 +7,7 @@ the indices of an empty tensor, which nothing uses, still have a value.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from math import inf
 from typing import Any
 
@@ -64,10 +65,12 @@ def _times(a: Number, b: Number) -> Number:
 class Expr:
     """An immutable sum of terms. Equal polynomials are equal objects."""
 
-    __slots__ = ("_hash", "_names", "_range", "terms")
+    __slots__ = ("_hash", "_names", "_range", "constant", "terms")
 
     def __init__(self, terms: tuple[Term, ...]) -> None:
         self.terms = terms
+        # The value, if it is the same for all sizes and indices.
+        self.constant = (None if terms[-1][0] else terms[0][1]) if terms else 0
         self._hash: int | None = None
         self._names: frozenset[str] | None = None
         self._range: tuple[Number, Number] | None = None
@@ -82,13 +85,6 @@ class Expr:
     @staticmethod
     def of(atom: Atom) -> Expr:
         return Expr((((atom,), 1),))
-
-    @property
-    def constant(self) -> int | None:
-        """The value, if it is the same for all sizes and indices."""
-        if not self.terms:
-            return 0
-        return None if self.terms[-1][0] else self.terms[0][1]
 
     @property
     def offset(self) -> int:
@@ -142,6 +138,11 @@ class Expr:
             for monomial, coefficient in self.terms:
                 low: Number = coefficient
                 high: Number = coefficient
+                if len(monomial) == 1:  # as most are
+                    ends = [low * monomial[0].low, low * monomial[0].high]
+                    total_low += ends[low < 0]
+                    total_high += ends[low > 0]
+                    continue
                 for atom in monomial:
                     ends = [_times(a, b) for a in (low, high) for b in (atom.low, atom.high)]
                     low, high = min(ends), max(ends)
@@ -181,6 +182,8 @@ class Expr:
         return Expr(tuple([(monomial, -coefficient) for monomial, coefficient in self.terms]))
 
     def __sub__(self, other: Expr | int) -> Expr:
+        if isinstance(other, Expr) and other.constant is None:
+            return Expr.sum_of([*self.terms, *[(m, -c) for m, c in other.terms]])
         return self + -other
 
     def __rsub__(self, other: int) -> Expr:
@@ -258,6 +261,7 @@ def product(factors: Iterable[Expr]) -> Expr:
     return total
 
 
+@lru_cache(maxsize=1 << 12)
 def symbol(name: str, low: Number = 0, high: Number = inf, limit: Expr | None = None) -> Expr:
     """A size in [low, high] or, with `limit`, an index in [low, limit)."""
     if limit is not None:
@@ -270,6 +274,7 @@ def symbol(name: str, low: Number = 0, high: Number = inf, limit: Expr | None = 
     return Expr.of(atom)
 
 
+@lru_cache(maxsize=1 << 12)
 def call(function: str, args: tuple[Expr, ...], low: Number, high: Number) -> Expr:
     """An opaque call whose value is in [low, high]. Only the rules make these."""
     if low == high:

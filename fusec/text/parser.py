@@ -5,11 +5,12 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
+from click import get_app_dir
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
-from platformdirs import user_cache_dir
+from lark.lexer import PatternRE, TerminalDef
 
 from fusec.errors import Location, Refusal
 from fusec.text.paste import MATMUL, check_nesting, locate, refuse_outside_release
@@ -18,6 +19,9 @@ from fusec.text.syntax import Document, Node, shorten
 MAX_STATEMENTS = 20_000
 
 _SOURCE: ContextVar[str] = ContextVar("source")  # of the text that this thread is parsing
+_DUMP_SIGNS = re.compile(r"\d\{|_[gls](_\w{1,40})?\s*\[")  # an axis, or a tensor
+_DUMP_TOKENS = {"TENSOR", "AXIS", "UNENDED", "WELFORD", "INITIAL_VALUE"}
+_DUMP_TOKENS |= {"_HEADING", "DOMAIN", "CONTIGUITY", "TRANSFORM"}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _EXPECTED = {
     "SEMICOLON": "';'",
@@ -150,9 +154,15 @@ def _is_colon(child: object) -> bool:
     return isinstance(child, Token) and child.type == "COLON"
 
 
+def _leave_out_dump_token(terminal: TerminalDef) -> None:
+    if terminal.name in _DUMP_TOKENS:
+        terminal.pattern = PatternRE("(?!).")
+
+
 @cache
-def _parser() -> Lark:
-    folder = user_cache_dir("fusec")
+def _parser(reads_dumps: bool) -> Lark:
+    """One without a dump's tokens starts faster, as each state of a lexer compiles them anew."""
+    folder = get_app_dir("fusec")  # platformdirs would add a twentieth to a compile
     with suppress(OSError):
         os.makedirs(folder, exist_ok=True)
     # Lark rebuilds a cache that it cannot read, and does without one that it cannot write.
@@ -162,14 +172,15 @@ def _parser() -> Lark:
         parser="lalr",
         start=["start", "expression"],
         transformer=_Nodes(),
-        cache=os.path.join(folder, "parser"),
+        edit_terminals=None if reads_dumps else _leave_out_dump_token,
+        cache=os.path.join(folder, "parser" if reads_dumps else "short-parser"),
     )
 
 
 def _parse(text: str, start: str, source: str) -> Any:
     _SOURCE.set(source)
     try:
-        return _parser().parse(text, start)
+        return _parser(bool(_DUMP_SIGNS.search(text))).parse(text, start)
     except (UnexpectedInput, Refusal) as error:
         refuse_outside_release(text, source)
         raise error if isinstance(error, Refusal) else _syntax_error(error, text, source) from None
@@ -199,6 +210,7 @@ def parse_document(text: str, source: str) -> Document:
     return document
 
 
+@lru_cache(maxsize=256)  # a schedule repeats its few sizes
 def parse_expression(text: str) -> Node:
     check_nesting(text, 0, len(text), "")
     node: Node = _parse(text, "expression", "")

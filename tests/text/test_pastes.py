@@ -119,11 +119,11 @@ def test_files_that_cannot_be_read(tmp_path):
 
 def test_a_damaged_or_unwritable_parser_cache_does_not_matter(tmp_path):
     (tmp_path / "damaged" / "fusec").mkdir(parents=True)
-    (tmp_path / "damaged" / "fusec" / "parser").write_bytes(b"\x80junk")
+    (tmp_path / "damaged" / "fusec" / "short-parser").write_bytes(b"\x80junk")
     (tmp_path / "a file").touch()
     code = "from fusec.text import parse_size; print(parse_size('6 * 7', {}))"
     for folder in ("damaged", "a file"):
-        environment = {"XDG_CACHE_HOME": str(tmp_path / folder), "PYTHONDONTWRITEBYTECODE": "1"}
+        environment = {"XDG_CONFIG_HOME": str(tmp_path / folder), "PYTHONDONTWRITEBYTECODE": "1"}
         done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
         assert (done.stdout, done.stderr) == (b"42\n", b"")
 
