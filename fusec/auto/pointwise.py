@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from fusec.auto.anchors import Anchor
-from fusec.auto.context import Context
+from fusec.auto.context import Context, ceil_ratio
 from fusec.auto.layouts import Layout, follows_lanes, memory_order, streams
 from fusec.auto.segment import Segment
 from fusec.ir.axes import Axis
 from fusec.ir.ops import Scatter
 from fusec.lower.target import VECTOR_BYTES
-from fusec.symbolic import product, residue
+from fusec.symbolic import Expr, as_expr, exact_quotient, product, residue
 
 _SHORTEST_ROW = 32  # vectors; below this, the scalar stores at the ends of rows cost too much
 _CACHED_FRACTION = 16  # a tensor of up to this fraction of L2 stays there however it is reused
@@ -69,6 +69,10 @@ class Pointwise(Segment):
             if read.repeated and "column" in at.names
         ]
         wanted = max(wanted, min(4, sum(cached) // 4)) if sum(cached) > 8 else wanted
+        sharing = self._sharing_axis(lanes) if sum(cached) > 8 else None
+        if sharing:
+            copies = context.estimate(sharing[0])
+            wanted = ceil_ratio(copies, ceil_ratio(copies, 4))
         wanted = wanted if fills_gpu else 1
         unroll = self.parameter("unroll", wanted, (1, 2, 4, 8))
         inner_rows = product(axis.extent for axis in self.reference.rows[len(self.reusing) :])
@@ -80,12 +84,36 @@ class Pointwise(Segment):
                 loops.rename(row="reuse")
                 loops.split("reuse", inner_rows, "row")
             loops.merge(["row", "column"], "block")
+            if sharing and unroll > 1:
+                loops.split("block", sharing[1], "within")
+                loops.split("block", sharing[0], "copy")
+                loops.split("copy", unroll, "unroll")
+                loops.merge(["block", "copy", "within"], "block")
             loops.split("block", threads, "thread")
-            loops.split("block", unroll, "unroll")
+            if not sharing:
+                loops.split("block", unroll, "unroll")
             loops.merge(["block", "reuse"], "block")
             loops.arrange(block="BIDx", thread="TIDx", unroll="Unroll", lane="Vectorize")
             if loops.name in self.kept:
                 loops.inline("block", "thread", "unroll")
+
+    def _sharing_axis(self, lanes: int) -> tuple[Expr, Expr] | None:
+        """The extent of a middle axis that no cached read has, and the vectors inside it.
+
+        Such are the heads in a rotary embedding. A thread that steps along it loads them once.
+        """
+        if self.reusing or residue(self.width, lanes) != 0:
+            return None
+        anchor, order = self.reference.anchor, self.reference.rows + self.reference.columns
+        cached = (at for read in anchor.reads if read.repeated for at in read.at)
+        used = frozenset[str]().union(*(at.names for at in cached))
+        varies = [str(anchor.indices[axis]) in used for axis in order]
+        for place in reversed(range(1, len(order) - 1)):
+            inside = product(axis.extent for axis in order[place + 1 :])
+            vectors = exact_quotient(inside, as_expr(lanes))
+            if not varies[place] and any(varies[:place]) and vectors is not None:
+                return order[place].extent, vectors
+        return None
 
     @property
     def kept(self) -> set[str]:

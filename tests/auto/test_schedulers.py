@@ -270,6 +270,16 @@ def test_a_thread_takes_several_of_the_shortest_rows(columns, repeat):
     assert compiled.choices[0][0].parameters["repeat"] == repeat
 
 
+@pytest.mark.parametrize("heads", [3, 6, 7])
+def test_a_thread_loads_what_all_heads_share_once(heads):
+    inputs = "x: float[M, N, 8]; a: float[M, 1, 8]; b: float[M, 1, 8]; c: float[M, 1, 8]"
+    compiled = run(inputs, "y", "y = x * a * b + c", 37, 1 << 16, N=heads)
+    held = {n.source.name: n.target.size.constant for n in found(compiled, VectorLoad)}
+    assert held == {"x": 12 if heads < 7 else 16, "a": 4, "b": 4, "c": 4}
+    inside = [n for loop in found(compiled, For) for n in walk(loop.body)]
+    assert {n.source.name for n in inside if isinstance(n, VectorLoad)} == {"x"}
+
+
 def test_long_runs_of_odd_length_are_each_reduced_as_a_row_of_vectors():
     compiled = run("x: bfloat16[M, 3, N]", "y", "y = var(x, axis=[0, 2])", 2, 512, N=601)
     assert {n.target.packed for n in found(compiled, VectorLoad) if n.source.name == "x"} == {8}

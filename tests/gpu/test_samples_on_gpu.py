@@ -38,14 +38,20 @@ def test_rows_that_take_a_cluster_agree_with_numpy(cli, name, sizes):
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [
-        ("norm_block_scales", "M=300,G=56"),
-        ("norm_block_scales", "M=9,G=700"),
-        ("adaptive_norm_bwd", "B=3,S=500,N=1152"),
-        ("adaptive_norm_bwd", "B=70,S=40,N=4096"),
+        ("learn/norm_block_scales", "M=300,G=56"),
+        ("learn/norm_block_scales", "M=9,G=700"),
+        ("learn/adaptive_norm_bwd", "B=3,S=500,N=1152"),
+        ("learn/adaptive_norm_bwd", "B=70,S=40,N=4096"),
+        ("models/column_sum", "M=100003,N=7"),
+        ("models/gelu_bwd_dbias", "M=20011,N=77"),
+        ("models/softmax", "M=20011,N=17"),
+        ("models/row_sum", "M=200003,N=3"),
+        ("models/nchw_to_nhwc", "N=3,C=67,H=23,W=23"),
+        ("models/rope_kv_cache", "T=701,H=28,G=6,D=64,P=900,S=800"),
     ],
 )
-def test_reductions_nested_in_a_row_kernel_agree_with_numpy(cli, name, sizes):
-    arguments = f"samples/learn/{name}.fir --bind {sizes}"
+def test_schedules_that_only_large_sizes_get_agree_with_numpy(cli, name, sizes):
+    arguments = f"samples/{name}.fir --bind {sizes}"
     assert "(cuda)" in cli(f"run {arguments} --device cuda --check").output
 
 
