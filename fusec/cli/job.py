@@ -25,6 +25,9 @@ Callback = TypeVar("Callback", bound=Callable[..., Any])
 PATH = click.Path(readable=False, allow_dash=True)
 file_argument = click.argument("file", type=PATH)
 
+# Text under one of these names would only fail later, in a viewer or a linker.
+_FOREIGN_SUFFIXES = ".png", ".jpg", ".pdf", ".o", ".a", ".so", ".fatbin"
+
 
 def output_option(help: str, default: str | None = None) -> Callable[[Callback], Callback]:
     """It is read first, for `form_option`."""
@@ -41,6 +44,9 @@ def form_option(
 
     def choose(ctx: click.Context, _: click.Parameter, given: str | None) -> str:
         output = ctx.params.get("output") or ""
+        if not given and output.endswith(_FOREIGN_SUFFIXES):
+            written = ", ".join(suffixes.values())
+            raise Refusal(f"cannot write this kind of file, only {written}", Location(output))
         return given or next((form for form in suffixes if output.endswith(suffixes[form])), first)
 
     help += f"  [default: by OUT's suffix, or {first}]"

@@ -51,6 +51,14 @@ def test_the_suffix_says_what_to_write_unless_a_flag_does(cli, scratch, line, st
     assert (scratch / written).read_text().startswith(start)
 
 
+@pytest.mark.parametrize(
+    ("line", "offered"), [("explain -o k.png", ".svg"), ("compile -o k.o", ".cubin")]
+)
+def test_a_suffix_that_promises_another_format_is_refused(cli, scratch, line, offered):
+    assert offered in cli(f"{line} {ROW_SUM}", status=1).stderr
+    assert listing(scratch) == []
+
+
 @pytest.mark.parametrize("words", ["run", "compile --emit cubin"])
 def test_a_terminal_gets_no_binary_data(scratch, words):
     ours, theirs = pty.openpty()
