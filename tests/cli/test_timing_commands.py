@@ -7,6 +7,7 @@ import pytest
 from fusec.execute.simulate import simulate
 from fusec.execute.timing import Limits
 from fusec.lower.target import Target
+from tests.release_1.test_release_1 import SURFACE
 
 ROW_SUM = "samples/models/row_sum.fir --bind M=64,N=2048"
 
@@ -34,6 +35,7 @@ def block_size(cli):
 
 def test_bench_relates_the_time_to_the_traffic(cli):
     report = json.loads(cli(f"bench {ROW_SUM} --check --format json").stdout)
+    assert set(SURFACE["bench_fields"]) <= set(report)
     assert (report["bytes_read"], report["bytes_written"]) == (64 * 2048 * 2, 64 * 2)
     assert report["share"] == pytest.approx(64 * 2049 * 2 / 1e9 * block_size(cli))
     assert f"{report['share']:.1%} of the limit" in cli(f"bench {ROW_SUM}").stdout
