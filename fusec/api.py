@@ -12,16 +12,16 @@ import numpy as np
 from fusec.cuda import print_cuda, print_header
 from fusec.cuda.launcher import passed_arguments
 from fusec.errors import Refusal
-from fusec.execute.arrays import match_names, portable, prepare_inputs
-from fusec.execute.calls import Calls
-from fusec.execute.gpu import card_target
-from fusec.execute.numerics import numpy_type
-from fusec.execute.simulate import simulate
 from fusec.ir.fusion import Fusion, Source
 from fusec.ir.sizes import bindable
-from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_file, read_source
+from fusec.read import read_file, read_source
+from fusec.reference.arrays import match_names, portable, prepare_inputs
+from fusec.reference.numerics import numpy_type
+from fusec.runtime.calls import Calls
+from fusec.runtime.gpu import card_target
+from fusec.simulator.simulate import simulate
+from fusec.target import Target
 
 
 def compile(

@@ -12,8 +12,8 @@ from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.ir.sizes import bind_sizes
 from fusec.lower.lowering import lower
 from fusec.lower.plan import Program
-from fusec.lower.target import Target
 from fusec.schedule import apply_steps, is_scheduled, split_variants, steps_of
+from fusec.target import Target
 
 _RESET = StepText("reset", ())
 _KEPT_BY_A_SCHEDULER = ("concretize", "replace-sizes")

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import fusec
-from fusec.execute.launches import pack_divisor
-from fusec.execute.timing import Limits, Traffic, traffic_of
+from fusec.runtime.launches import pack_divisor
+from fusec.runtime.timing import Limits, Traffic, traffic_of
 from tests.cuda.fusions import ACCUMULATE, MODELS, SCALED_NORM, compiled, scaled_norm
 
 X = np.random.default_rng(0).normal(size=(5, 12)).astype(np.float32)

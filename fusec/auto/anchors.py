@@ -10,11 +10,11 @@ from __future__ import annotations
 from itertools import count
 from typing import NamedTuple
 
+from fusec.analysis.uses import Index, indexed_extent, operand_reads, root_indices
 from fusec.ir.axes import Axis, find_path, follow
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Elementwise, Reduce, Scan, Scatter
 from fusec.lower.launch import is_trivial
-from fusec.lower.uses import Index, indexed_extent, operand_reads, root_indices
 from fusec.symbolic import ZERO, Expr, symbol
 
 _FREE_READS = 4  # any tensor may be recomputed this many times

@@ -11,8 +11,8 @@ from fusec.errors import Location
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.tensor import Tensor
-from fusec.lower.target import Target
 from fusec.symbolic import ZERO, Expr, Symbol, product, substitute
+from fusec.target import Target
 
 AUTOMATIC = Location("the automatic schedule")
 

@@ -11,8 +11,8 @@ from fusec.auto.anchors import Anchor
 from fusec.auto.context import Context, power_of_two_above
 from fusec.auto.layouts import Layout, layouts_of_height, reduction_layout
 from fusec.auto.loops import Loops
-from fusec.lower.target import MAX_THREADS, VECTOR_BYTES
 from fusec.symbolic import Expr, floor_div
+from fusec.target import MAX_THREADS, VECTOR_BYTES
 
 
 def grouping_layouts(

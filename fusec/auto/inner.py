@@ -33,8 +33,8 @@ from fusec.auto.loops import Loops
 from fusec.auto.outer import Outer
 from fusec.auto.reduction import Reduction, is_used_again, tensors_in_row
 from fusec.auto.row_tiling import LONG_ROW, Tiling, choose_tiling, resident_blocks
-from fusec.lower.target import PORTABLE_CLUSTER, VECTOR_BYTES, WARP
 from fusec.symbolic import ZERO, Expr, as_expr, floor_div, residue
+from fusec.target import PORTABLE_CLUSTER, VECTOR_BYTES, WARP
 
 # Lengths of rows, in 16-byte vectors summed over the tensors that are loaded.
 _FULL_BLOCK = 8192  # the most that a block's registers hold

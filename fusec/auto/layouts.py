@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from math import gcd, inf
 from typing import NamedTuple
 
+from fusec.analysis.uses import Index
 from fusec.auto.anchors import Anchor, Read
 from fusec.auto.context import Context
 from fusec.auto.loops import Loops
 from fusec.ir.axes import Axis, flatten, unflatten
 from fusec.lower.memory import address
-from fusec.lower.uses import Index
 from fusec.symbolic import (
     ONE,
     ZERO,

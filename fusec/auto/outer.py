@@ -12,8 +12,8 @@ from fusec.auto.anchors import Anchor, Read
 from fusec.auto.context import Context, ceil_ratio, power_of_two_above
 from fusec.auto.layouts import Layout, address_in, alignment_of, counter, streams, widest_vector
 from fusec.auto.reduction import Reduction, is_used_again, tensors_in_row
-from fusec.lower.target import MAX_THREADS, VECTOR_BYTES, WARP
 from fusec.symbolic import ONE, Expr, as_expr, ceil_div, floor_div, maximum, minimum, residue
+from fusec.target import MAX_THREADS, VECTOR_BYTES, WARP
 
 _THREADS = 256
 _SECTOR_BYTES = 32

@@ -8,8 +8,8 @@ from fusec.auto.layouts import Layout, follows_lanes, memory_order, streams
 from fusec.auto.segment import Segment
 from fusec.ir.axes import Axis
 from fusec.ir.ops import Scatter
-from fusec.lower.target import VECTOR_BYTES
 from fusec.symbolic import Expr, as_expr, exact_quotient, product, residue
+from fusec.target import VECTOR_BYTES
 
 _SHORTEST_ROW = 32  # vectors; below this, the scalar stores at the ends of rows cost too much
 _CACHED_FRACTION = 16  # a tensor of up to this fraction of L2 stays there however it is reused

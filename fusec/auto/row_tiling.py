@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fusec.auto.context import ceil_ratio, power_of_two_above
 from fusec.auto.layouts import alignment_of
-from fusec.lower.target import MAX_THREADS, VECTOR_BYTES, WARP
+from fusec.target import MAX_THREADS, VECTOR_BYTES, WARP
 
 if TYPE_CHECKING:
     from fusec.auto.inner import Inner

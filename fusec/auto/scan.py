@@ -5,7 +5,7 @@ from fusec.auto.context import Context
 from fusec.auto.layouts import Layout, memory_order
 from fusec.auto.segment import Segment
 from fusec.ir.ops import Scan
-from fusec.lower.target import MAX_THREADS, WARP
+from fusec.target import MAX_THREADS, WARP
 
 _THREADS = 128
 

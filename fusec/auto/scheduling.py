@@ -16,9 +16,9 @@ from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.sizes import shaping_scalars, size_names, unify_sizes
 from fusec.lower.prepare import apply_assumptions
-from fusec.lower.target import VECTOR_BYTES, Target
 from fusec.schedule import apply_steps
 from fusec.symbolic import Call, Symbol, product
+from fusec.target import VECTOR_BYTES, Target
 
 _TYPICAL_ELEMENTS = 1 << 26
 _TYPICAL_ROW = 4096

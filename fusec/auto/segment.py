@@ -9,8 +9,8 @@ from fusec.auto.choice import KernelChoice
 from fusec.auto.context import Context
 from fusec.auto.layouts import Layout, address_in, counter, layouts_of_height, seen_from
 from fusec.auto.loops import Loops
-from fusec.lower.target import VECTOR_BYTES
 from fusec.symbolic import Expr
+from fusec.target import VECTOR_BYTES
 
 
 class Segment:

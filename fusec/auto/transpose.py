@@ -18,8 +18,8 @@ from fusec.auto.pointwise import Pointwise
 from fusec.auto.segment import Segment
 from fusec.ir.axes import Axis
 from fusec.ir.ops import Scatter
-from fusec.lower.target import VECTOR_BYTES, WARP
 from fusec.symbolic import Call, Expr, product, residue
+from fusec.target import VECTOR_BYTES, WARP
 
 _SHORTEST_SIDE = 16  # elements; along less, the cache gathers as well as a tile would
 _FEWEST_ELEMENTS = 1 << 14

@@ -6,10 +6,10 @@ from fusec.cli.formats import report_options, show_report
 from fusec.cli.job import FusionCommand, Request, file_argument
 from fusec.cli.output import check_destinations
 from fusec.cli.workload import input_options, load_for_timing
-from fusec.execute.compare import check_outputs, require_agreement
-from fusec.execute.gpu import card_name, run_on_gpu
-from fusec.execute.timing import measure_limits, time_program, traffic_of
+from fusec.reference.compare import check_outputs, require_agreement
 from fusec.report.tables import Table
+from fusec.runtime.gpu import card_name, run_on_gpu
+from fusec.runtime.timing import measure_limits, time_program, traffic_of
 
 
 @click.command("bench", cls=FusionCommand)

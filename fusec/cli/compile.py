@@ -10,7 +10,7 @@ from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, wri
 from fusec.cuda import print_cuda, print_header
 from fusec.pipeline import Compilation
 from fusec.schedule import format_schedule
-from fusec.text import print_fusion
+from fusec.write import print_fusion
 
 SUFFIXES = {
     "cuda": ".cu",

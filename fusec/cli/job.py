@@ -14,10 +14,11 @@ from fusec.cli.sizes import Given, given_sizes, read_shapes, read_sizes
 from fusec.cli.step_flags import StepOption, format_steps, take_steps
 from fusec.errors import Location, Notice, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
-from fusec.lower.target import parse_target
 from fusec.pipeline import Compilation, Options, apply_schedule, compile_source
+from fusec.read import read_file, read_source
 from fusec.schedule import STEPS, format_step
-from fusec.text import print_fusion, read_file, read_source
+from fusec.target import parse_target
+from fusec.write import print_fusion
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 

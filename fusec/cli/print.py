@@ -4,7 +4,7 @@ import click
 
 from fusec.cli.job import FusionCommand, Request, file_argument, output_option
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, write_files
-from fusec.text import print_fusion
+from fusec.write import print_fusion
 
 
 @click.command("print", cls=FusionCommand)

@@ -6,9 +6,9 @@ from fusec.cli.formats import report_options, show_report
 from fusec.cli.job import FusionCommand, Request, file_argument
 from fusec.errors import Location, Refusal
 from fusec.maps import MODES, build_maps, find_axis
+from fusec.read import split_arguments
 from fusec.report.axis_graph import axis_graph
 from fusec.report.maps import map_tables, maps_json, why_json, why_tables
-from fusec.text import split_arguments
 
 
 @click.command("print-maps", cls=FusionCommand)

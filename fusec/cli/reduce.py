@@ -12,7 +12,7 @@ from fusec.ir.sizes import bind_sizes
 from fusec.schedule import format_schedule
 from fusec.search.failure import PLACEHOLDER, FailingCommand
 from fusec.search.shrinking import names_in, shrink
-from fusec.text import print_fusion
+from fusec.write import print_fusion
 
 
 @click.command("reduce", cls=FusionCommand, compiles=False)

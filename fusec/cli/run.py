@@ -9,13 +9,13 @@ from fusec.cli.messages import say
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cli.workload import Workload, gpu_target, input_options, load_workload
 from fusec.errors import Location, Refusal
-from fusec.execute.arrays import load_arrays, match_names, pack_arrays
-from fusec.execute.compare import Difference, check_outputs, compare_outputs, require_agreement
-from fusec.execute.evaluate import evaluate
-from fusec.execute.gpu import card_name, run_on_gpu, why_no_gpu
-from fusec.execute.numerics import Array
-from fusec.execute.simulate import simulate
 from fusec.ir.sizes import check_requirements
+from fusec.reference.arrays import load_arrays, match_names, pack_arrays
+from fusec.reference.compare import Difference, check_outputs, compare_outputs, require_agreement
+from fusec.reference.evaluate import evaluate
+from fusec.reference.numerics import Array
+from fusec.runtime.gpu import card_name, run_on_gpu, why_no_gpu
+from fusec.simulator.simulate import simulate
 
 TOLERANCE = click.FloatRange(min=0)
 

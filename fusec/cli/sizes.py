@@ -7,9 +7,9 @@ from typing import NamedTuple
 import click
 
 from fusec.errors import Location, Refusal
-from fusec.execute.shapes import solve_sizes
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import SIZE_RANGE, bindable
+from fusec.reference.shapes import solve_sizes
 from fusec.schedule import resolve_name
 
 _INTEGER = r"-?[0-9]{1,30}"

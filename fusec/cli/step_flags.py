@@ -7,8 +7,8 @@ import click
 
 from fusec.errors import Location
 from fusec.ir.fusion import StepText
+from fusec.read import split_arguments
 from fusec.schedule import STEPS
-from fusec.text import split_arguments
 
 
 class StepOption(click.Option):

@@ -11,9 +11,9 @@ from fusec.cli.messages import report_warnings, say
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, write_files
 from fusec.cli.workload import input_options, load_for_timing
 from fusec.errors import Notice
-from fusec.execute.gpu import card_name, run_on_gpu
-from fusec.execute.timing import time_program
 from fusec.pipeline import compile_source
+from fusec.runtime.gpu import card_name, run_on_gpu
+from fusec.runtime.timing import time_program
 from fusec.schedule import format_schedule
 from fusec.search.tuning import Referee, Trial, search
 

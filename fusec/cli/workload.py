@@ -7,16 +7,16 @@ import click
 from fusec.cli.job import PATH, Callback, Job, Request
 from fusec.cli.sizes import given_sizes
 from fusec.errors import Location, Refusal
-from fusec.execute.arrays import load_arrays, prepare_inputs
-from fusec.execute.evaluate import check_indices
-from fusec.execute.gpu import card_target
-from fusec.execute.numerics import Array
-from fusec.execute.shapes import solve_sizes
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Random
 from fusec.ir.sizes import shaping_scalars, size_names, size_requirements
-from fusec.lower.target import Target, parse_target
+from fusec.reference.arrays import load_arrays, prepare_inputs
+from fusec.reference.evaluate import check_indices
+from fusec.reference.numerics import Array
+from fusec.reference.shapes import solve_sizes
+from fusec.runtime.gpu import card_target
 from fusec.schedule import apply_steps, split_variants
+from fusec.target import Target, parse_target
 
 
 def input_options(callback: Callback) -> Callback:

@@ -11,8 +11,8 @@ from fusec.cuda.values import Values, cast, literal, vectors_in
 from fusec.ir.dtypes import DType
 from fusec.lower import kernel_ir as ir
 from fusec.lower.plan import Kernel
-from fusec.lower.target import MAX_THREADS, VECTOR_BYTES
 from fusec.symbolic import ZERO, Expr, ceil_div, product, symbol
+from fusec.target import MAX_THREADS, VECTOR_BYTES
 
 STATIC_SHARED_BYTES = 48 << 10  # a kernel must ask for more
 

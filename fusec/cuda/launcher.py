@@ -11,8 +11,8 @@ from fusec.cuda.names import TYPES, Names, launcher_name
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Requirement
 from fusec.lower.plan import WORKSPACE_ALIGNMENT, Argument, Program, Variant
-from fusec.lower.target import PORTABLE_CLUSTER, VECTOR_BYTES
 from fusec.symbolic import ZERO, Expr, product
+from fusec.target import PORTABLE_CLUSTER, VECTOR_BYTES
 
 _OPPOSITE = {"==": "!=", "<=": ">", ">=": "<"}
 

@@ -11,7 +11,7 @@ from fusec.cuda.names import launcher_name
 from fusec.ir.fusion import Requirement
 from fusec.lower.plan import Program
 from fusec.symbolic import Expr
-from fusec.text import format_math
+from fusec.write import format_math
 
 _MATH_LINES = 40
 

@@ -18,7 +18,7 @@ class Function(NamedTuple):
     name: str
     arity: int
     rule: TypeRule
-    numpy: str  # a function of NumPy, unless execute/ defines one of this name
+    numpy: str  # a function of NumPy, unless reference/ defines one of this name
     cuda: str  # a C++ expression of {0}, {1}, ...; {f} is "f" on floats
     operator: str = ""  # its spelling in a .fir file, if it is not a call
     suffixed: bool = False  # a dump appends "f" when the result is float

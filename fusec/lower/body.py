@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Set
 from typing import NamedTuple
 
+from fusec.analysis.uses import Use
 from fusec.errors import Refusal
 from fusec.ir.axes import ParallelType
 from fusec.ir.dtypes import DType
@@ -22,10 +23,9 @@ from fusec.lower.nesting import Item, Nest, Task
 from fusec.lower.reducers import State, absorb_tile
 from fusec.lower.runs import Access
 from fusec.lower.stages import Loop, Stage
-from fusec.lower.target import WARP, Target
-from fusec.lower.uses import Use
 from fusec.lower.values import Values
 from fusec.symbolic import ZERO, Expr, guard, product
+from fusec.target import WARP, Target
 
 
 class Home(NamedTuple):

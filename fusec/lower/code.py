@@ -29,8 +29,8 @@ from fusec.lower.kernel_ir import (
 )
 from fusec.lower.launch import Launch
 from fusec.lower.stages import Loop
-from fusec.lower.target import MAX_REGISTER_BYTES
 from fusec.symbolic import ZERO, Expr, Guard, as_expr, guard, product, symbol
+from fusec.target import MAX_REGISTER_BYTES
 
 _UNROLLED_ITERATIONS = 64
 

@@ -17,8 +17,8 @@ from fusec.lower.kernel_ir import Barrier, Buffer, If, IndexValue, Load, Shuffle
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES, Launch
 from fusec.lower.reducers import State
-from fusec.lower.target import WARP
 from fusec.symbolic import ONE, ZERO, Expr, as_expr, ceil_div, floor_div, guard, mod, product
+from fusec.target import WARP
 
 TIDX = ParallelType.TIDx
 _READ_BY_ALL = 4  # so few partial results are read by every thread, with no second shuffle

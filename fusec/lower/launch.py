@@ -6,8 +6,8 @@ from fusec.errors import Refusal
 from fusec.ir.axes import Axis, ParallelType
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.tensor import Memory, Tensor
-from fusec.lower.target import MAX_BLOCK, MAX_GRID, MAX_THREADS, Target
 from fusec.symbolic import ONE, ZERO, Expr, as_expr, maximum, product, symbol
+from fusec.target import MAX_BLOCK, MAX_GRID, MAX_THREADS, Target
 
 BLOCK_TYPES = (ParallelType.BIDx, ParallelType.BIDy, ParallelType.BIDz)
 THREAD_TYPES = (ParallelType.TIDx, ParallelType.TIDy, ParallelType.TIDz)

@@ -29,10 +29,10 @@ from fusec.lower.prepare import (
     passed_through,
     split_grid_reductions,
 )
-from fusec.lower.target import VECTOR_BYTES, Target
 from fusec.lower.values import tolerant_tensors
 from fusec.schedule import share_parallel_types
 from fusec.symbolic import ZERO, Expr, as_expr
+from fusec.target import VECTOR_BYTES, Target
 
 
 class _Overwritten(Exception):

@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from fusec.analysis.uses import Index, bounds
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
 from fusec.lower.kernel_ir import Buffer, Space
 from fusec.lower.runs import Access
-from fusec.lower.uses import Index, bounds
 from fusec.symbolic import ONE, ZERO, Expr, product, recombine
 
 

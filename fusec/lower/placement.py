@@ -18,8 +18,8 @@ from fusec.ir.shared_loops import paired_labels
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import Launch
 from fusec.lower.stages import MAX_UNROLL, Loop, Stage
-from fusec.lower.target import MAX_REGISTER_BYTES
 from fusec.symbolic import Expr, product
+from fusec.target import MAX_REGISTER_BYTES
 
 
 class NeedsCut(Exception):

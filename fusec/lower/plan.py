@@ -10,8 +10,8 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.sizes import check_requirements, holds
 from fusec.lower.kernel_ir import Buffer, Statement, Variable
-from fusec.lower.target import Target
 from fusec.symbolic import Expr
+from fusec.target import Target
 
 WORKSPACE_ALIGNMENT = 256
 

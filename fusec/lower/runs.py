@@ -14,8 +14,8 @@ from fusec.lower.code import over, position_in, when
 from fusec.lower.kernel_ir import Buffer, Holds, If, Space, Statement, VectorLoad
 from fusec.lower.lanes import split_by_lane
 from fusec.lower.stages import Loop
-from fusec.lower.target import VECTOR_BYTES
 from fusec.symbolic import Expr, Facts, Guard, guard, residue, substitute, within
+from fusec.target import VECTOR_BYTES
 
 
 class Access(NamedTuple):

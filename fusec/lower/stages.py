@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from fusec.analysis.uses import Index, Use, root_indices, trace
 from fusec.ir.axes import Axis, ParallelType, find_path, flatten, follow
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Pad, Scan
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
-from fusec.lower.uses import Index, Use, root_indices, trace
 from fusec.symbolic import ZERO, Expr, Facts, guard, product, symbol, within
 
 MAX_UNROLL = 256

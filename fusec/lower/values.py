@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Set
 
+from fusec.analysis.uses import Use, indexed_extent
 from fusec.ir.axes import TransformKind, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
@@ -12,7 +13,6 @@ from fusec.ir.ops import Cat, Constant, Elementwise, Eye, Iota, Pad, Random, Red
 from fusec.lower.code import Code, Placed, apply, converted
 from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
 from fusec.lower.lanes import in_pieces
-from fusec.lower.uses import Use, indexed_extent
 from fusec.symbolic import ZERO, Expr, Facts, extreme, guard, symbol, within
 
 _LONGEST_EXPRESSION = 6

@@ -11,7 +11,7 @@ from fusec.ir.ops import Reduce, Relation, Scatter
 from fusec.maps.chains import owners
 from fusec.maps.closure import AxisMap, Edge
 from fusec.maps.modes import exact_map, link_edges
-from fusec.text import format_axis
+from fusec.write import format_axis
 
 
 def _has_loop(axis: Axis) -> bool:

@@ -11,7 +11,7 @@ from fusec.lower.plan import Kernel
 from fusec.pipeline import Compilation
 from fusec.report.graphviz import attributes, cluster, digraph, quoted
 from fusec.report.kernels import kernel_choices
-from fusec.text import format_math
+from fusec.write import format_math
 
 _INPUT, _OUTPUT, _CUT, _REDUCTION = "#cfe5f7", "#cdeccd", "#ffd9b3", "#fff6bf"
 _LEGEND = "blue: input    green: output    orange: passed through memory    yellow: reduction"

@@ -8,7 +8,7 @@ from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion
 from fusec.maps import AxisMap, Edge, owners, self_mappings, why
 from fusec.report.tables import Table
-from fusec.text import format_axis
+from fusec.write import format_axis
 
 _AXES_WIDTH = 64  # which leaves room for extents in 100 columns
 

@@ -6,7 +6,7 @@ from fusec.ir.axes import Domain, Transform
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
 from fusec.report.tables import Table
-from fusec.text import format_axis, format_transform
+from fusec.write import format_axis, format_transform
 
 
 def transform_tables(fusion: Fusion) -> list[Table]:

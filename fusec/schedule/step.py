@@ -9,8 +9,8 @@ from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.sizes import check_requirements, open_requirements
 from fusec.ir.tensor import Tensor
+from fusec.read import parse_size
 from fusec.symbolic import Expr, as_expr, symbol
-from fusec.text import parse_size
 
 Rewrite = Callable[..., Iterable[str]]
 """Takes the fusion and the arguments as text, rewrites in place, returns the touched tensors."""

@@ -13,7 +13,7 @@ from fusec.ir.fusion import Fusion, Source
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule import format_schedule
 from fusec.search.text_edits import Edit, middle_first, runs_of
-from fusec.text import print_fusion
+from fusec.write import print_fusion
 
 _WORD = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _STATEMENT = re.compile(r"(?m)(?:^|(?<=[{;]))[ \t]*(\w+)\s*=[^;{}]*;[ \t]*\n?")

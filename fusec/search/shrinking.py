@@ -7,9 +7,9 @@ from itertools import islice
 
 from fusec.ir.fusion import Source
 from fusec.ir.sizes import size_names
+from fusec.read import read_source
 from fusec.search.op_edits import drop_ops
 from fusec.search.text_edits import Edit, drop_comments, drop_lines, drop_terms, lower_numbers
-from fusec.text import read_source
 
 
 def shrink(text: str, still_fails: Callable[[str], bool]) -> Iterator[str]:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from fusec.auto.choice import Tuning
 from fusec.errors import Fault, Refusal
-from fusec.execute.compare import check_outputs, compare_outputs, require_agreement
-from fusec.execute.evaluate import evaluate
-from fusec.execute.numerics import Array
 from fusec.ir.fusion import Fusion
 from fusec.pipeline import Compilation
+from fusec.reference.compare import check_outputs, compare_outputs, require_agreement
+from fusec.reference.evaluate import evaluate
+from fusec.reference.numerics import Array
 
 NOISE = 0.005  # a smaller gain does not count, so that chance does not steer the search
 

@@ -6,13 +6,13 @@ The leading size is only hinted, so the schedule is that of a large tensor and t
 import numpy as np
 import pytest
 
-from fusec.execute.arrays import prepare_inputs
-from fusec.execute.compare import check_outputs, require_agreement
-from fusec.execute.simulate import simulate
 from fusec.lower.kernel_ir import Apply, For, Load, Space, VectorLoad, VectorMove, VectorStore, walk
-from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_source
+from fusec.read import read_source
+from fusec.reference.arrays import prepare_inputs
+from fusec.reference.compare import check_outputs, require_agreement
+from fusec.simulator.simulate import simulate
+from fusec.target import Target
 from tests.lower.lowered import text_of
 
 X = "x: bfloat16[M, N]"

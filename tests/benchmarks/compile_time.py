@@ -18,7 +18,7 @@ from statistics import geometric_mean
 import torch
 
 from fusec.api import Kernel
-from fusec.execute.gpu import card_target
+from fusec.runtime.gpu import card_target
 from tests.benchmarks.contenders import PEERS, Case, fusec_job
 from tests.benchmarks.workloads import WORKLOADS
 

@@ -9,10 +9,10 @@ import torch
 
 from fusec.api import Kernel
 from fusec.cuda import nvrtc, print_variant
-from fusec.execute.cache import cached_cubin
-from fusec.execute.shapes import solve_sizes
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_file, read_source
+from fusec.read import read_file, read_source
+from fusec.reference.shapes import solve_sizes
+from fusec.runtime.cache import cached_cubin
 from tests.benchmarks.shipping import SHIPPING
 from tests.benchmarks.workloads import TORCH, WORKLOADS, jax_ops
 

@@ -8,7 +8,7 @@ import time
 
 from fusec.cuda import print_cuda
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_source
+from fusec.read import read_source
 
 SMALL, LARGE, MOST = 200, 2000, 15
 

@@ -22,8 +22,8 @@ from statistics import geometric_mean
 
 import torch
 
-from fusec.execute.gpu import card_name, card_target
-from fusec.execute.timing import Traffic, measure_limits
+from fusec.runtime.gpu import card_name, card_target
+from fusec.runtime.timing import Traffic, measure_limits
 from tests.benchmarks.chart import draw
 from tests.benchmarks.contenders import PEERS, Case, fusec_kernel, prebuild
 from tests.benchmarks.measures import LostRecords, check, copies, gpu_time, reference

@@ -15,12 +15,12 @@ import torch
 
 from fusec.api import Kernel
 from fusec.cuda import print_variant
-from fusec.execute.cache import cached_cubin
-from fusec.execute.gpu import card_name, card_target
-from fusec.execute.layout import shape_of
-from fusec.execute.timing import measure_limits, traffic_of
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_source
+from fusec.read import read_source
+from fusec.reference.layout import shape_of
+from fusec.runtime.cache import cached_cubin
+from fusec.runtime.gpu import card_name, card_target
+from fusec.runtime.timing import measure_limits, traffic_of
 from tests.benchmarks.measures import gpu_time
 
 SAMPLES = Path(__file__).parents[2] / "samples"

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from fusec.execute.gpu import why_no_gpu
+from fusec.runtime.gpu import why_no_gpu
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from fusec.execute.gpu import why_no_gpu
+from fusec.runtime.gpu import why_no_gpu
 
 ROW_SUM = "samples/models/row_sum.fir"
 X = np.arange(15.0).reshape(3, 5)

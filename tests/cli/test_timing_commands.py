@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from fusec.execute.simulate import simulate
-from fusec.execute.timing import Limits
-from fusec.lower.target import Target
+from fusec.runtime.timing import Limits
+from fusec.simulator.simulate import simulate
+from fusec.target import Target
 from tests.release_1.test_release_1 import SURFACE
 
 ROW_SUM = "samples/models/row_sum.fir --bind M=64,N=2048"

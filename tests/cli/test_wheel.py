@@ -10,11 +10,8 @@ ROOT = Path(__file__).parents[2]
 
 def test_a_built_wheel_is_complete_and_works_outside_the_checkout(tmp_path):
     project, site = tmp_path / "project", tmp_path / "site"
-    expected = set()
-    for folder, package in (("fusec", "fusec"), ("grammar", "fusec/grammar")):
-        shutil.copytree(ROOT / folder, project / folder, ignore=shutil.ignore_patterns("*.pyc"))
-        files = [path for path in (project / folder).rglob("*") if path.is_file()]
-        expected |= {f"{package}/{path.relative_to(project / folder)}" for path in files}
+    shutil.copytree(ROOT / "fusec", project / "fusec", ignore=shutil.ignore_patterns("*.pyc"))
+    expected = {str(path.relative_to(project)) for path in project.rglob("*") if path.is_file()}
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, project)
     build = "from setuptools import build_meta; build_meta.build_wheel('dist')"

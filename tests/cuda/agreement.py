@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fusec.execute.arrays import portable
-from fusec.execute.numerics import convert, numpy_type
-from fusec.execute.simulate import simulate
 from fusec.ir.dtypes import DType
+from fusec.reference.arrays import portable
+from fusec.reference.numerics import convert, numpy_type
+from fusec.simulator.simulate import simulate
 
 SPECIAL = [0.0, -0.0, 1, -1, np.nan, np.inf, -np.inf, 0.5, -2.5, 2, 3e-39, -88, 1e30, 500, 1e-3]
 SPECIAL += [1 + 2**-8 + 2**-40]  # rounds to bfloat16 differently by way of a float

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_source
+from fusec.read import read_source
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 MODELS = SAMPLES / "models"

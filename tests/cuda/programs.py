@@ -6,7 +6,6 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant
 from fusec.lower import kernel_ir as ir
 from fusec.lower.plan import Argument, Kernel, Program, Variant
-from fusec.lower.target import Target
 from fusec.symbolic import (
     ONE,
     ZERO,
@@ -20,6 +19,7 @@ from fusec.symbolic import (
     symbol,
     xor,
 )
+from fusec.target import Target
 
 THREADS = 1024
 THREAD = symbol("threadIdx.x", limit=as_expr(THREADS))

@@ -13,8 +13,8 @@ from fusec.cuda.nvrtc import build
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.lower import kernel_ir as ir
-from fusec.lower.target import parse_target
 from fusec.symbolic import ONE
+from fusec.target import parse_target
 from tests.cuda.fusions import MODELS, compiled
 from tests.cuda.programs import PROGRAMS, THREAD, array, one_kernel
 

@@ -10,15 +10,16 @@ from typing import NamedTuple
 from fusec.cuda import print_cuda
 from fusec.cuda.nvrtc import build
 from fusec.errors import Fault, Refusal
-from fusec.execute.compare import Tolerance, compare_array
-from fusec.execute.evaluate import evaluate
-from fusec.execute.layout import with_strides
-from fusec.execute.simulate import simulate
 from fusec.ir.dtypes import DType
-from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
+from fusec.read import read_source
+from fusec.reference.compare import Tolerance, compare_array
+from fusec.reference.evaluate import evaluate
+from fusec.reference.layout import with_strides
 from fusec.schedule import apply_steps, format_schedule
-from fusec.text import print_fusion, read_source
+from fusec.simulator.simulate import simulate
+from fusec.target import Target
+from fusec.write import print_fusion
 from tests.fuzz.draft import LARGE, SMALL, render, spacing, words
 from tests.fuzz.fusions import Generator
 from tests.fuzz.schedules import Scheduler
@@ -120,7 +121,7 @@ def check(case, device="sim", round_trips=True):
             run = run_on_host if device == "host" else simulate
             got = run(compiled.program, inputs, case.sizes, addresses)
         else:
-            from fusec.execute.gpu import run_on_gpu
+            from fusec.runtime.gpu import run_on_gpu
 
             got = run_on_gpu(compiled.program, inputs, case.sizes)
     except Refusal:

@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fusec.errors import Refusal
-from fusec.execute.evaluate import evaluate
-from fusec.execute.numerics import convert, numpy_type
 from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.sizes import holds
+from fusec.read import read_source
+from fusec.reference.evaluate import evaluate
+from fusec.reference.numerics import convert, numpy_type
 from fusec.symbolic import ONE, as_expr, symbol
-from fusec.text import read_source
 
 COMMON_TYPES = ["float"] * 8 + ["bfloat16"] * 4 + ["half"] * 2 + ["double", "int", "int64"]
 TYPES = COMMON_TYPES * 2 + [dtype.short for dtype in DType]

@@ -2,14 +2,15 @@
 
 import pytest
 
-from fusec.execute.arrays import prepare_inputs
-from fusec.execute.compare import check_outputs, require_agreement
-from fusec.execute.evaluate import evaluate
-from fusec.execute.simulate import simulate
-from fusec.lower.target import Target
 from fusec.pipeline import Options, compile_source
+from fusec.read import read_source
+from fusec.reference.arrays import prepare_inputs
+from fusec.reference.compare import check_outputs, require_agreement
+from fusec.reference.evaluate import evaluate
 from fusec.schedule import apply_steps
-from fusec.text import print_fusion, read_source
+from fusec.simulator.simulate import simulate
+from fusec.target import Target
+from fusec.write import print_fusion
 
 # Inputs, outputs, math and steps, with semicolons for line breaks; then options and sizes.
 FINDS = {

@@ -1,6 +1,6 @@
 import pytest
 
-from fusec.execute.gpu import why_no_gpu
+from fusec.runtime.gpu import why_no_gpu
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from fusec.execute.gpu import card_target
+from fusec.runtime.gpu import card_target
 from tests.cuda.fusions import SAMPLES
 
 FILES = sorted(path.relative_to(SAMPLES.parent) for path in SAMPLES.rglob("*.fir"))

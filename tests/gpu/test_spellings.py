@@ -2,7 +2,7 @@
 
 import pytest
 
-from fusec.execute.gpu import card_target, run_on_gpu
+from fusec.runtime.gpu import card_target, run_on_gpu
 from tests.cuda.agreement import check_against_simulator
 from tests.cuda.programs import PROGRAMS, THREADS
 

@@ -20,8 +20,8 @@ from fusec.cuda.helpers import helpers
 from fusec.cuda.launcher import WorkspaceSize, passed_arguments
 from fusec.cuda.names import launcher_name
 from fusec.errors import Refusal
-from fusec.execute.layout import blank_buffer, from_buffer, to_buffer, with_strides
-from fusec.execute.numerics import convert, numpy_type
+from fusec.reference.layout import blank_buffer, from_buffer, to_buffer, with_strides
+from fusec.reference.numerics import convert, numpy_type
 
 HERE = Path(__file__).parent
 INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")

@@ -3,10 +3,10 @@
 import pytest
 
 from fusec.errors import Refusal
-from fusec.execute.arrays import prepare_inputs
-from fusec.execute.compare import check_outputs, require_agreement
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_source
+from fusec.read import read_source
+from fusec.reference.arrays import prepare_inputs
+from fusec.reference.compare import check_outputs, require_agreement
 from tests.cuda.agreement import check_against_simulator
 from tests.cuda.fusions import MODELS, compiled
 from tests.cuda.programs import PROGRAMS

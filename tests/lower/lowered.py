@@ -1,12 +1,12 @@
 """Small scheduled fusions, compiled and run against NumPy."""
 
-from fusec.execute.arrays import prepare_inputs
-from fusec.execute.compare import check_outputs, require_agreement
-from fusec.execute.simulate import simulate
 from fusec.ir.sizes import size_names
 from fusec.lower.kernel_ir import walk
 from fusec.pipeline import Options, compile_source
-from fusec.text import read_source
+from fusec.read import read_source
+from fusec.reference.arrays import prepare_inputs
+from fusec.reference.compare import check_outputs, require_agreement
+from fusec.simulator.simulate import simulate
 
 SIZES = {"M": 5, "N": 14, "K": 7}
 X = "x: float[M, N]"

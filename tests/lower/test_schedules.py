@@ -5,8 +5,9 @@ import pytest
 from fusec.cuda import print_cuda
 from fusec.lower.kernel_ir import For
 from fusec.pipeline import Options, apply_schedule, compile_source
+from fusec.read import read_source
 from fusec.schedule import format_schedule
-from fusec.text import print_fusion, read_source
+from fusec.write import print_fusion
 from tests.lower.lowered import X, checked, nodes, text_of
 
 FLAT = "merge y,0; split y,0,8; propagate-from y; par y 0:BIDx 1:TIDx; parallelize-like y"

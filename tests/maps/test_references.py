@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from fusec.maps import check_reference
-from fusec.text import read_source
+from fusec.read import read_source
 from tests.schedule.scheduling import scheduled
 
 RULES = Path(__file__).parents[2] / "samples" / "rules"

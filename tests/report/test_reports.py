@@ -7,11 +7,11 @@ from xml.etree import ElementTree
 import pytest
 
 from fusec.maps import build_maps
+from fusec.read import read_source
 from fusec.report.graphviz import attributes, digraph, render_svg
 from fusec.report.maps import map_tables
 from fusec.report.tables import Table, format_plain, format_rich
 from fusec.report.transforms import transform_tables
-from fusec.text import read_source
 
 BACKWARD = "samples/models/layernorm_bwd.fir"
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from fusec.errors import Refusal
-from fusec.execute.evaluate import evaluate
 from fusec.ir.verify import verify
+from fusec.read import read_source
+from fusec.reference.evaluate import evaluate
 from fusec.schedule import apply_steps
-from fusec.text import read_source
 
 
 def read(math, steps="", inputs="x: float[M, N]", outputs="y"):

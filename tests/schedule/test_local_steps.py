@@ -13,7 +13,7 @@ from fusec.schedule import (
     split_variants,
     steps_of,
 )
-from fusec.text import print_fusion
+from fusec.write import print_fusion
 from tests.schedule.scheduling import assert_same_values, loops, read, refusal, scheduled
 
 CHAIN = "t = x + 1; y = t * 2"

@@ -7,12 +7,12 @@ import numpy as np
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from fusec.execute.evaluate import evaluate
 from fusec.ir.fusion import StepText
 from fusec.ir.verify import verify
 from fusec.maps import build_maps, why
+from fusec.read import read_source
+from fusec.reference.evaluate import evaluate
 from fusec.schedule import apply_steps, steps_of
-from fusec.text import read_source
 from tests.fuzz.draft import render
 from tests.fuzz.fusions import Generator
 from tests.fuzz.schedules import Scheduler

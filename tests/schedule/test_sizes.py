@@ -5,8 +5,8 @@ from fusec.ir.fusion import StepText
 from fusec.ir.sizes import bind_sizes, check_requirements, size_requirements
 from fusec.ir.verify import verify
 from fusec.maps import exact_map
+from fusec.read import read_source
 from fusec.schedule import apply_steps
-from fusec.text import read_source
 from tests.schedule.scheduling import loops, scheduled
 
 INPUTS = "a: float[A, B, C]; b: float[D, E]; n: int64"

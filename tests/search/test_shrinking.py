@@ -2,10 +2,11 @@ from itertools import islice
 
 import pytest
 
+from fusec.read import read_source
 from fusec.search.failure import message_kind
 from fusec.search.op_edits import drop_ops
 from fusec.search.shrinking import shrink
-from fusec.text import print_fusion, read_source
+from fusec.write import print_fusion
 
 FUSION = """\
 # Only the erf matters.

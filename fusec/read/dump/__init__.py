@@ -1,0 +1,1 @@
+"""The full form: the IR as nvFuser prints it."""

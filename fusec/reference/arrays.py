@@ -1,0 +1,147 @@
+"""The arrays of a run: reading and writing .npz files, and checking inputs against a fusion."""
+
+import io
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from fusec.errors import Location, Refusal
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Fusion
+from fusec.ir.sizes import check_requirements, integer_scalars, size_requirements
+from fusec.ir.tensor import Tensor
+from fusec.reference.layout import shape_of
+from fusec.reference.numerics import GREATEST_8_BIT, Array, convert, numpy_type
+from fusec.reference.random_inputs import random_inputs
+from fusec.reference.shapes import choose_sizes, solve_sizes
+
+
+def load_arrays(path: str | Path) -> dict[str, Array]:
+    """The arrays of a .npz file, or of standard input for "-". Nothing is ever unpickled."""
+    arrays, part = {}, "it"
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            part = "this as a .npz file, which numpy.savez writes"
+            with zipfile.ZipFile(_seekable(file)) as archive:
+                for member in archive.namelist():
+                    name = member.removesuffix(".npy")
+                    part = f"the array {name}"
+                    with archive.open(member) as stream:
+                        arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
+    except Exception as error:  # a damaged file fails in zipfile, zlib or NumPy, in many ways
+        cause = getattr(error, "strerror", None) or str(error) or "it is cut short"
+        if "allow_pickle" in cause:
+            cause = "it holds Python objects, and fusec never unpickles; save it as numbers"
+        raise Refusal(f"cannot read {part}: {cause}", Location(str(path))) from None
+    return arrays
+
+
+def _seekable(file: BinaryIO) -> BinaryIO:
+    """A zip file is read from its end, which a pipe does not allow."""
+    return file if file.seekable() else io.BytesIO(file.read())
+
+
+def portable(array: Array) -> Array:
+    """The array, as float32 if its type is one that NumPy lacks."""
+    return array.astype(np.float32) if array.dtype.type.__module__ == "ml_dtypes" else array
+
+
+def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
+    """The contents of a .npz file."""
+    file = io.BytesIO()
+    # numpy.savez takes the names as keyword arguments, where `file` would collide.
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, portable(array), allow_pickle=False)
+    return file.getvalue()
+
+
+def match_names(arrays: Mapping[str, Any], names: Sequence[str], role: str) -> dict[str, Any]:
+    """`arrays` by IR name, where tv0 is T0. `role` is "input" or "output", for the refusal."""
+    matched = {}
+    for key, array in arrays.items():
+        name = key
+        if key not in names and key.removeprefix("tv").removeprefix("T").isdigit():
+            name = "T" + key[2:] if key.startswith("tv") else "tv" + key[1:]
+        if name not in names:
+            legal = ", ".join(dict.fromkeys(names)) or "none"
+            raise Refusal(f"the array {key} names no {role}; the {role}s are: {legal}")
+        if name in matched:
+            raise Refusal(f"the {role} {name} is given twice, under both of its spellings")
+        matched[name] = array
+    return matched
+
+
+def convert_input(tensor: Tensor, value: Any) -> Array:
+    """`value` in the declared type. Floats are rounded; any other loss is refused."""
+    array, dtype, name = np.asarray(value), tensor.dtype, tensor.name
+    if dtype is DType.BFLOAT16 and array.dtype == np.dtype("V2"):  # as NumPy saves a bfloat16
+        array = array.view(numpy_type(dtype))
+    if array.dtype != numpy_type(dtype):
+        given = portable(array)
+        if given.dtype.kind not in "biuf":
+            problem = f"{name} is declared as {dtype}, but its array holds {given.dtype}"
+            raise Refusal(f"{problem}; give real numbers", tensor.location)
+        with np.errstate(all="ignore"):
+            array = convert(given, dtype)
+            if dtype in GREATEST_8_BIT:
+                lost = np.abs(given) > GREATEST_8_BIT[dtype]
+                if dtype is DType.E5M2:  # it has infinities, though no cast gives one
+                    array = np.where(np.isinf(given), given.astype(array.dtype), array)
+                    lost &= np.isfinite(given)
+            elif dtype.is_float:
+                lost = np.isinf(portable(array)) & np.isfinite(given)
+            else:
+                lost = array != given
+        if lost.any():
+            at = [int(i) for i in np.unravel_index(lost.argmax(), lost.shape)]
+            problem = f"{name}{at or ''} is {given[tuple(at)]}, which {dtype} cannot hold"
+            raise Refusal(problem, tensor.location)
+    return array
+
+
+def _expanded(tensor: Tensor, array: Array, sizes: Mapping[str, int]) -> Array:
+    for place, axis in enumerate(tensor.axes):
+        if axis.is_broadcast and array.shape[place] > 1:
+            bits = array.view(f"u{array.itemsize}")
+            if (bits != bits.take([0], place)).any():
+                problem = f"axis {place} of {tensor.name} is an expanded broadcast, stored once"
+                raise Refusal(f"{problem}, but its array varies along it", tensor.location)
+    shape = shape_of(tensor.shape, sizes)
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
+def prepare_inputs(
+    fusion: Fusion,
+    given: Mapping[str, Any],
+    known: Mapping[str, int] | None = None,
+    seed: int = 0,
+) -> tuple[dict[str, Array], dict[str, int]]:
+    """The inputs and sizes of a run, from the arrays `given` and the sizes that are `known`.
+
+    Inputs that are not given are random, and sizes that only they could decide are small.
+    """
+    named = match_names(given, fusion.inputs, "input")
+    arrays = {
+        name: convert_input(fusion[name], named[name]) for name in fusion.inputs if name in named
+    }
+    sizes, scalars = {**fusion.bound, **(known or {})}, integer_scalars(fusion)
+    for name in scalars:
+        if name in arrays and not arrays[name].ndim:
+            value = int(arrays[name])
+            if sizes.setdefault(name, value) != value:
+                raise Refusal(f"{name} is bound to {sizes[name]}, but is given as {value}")
+        elif name in sizes and name not in arrays:
+            convert_input(fusion[name], sizes[name])
+    partial = not arrays or len(arrays) < len(fusion.inputs)
+    sizes = solve_sizes(fusion, {name: x.shape for name, x in arrays.items()}, sizes, partial)
+    if partial:
+        sizes = choose_sizes(fusion, sizes)
+        check_requirements(size_requirements(fusion), sizes)
+    arrays = {name: _expanded(fusion[name], array, sizes) for name, array in arrays.items()}
+    inputs = random_inputs(fusion, sizes, seed, arrays)
+    return inputs, sizes | {name: int(inputs[name]) for name in scalars}

@@ -1,0 +1,254 @@
+"""The math of a fusion, in NumPy: the oracle for everything that fusec compiles.
+
+It moves whole arrays with reshape, transpose and pad, and shares no indexing with lowering.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fusec.errors import Refusal
+from fusec.ir import ops
+from fusec.ir.axes import sizes_of
+from fusec.ir.dtypes import DType
+from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Constant, Op, Operand
+from fusec.reference.layout import require_memory, shape_of
+from fusec.reference.numerics import Array, apply, combiner, constant_value, convert
+from fusec.reference.philox import draw
+from fusec.reference.rearrange import root_to_logical
+
+IndexingOp = ops.Take | ops.Gather | ops.Scatter
+
+
+def evaluate(
+    fusion: Fusion, inputs: Mapping[str, Array], sizes: Mapping[str, int], wide: bool = False
+) -> dict[str, Array]:
+    """The outputs, in their logical shapes.
+
+    With `wide`, `float` values are held and returned as float64. Conversions between types
+    still round, so a cast to bfloat16 or a constant 0.1 means what it does in a kernel.
+    """
+    evaluation = _Evaluation(fusion, inputs, sizes, wide)
+    evaluation.compute(fusion.outputs)
+    return {name: np.array(evaluation.values[name], order="C") for name in fusion.outputs}
+
+
+def indexing_ops(fusion: Fusion) -> list[IndexingOp]:
+    live = (fusion.definitions.get(name) for name in fusion.upstream(fusion.outputs))
+    return [op for op in live if isinstance(op, IndexingOp)]
+
+
+def check_indices(fusion: Fusion, inputs: Mapping[str, Array], sizes: Mapping[str, int]) -> None:
+    """Refuse an index that is out of range, evaluating only what the indices depend on."""
+    indexing = indexing_ops(fusion)
+    evaluation = _Evaluation(fusion, inputs, sizes, wide=False)
+    evaluation.compute([o for op in indexing for o in op.operands[1::2] if isinstance(o, str)])
+    for op in indexing:
+        evaluation.checked_index(op)
+
+
+class _Evaluation:
+    def __init__(
+        self, fusion: Fusion, inputs: Mapping[str, Array], sizes: Mapping[str, int], wide: bool
+    ) -> None:
+        self.fusion, self.inputs, self.wide = fusion, inputs, wide
+        self.sizes = {**fusion.bound, **sizes}
+        for name in fusion.inputs:
+            if fusion[name].is_scalar and fusion[name].dtype.is_integer and name in inputs:
+                self.sizes.setdefault(name, int(inputs[name]))
+        self.values: dict[str, Array] = {}
+
+    def compute(self, wanted: Sequence[str]) -> None:
+        """Leave `wanted` in `values`; every other array is freed after its last use."""
+        fusion = self.fusion
+        order = fusion.upstream(wanted)
+        uses = Counter([*wanted, *(each for name in order for each in fusion.producers(name))])
+        with np.errstate(all="ignore"):
+            for name in order:
+                if name not in self.values:
+                    self.define(name)
+                for producer in fusion.producers(name):
+                    uses[producer] -= 1
+                    if not uses[producer]:
+                        del self.values[producer]
+
+    def define(self, name: str) -> None:
+        tensor, op = self.fusion[name], self.fusion.definitions.get(name)
+        shape = shape_of(tensor.shape, self.sizes)
+        require_memory(name, shape, 8 if self.wide else tensor.dtype.size)
+        if op is None:
+            self.values[name] = self.widened(np.asarray(self.inputs[name]))
+            return
+        found = self.reduce(op) if isinstance(op, ops.Reduce) else [self.single(op)]
+        for result, value in zip(op.results, found, strict=True):
+            self.values[result] = np.broadcast_to(
+                self.held(value, self.fusion[result].dtype), shape
+            )
+
+    def widened(self, value: Array) -> Array:
+        return value.astype(np.float64) if self.wide and value.dtype == np.float32 else value
+
+    def held(self, value: Array, dtype: DType) -> Array:
+        return convert(value, DType.DOUBLE if self.wide and dtype is DType.FLOAT else dtype)
+
+    def read(self, operand: Operand, dtype: DType | None = None) -> Array:
+        if isinstance(operand, str):
+            value = self.values[operand]
+        elif isinstance(operand, Constant):
+            value = constant_value(operand)
+        else:
+            value = constant_value(Constant(operand.evaluate(self.sizes), DType.INT64))
+        if dtype is not None and dtype is not self.fusion.dtype_of(operand):
+            value = convert(value, dtype)
+        return self.widened(value)
+
+    def single(self, op: Op) -> Array:
+        result = self.fusion[op.results[0]]
+        shape = shape_of(sizes_of(result.root), self.sizes)
+        value = np.broadcast_to(self.held(self.at_root(op, shape), result.dtype), shape)
+        fill = self.read(op.operands[1], result.dtype) if isinstance(op, ops.Pad) else 0
+        return root_to_logical(result, value, fill, self.sizes)
+
+    def at_root(self, op: Op, shape: tuple[int, ...]) -> Any:
+        """The value along the result's root axes, or one that broadcasts to it."""
+        dtype = self.fusion[op.results[0]].dtype
+        match op:
+            case ops.Elementwise():
+                return self.elementwise(op, dtype)
+            case ops.Rearrange() | ops.Pad():
+                return self.read(op.operands[0], dtype)
+            case ops.Broadcast():
+                new = tuple(axis for axis, flag in enumerate(op.flags) if flag)
+                return np.expand_dims(self.read(op.operands[0], dtype), new)
+            case ops.Squeeze():
+                value = self.read(op.operands[0], dtype)
+                kept = tuple(0 if gone else slice(None) for gone in op.flags)
+                return value[kept] if value.size else np.zeros(shape, value.dtype)
+            case ops.Cat():
+                ends = (0, *shape_of(op.ends, self.sizes))
+                padded = [np.broadcast_to(self.read(o, dtype), shape) for o in op.operands]
+                parts = [np.split(x, ends[k : k + 2], op.axis)[1] for k, x in enumerate(padded)]
+                return np.concatenate(parts, op.axis)
+            case ops.Scan():
+                value = np.broadcast_to(self.read(op.operands[0], dtype.math), shape)
+                running = np.float64 if dtype.is_float else value.dtype
+                return combiner(op.reducer).accumulate(value, op.axis, running)
+            case ops.Iota():
+                start, step = (self.read(operand, dtype.math) for operand in op.operands)
+                return start + np.arange(prod(shape)).astype(step.dtype).reshape(shape) * step
+            case ops.Eye():
+                return np.eye(shape[0], shape[1], dtype=bool)
+            case ops.Random():
+                seed, offset = (self.read(operand, DType.INT64) for operand in op.operands)
+                positions = np.arange(prod(shape)).reshape(shape)
+                return draw(op.distribution, seed, offset, positions, dtype)
+            case ops.Take():
+                index, table = self.checked_index(op)[0], self.read(op.operands[0], dtype)
+                return table[(slice(None),) * op.axis + (index,)]
+            case ops.Gather():
+                index = np.broadcast_to(self.checked_index(op)[0], shape)
+                table = self.read(op.operands[0], dtype)
+                whole = (*shape[: op.axis], table.shape[op.axis], *shape[op.axis + 1 :])
+                return np.take_along_axis(_corner(table, whole), index, op.axis)
+            case ops.Scatter():
+                return self.scatter(op, dtype, shape)
+        raise NotImplementedError(type(op).__name__)
+
+    def elementwise(self, op: ops.Elementwise, dtype: DType) -> Array:
+        types = self.fusion.operand_types(op)
+        operands = [self.read(o, each) for o, each in zip(op.operands, types, strict=True)]
+        if op.function in ("nextafter", "bit_cast"):
+            operands = [convert(x, each) for x, each in zip(operands, types, strict=True)]
+        elif FUNCTIONS[op.function].rule is TypeRule.CONVERT and types[0] is dtype:
+            return operands[0]
+        return apply(op.function, operands, dtype)
+
+    def checked_index(self, op: IndexingOp) -> tuple[Array, Array]:
+        """The index, and where it counts."""
+        result, table = self.fusion[op.results[0]], op.operands[0]
+        index, mask = self.read(op.operands[1]), np.array(True)
+        if isinstance(op, ops.Scatter):
+            index = np.broadcast_to(index, shape_of(sizes_of(result.initial_loop), self.sizes))
+            mask = self.read(op.operands[3], DType.BOOL) if op.operands[3:] else mask
+        indexed = result if isinstance(op, ops.Scatter) else self.fusion[str(table)]
+        extent = indexed.shape[op.axis].evaluate(self.sizes)
+        outside = ((index < 0) | (index >= extent)) & mask
+        if outside.any():
+            at = [int(i) for i in np.unravel_index(outside.argmax(), outside.shape)]
+            kind = "lookup" if isinstance(op, ops.Take) else type(op).__name__.lower()
+            name = op.operands[1] if isinstance(op.operands[1], str) else "the index"
+            raise Refusal(
+                f"index out of range in the {kind} {result.name}: {name}{at or ''} is "
+                f"{index[tuple(at)]}, but axis {op.axis} of {table} has size {extent} "
+                f"(an index must be at least 0 and less than that)",
+                result.location,
+            )
+        return index.astype(np.int64), np.broadcast_to(mask, index.shape)
+
+    def scatter(self, op: ops.Scatter, dtype: DType, shape: tuple[int, ...]) -> Array:
+        index, mask = self.checked_index(op)
+        base, source = (self.read(operand, dtype) for operand in op.operands[::2])
+        result = np.array(np.broadcast_to(self.held(base, dtype.math), shape))
+        updates = _corner(self.held(source, dtype.math), index.shape)[mask]
+        targets = list(np.nonzero(mask))
+        targets[op.axis] = index[mask]
+        if op.accumulate:
+            combiner(op.accumulate).at(result, tuple(targets), updates)
+        else:
+            result[tuple(targets)] = updates
+        return result
+
+    def reduce(self, op: ops.Reduce) -> list[Array]:
+        results = [self.fusion[name] for name in op.results]
+        first, types = results[0], [result.dtype.math for result in results]
+        state = [self.read(operand, t) for operand, t in zip(op.operands, types, strict=False)]
+        if len(state) < len(types):  # plain elements, each a state of its own
+            rest = (0, 1) if op.reducer == "welford" else (state[0] != -np.inf,)
+            state += [self.held(np.asarray(x), t) for x, t in zip(rest, types[1:], strict=True)]
+        reduced = [place for place, axis in enumerate(first.logical) if axis.is_reduction]
+        rows = []
+        identity = [self.read(each) for each in ops.identity(op.reducer, types)]
+        for part, fill in zip(state, identity, strict=True):
+            part = np.broadcast_to(part, shape_of(sizes_of(first.root), self.sizes))
+            part = root_to_logical(first, part, fill, self.sizes)
+            require_memory(first.name, part.shape, part.itemsize)
+            part = np.moveaxis(part, reduced, range(-len(reduced), 0))
+            kept = part.shape[: part.ndim - len(reduced)]
+            # NumPy adds pairwise, which is accurate, only along a contiguous axis.
+            rows.append(np.ascontiguousarray(part.reshape(*kept, prod(part.shape[len(kept) :]))))
+        return _reduced(op.reducer, rows, identity)
+
+
+def _corner(value: Array, shape: Sequence[int]) -> Array:
+    """The leading part of an operand that may be longer than `shape`, or may broadcast to it."""
+    return np.broadcast_to(value[tuple(slice(n) for n in shape[: value.ndim])], shape)
+
+
+def _reduced(reducer: str, rows: Sequence[Array], identity: Sequence[Array]) -> list[Any]:
+    """The states along the last axis, merged."""
+
+    def fold(function: str, values: Any, part: int = 0) -> Any:
+        return combiner(function).reduce(values, -1, values.dtype, initial=identity[part][()])
+
+    if reducer == "welford":
+        averages, deviations, counts = rows
+        weights = counts.astype(averages.dtype)
+        average = fold("add", averages * weights) / np.maximum(weights.sum(-1), 1)
+        spread = np.where(counts > 0, weights * (averages - average[..., None]) ** 2, 0)
+        return [average, fold("add", deviations + spread), fold("add", counts, 2)]
+    if reducer in ("argmax", "argmin"):
+        values, indices = rows
+        best = fold(reducer.removeprefix("arg"), values)
+        wins = (values == best[..., None]) | np.isnan(values)
+        return [best, fold("min", np.where(wins, indices, identity[1]), 1)]
+    if reducer == "max_and_sum":
+        maxima, sums = rows
+        top = fold("max", maxima)
+        scaled = np.where(maxima == -np.inf, 0, sums * np.exp(maxima - top[..., None]))
+        return [top, fold("add", scaled, 1)]
+    return [fold(reducer, rows[0])]

@@ -1,0 +1,1 @@
+"""Running on a GPU: arrays, launches, the cache and timing."""

@@ -1,0 +1,285 @@
+"""Calls on the caller's own GPU arrays. All checks are made once for each set of layouts."""
+
+import struct
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+from fusec.cuda.launcher import passed_arguments
+from fusec.errors import Refusal
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Source
+from fusec.ir.sizes import integer_scalars
+from fusec.lower.plan import Argument, Program
+from fusec.pipeline import Options, compile_source
+from fusec.reference.arrays import convert_input
+from fusec.reference.layout import shape_of
+from fusec.reference.shapes import solve_sizes
+from fusec.runtime.launches import Launches, Loaded
+from fusec.runtime.libraries import CuPy, Library, View, library_of, stream_handle
+from fusec.runtime.strides import (
+    Layout,
+    layout_of,
+    repeats_elements,
+    stride_values,
+    with_layouts,
+)
+from fusec.target import VECTOR_BYTES
+
+_MOST_PLANS = 4096
+_DLPACK_GPU = (2, 13)  # the device types of CUDA memory and of managed memory
+
+
+class _Plan(NamedTuple):
+    launches: Launches
+    library: Library
+    makers: list[tuple[int, Callable[[], Any]]]  # for the outputs that the caller does not give
+    workspace: Callable[[], Any] | None
+    exclusive: list[int]  # the caller's arrays that are written, and so may not be another too
+
+
+class Calls:
+    """A call has a slot for each of the launcher's inputs and outputs; None asks for an output."""
+
+    def __init__(self, source: Source, options: Options, program: Program) -> None:
+        from cupy.cuda import runtime
+
+        self._source, self._options, self._program = source, options, program
+        self._device: int = runtime.getDevice()
+        self._arguments = passed_arguments(program)
+        scalars = [each.name for each in program.inputs if each.is_scalar]
+        self._is_array = [each.buffer not in scalars for each in self._arguments]
+        self._arrays = [slot for slot, is_array in enumerate(self._is_array) if is_array]
+        self._shaping: list[int] = []  # the integer scalars that launches depend on
+        self._libraries: dict[type, Library] = {}
+        self._loaded: dict[tuple[Hashable, bool], Loaded] = {}
+        self._plans: dict[Hashable, _Plan] = {}
+        self._remember((), True, program)
+
+    def __call__(self, slots: list[Any], stream: Any) -> None:
+        """Launch, and put the outputs that were asked for in `slots`."""
+        values, key = slots.copy(), list[Hashable]()
+        for slot in self._arrays:
+            if (array := slots[slot]) is None:
+                key.append(None)
+                continue
+            library = self._libraries.get(type(array))
+            if library is None:
+                return self._call_on_new_types(slots, stream)
+            values[slot], look = library.look(array)
+            key += look, values[slot] % VECTOR_BYTES
+        for slot in self._shaping:
+            key.append(
+                self._scalar(slot, slots[slot]) if type(slots[slot]) is not int else slots[slot]
+            )
+        plan = self._plans.get(tuple(key))
+        if plan is None:
+            return self._call_on_new_layouts(slots, values, tuple(key), stream)
+        launches, library, makers, workspace, exclusive = plan
+        current = library.stream(self._device)
+        if stream is not None and (wanted := stream_handle(stream)) != current:
+            with library.on_stream(wanted, self._device):  # new arrays belong to that stream
+                return self(slots, None)
+        for slot in exclusive:
+            if values.count(values[slot]) > 1:
+                self._refuse_overlap(slot, values)
+        for slot, make in makers:
+            slots[slot] = array = make()
+            values[slot] = library.address(array)
+        scratch = None if workspace is None else workspace()
+        address = 0 if scratch is None else library.address(scratch)
+        try:
+            launches(values, address, current)
+        except (struct.error, OverflowError, TypeError, ValueError):  # a scalar does not fit
+            for slot, is_array in enumerate(self._is_array):
+                values[slot] = values[slot] if is_array else self._scalar(slot, values[slot])
+            launches(values, address, current)
+        return None
+
+    def _scalar(self, slot: int, value: Any) -> Any:
+        name = self._arguments[slot].name
+        if getattr(value, "shape", ()) != () or isinstance(value, list | tuple):
+            raise Refusal(f"{name} is declared as a scalar, so give a number, not an array")
+        number = value.item() if hasattr(value, "item") else value
+        return convert_input(self._program.fusion[name], number).item()
+
+    def _refuse_overlap(self, slot: int, values: list[Any]) -> None:
+        for other in self._arrays:
+            if other != slot and values[other] == values[slot]:
+                written, also = (self._arguments[n].name for n in (slot, other))
+                raise Refusal(f"{written} is written, so it cannot be the same array as {also}")
+
+    def _call_on_new_types(self, slots: list[Any], stream: Any) -> None:
+        """Learn the arrays' libraries. Those that are not known are viewed through DLPack."""
+        import cupy
+
+        viewed, foreign = slots.copy(), []
+        for slot in self._arrays:
+            if (array := slots[slot]) is None or type(array) in self._libraries:
+                continue
+            if library := library_of(type(array)):
+                self._libraries[type(array)] = library
+            elif hasattr(array, "__dlpack__") and array.__dlpack_device__()[0] in _DLPACK_GPU:
+                foreign.append(slot)
+            else:
+                name, kind = self._arguments[slot].name, type(array)
+                raise Refusal(
+                    f"{name} must be an array on the GPU, but is a {kind.__module__}."
+                    f'{kind.__name__}; for NumPy arrays, compile with device="sim"'
+                )
+        handle = CuPy().stream(self._device) if stream is None else stream_handle(stream)
+        if foreign:
+            with CuPy().on_stream(handle, self._device):  # which then waits for the producers
+                for slot in foreign:
+                    viewed[slot] = cupy.from_dlpack(slots[slot])
+        self(viewed, stream)
+        first = slots[self._arrays[0]] if self._arrays[0] in foreign else None
+        namespace: Any = getattr(first, "__array_namespace__", lambda: None)()
+        for slot in self._arrays:
+            if slots[slot] is None:
+                slots[slot] = viewed[slot]
+                if hasattr(namespace, "from_dlpack"):
+                    with CuPy().on_stream(handle, self._device):
+                        slots[slot] = namespace.from_dlpack(viewed[slot])
+
+    def _call_on_new_layouts(
+        self, slots: list[Any], values: list[Any], key: Hashable, stream: Any
+    ) -> None:
+        import cupy
+
+        views = {n: self._view(n, slots[n]) for n in self._arrays if slots[n] is not None}
+        library = self._libraries[type(slots[min(views)])] if views else CuPy()
+        # Kernels index upward from an array's address, so a reversed input has to be copied.
+        reversed_slots = [slot for slot, view in views.items() if _runs_backward(view)]
+        if reversed_slots:
+            handle = library.stream(self._device) if stream is None else stream_handle(stream)
+            with CuPy().on_stream(handle, self._device):
+                copied = [x.copy() if n in reversed_slots else x for n, x in enumerate(slots)]
+                self(copied, stream)
+            slots[:] = [new if old is None else old for old, new in zip(slots, copied, strict=True)]
+            return
+        with cupy.cuda.Device(self._device):
+            plan = self._plan(views, values, library)
+        if len(self._plans) >= _MOST_PLANS:
+            self._plans.clear()
+        self._plans[key] = plan
+        self(slots, stream)
+
+    def _view(self, slot: int, array: Any) -> View:
+        argument = self._arguments[slot]
+        name, view = argument.name, self._libraries[type(array)].view(array)
+        if view.device != self._device and (view.device >= 0 or 0 not in view.shape):
+            where = f"GPU {view.device}" if view.device >= 0 else "the host"
+            raise Refusal(f"{name} is on {where}, but the kernel is for GPU {self._device}")
+        if view.dtype != argument.dtype.numpy:
+            raise Refusal(f"{name} is declared as {argument.dtype}, but its array is {view.dtype}")
+        if self._is_written(argument):
+            stored = zip(view.shape, view.strides, argument.strides, strict=False)
+            pairs = [(size, stride) for size, stride, declared in stored if declared != 0]
+            if repeats_elements([size for size, _ in pairs], [stride for _, stride in pairs]):
+                problem = f"{name} is written, so its elements must lie apart and in rising order"
+                raise Refusal(f"{problem}, but its strides are {view.strides}")
+        return view
+
+    def _is_written(self, argument: Argument) -> bool:
+        return any(each.buffer == argument.buffer for each in self._program.outputs)
+
+    def _plan(self, views: Mapping[int, View], values: list[Any], library: Library) -> _Plan:
+        sizes = self._sizes(views, values)
+        layouts = self._layouts(views, sizes)
+        addresses = {self._arguments[slot].buffer: values[slot] for slot in views}
+        for slot in views:
+            if values[slot] % self._arguments[slot].dtype.size:
+                name = self._arguments[slot].name
+                raise Refusal(f"{name} is not aligned to the size of its elements")
+        for aligned in (True, False):
+            loaded = self._specialised(layouts, aligned)
+            arguments, known = passed_arguments(loaded.program), dict(sizes)
+            for slot, (_, shape, strides, _) in views.items():
+                found = stride_values(arguments[slot], shape, strides, sizes)
+                if found is None:
+                    problem = f"the output {arguments[slot].name} must have no gaps"
+                    raise Refusal(f"{problem}, but its array has strides {strides}")
+                known |= found
+            try:
+                variant = loaded.program.choose(known, addresses)
+                break
+            except Refusal:
+                if not aligned or not any(at % VECTOR_BYTES for at in addresses.values()):
+                    raise
+        launches = Launches(loaded, variant, known)
+        makers = []
+        for slot in self._arrays:
+            if slot not in views:
+                _, _, dtype, _, extents, steps = arguments[slot]
+                layout = shape_of(extents, sizes), shape_of(steps, sizes)
+                makers.append((slot, library.empty(dtype, *layout, self._device)))
+        size = launches.workspace_bytes
+        workspace = library.empty(DType.UINT8, (size,), (1,), self._device) if size else None
+        exclusive = [n for n in views if self._is_written(arguments[n]) and 0 not in views[n].shape]
+        return _Plan(launches, library, makers, workspace, exclusive)
+
+    def _layouts(self, views: Mapping[int, View], sizes: Mapping[str, int]) -> dict[str, Layout]:
+        """Of the arrays that do not lie as they are declared."""
+        layouts: dict[str, Layout] = {}
+        for slot, (_, shape, strides, _) in views.items():
+            argument = self._arguments[slot]
+            name, is_output = argument.name, slot >= len(self._program.inputs)
+            if is_output and shape != (wanted := shape_of(argument.shape, sizes)):
+                problem = f"the output {name} has shape {list(wanted)}"
+                raise Refusal(f"{problem}, but its array has shape {list(shape)}")
+            if argument.buffer == name and stride_values(argument, shape, strides, sizes) is None:
+                layouts[name] = layout_of(self._program.fusion[name], shape, strides)
+        return layouts
+
+    def _sizes(self, views: Mapping[int, View], values: list[Any]) -> dict[str, int]:
+        fusion, names = self._program.fusion, [each.name for each in self._program.inputs]
+        known = {
+            n: self._scalar(names.index(n), values[names.index(n)]) for n in integer_scalars(fusion)
+        }
+        for name, value in known.items():
+            if fusion.bound.get(name, value) != value:
+                raise Refusal(f"{name} is bound to {fusion.bound[name]}, but is given as {value}")
+        for slot, name in enumerate(names):
+            if self._is_array[slot] and slot not in views:
+                raise Refusal(f"{name} must be an array on the GPU, but is None")
+        # The fusion as written has all the sizes, under the names that its author gave them.
+        shapes = {names[slot]: view.shape for slot, view in views.items() if slot < len(names)}
+        return solve_sizes(self._source.fusion, shapes, {**fusion.bound, **known})
+
+    def _specialised(self, layouts: Mapping[str, Layout], aligned: bool) -> Loaded:
+        key = tuple(layouts.items())
+        if (key, aligned) not in self._loaded:
+            source = self._source._replace(fusion=with_layouts(self._source.fusion, layouts))
+            options = self._options._replace(aligned=aligned)
+            try:
+                program = compile_source(source, options).program
+            except Refusal:  # the file's own schedule needs the layouts that it declares
+                program = compile_source(source, options._replace(scheduler="auto")).program
+            self._remember(key, aligned, program)
+        return self._loaded[key, aligned]
+
+    def _remember(self, layouts: Hashable, aligned: bool, program: Program) -> None:
+        self._loaded[layouts, aligned] = Loaded(program)
+        names = _shaping_names(program)
+        for slot, each in enumerate(program.inputs):
+            if each.is_scalar and each.name in names and slot not in self._shaping:
+                self._shaping = [*self._shaping, slot]  # older keys are shorter, and never match
+
+
+def _runs_backward(view: View) -> bool:
+    return any(n > 1 and stride < 0 for n, stride in zip(view.shape, view.strides, strict=True))
+
+
+def _shaping_names(program: Program) -> set[str]:
+    """The sizes and integer scalars on which anything but a kernel's values depends."""
+    requirements = [*program.requirements]
+    exprs = [size for each in (*program.inputs, *program.outputs) for size in each.shape]
+    names = set(program.fusion.bound)
+    for variant in program.variants:
+        requirements += [*variant.conditions, *variant.limits]
+        exprs += [expr for _, expr in variant.derived] + [b.size for b in variant.workspace]
+        for kernel in variant.kernels:
+            exprs += [*kernel.grid, *kernel.block, *(buffer.size for buffer in kernel.shared)]
+            names.update(kernel.sizes)
+    exprs += [side for each in requirements for side in (each.left, each.right)]
+    return names.union(*(expr.names for expr in exprs))

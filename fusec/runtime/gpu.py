@@ -1,0 +1,158 @@
+"""Running a program on the GPU, from NumPy arrays to NumPy arrays."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from fusec.cuda.launcher import passed_arguments
+from fusec.errors import Refusal
+from fusec.lower.plan import Program
+from fusec.reference.layout import (
+    buffer_length,
+    from_buffer,
+    require_memory,
+    to_buffer,
+    with_strides,
+)
+from fusec.reference.numerics import Array, convert, numpy_type
+from fusec.runtime.launches import Launches, Loaded
+from fusec.target import Target
+
+
+def why_no_gpu() -> str | None:
+    """What is missing, or None if kernels can run here."""
+    try:
+        import cupy
+    except ImportError:
+        advice = "install fusec with its cuda extra (in a clone: pip install -e '.[cuda]')"
+        return f"CuPy is missing or cannot be loaded; on a machine with an NVIDIA GPU, {advice}"
+    try:
+        capability = int(cupy.cuda.Device().compute_capability)
+    except RuntimeError as error:
+        return f"CUDA finds no GPU ({error})"
+    return None if capability >= 80 else f"this GPU is sm_{capability}; fusec needs sm_80 or later"
+
+
+def _require_gpu() -> None:
+    if reason := why_no_gpu():
+        raise Refusal(f"cannot run on the GPU: {reason}")
+
+
+def _properties() -> dict[str, Any]:
+    _require_gpu()
+    from cupy.cuda import runtime
+
+    return dict(runtime.getDeviceProperties(runtime.getDevice()))
+
+
+def card_name() -> str:
+    return str(_properties()["name"].decode())
+
+
+def card_target(exact_math: bool = False) -> Target:
+    """The resources of the current device."""
+    card = _properties()
+    names = (
+        "multiProcessorCount",
+        "l2CacheSize",
+        "sharedMemPerBlockOptin",
+        "regsPerMultiprocessor",
+    )
+    multiprocessors, l2_bytes, shared_bytes, registers = (int(card[name]) for name in names)
+    arch = 10 * card["major"] + card["minor"]
+    return Target(arch, multiprocessors, l2_bytes, shared_bytes, registers, exact_math)
+
+
+@contextmanager
+def within_memory(needed: int) -> Iterator[None]:
+    """Refuse if the card cannot give these bytes."""
+    import cupy
+
+    try:
+        yield
+    except cupy.cuda.memory.OutOfMemoryError:
+        free, total = (size >> 20 for size in cupy.cuda.runtime.memGetInfo())
+        raise Refusal(
+            f"the arrays are too large for the GPU: they take {needed >> 20:,} MiB, and it has "
+            f"{total:,} MiB, of which {free:,} were left; use smaller sizes"
+        ) from None
+
+
+class Resident:
+    """A program with its arguments in the GPU's memory, as arrays of bytes."""
+
+    def __init__(
+        self, program: Program, inputs: Mapping[str, Array], sizes: Mapping[str, int]
+    ) -> None:
+        import cupy
+
+        self.program = program
+        self.scalars = {
+            each.name: convert(convert(inputs[each.name], each.dtype), each.dtype.math).item()
+            for each in program.inputs
+            if each.is_scalar
+        }
+        integers = {name: n for name, n in self.scalars.items() if isinstance(n, int)}
+        self.sizes = with_strides(program, integers | {name: int(n) for name, n in sizes.items()})
+        self.launches = Launches(Loaded(program), program.choose(self.sizes, {}), self.sizes)
+        arrays = [each for each in passed_arguments(program) if each.buffer not in self.scalars]
+        lengths = {a.buffer: buffer_length(a, self.sizes) * a.dtype.size for a in arrays}
+        self.nbytes = sum(lengths.values()) + self.launches.workspace_bytes
+        for each in arrays:
+            require_memory(each.name, [lengths[each.buffer] // each.dtype.size], each.dtype.size)
+        with within_memory(self.nbytes):
+            self.buffers = {name: _poisoned(length) for name, length in lengths.items()}
+            self.workspace = _poisoned(self.launches.workspace_bytes)
+        for each in program.inputs:
+            if lengths.get(each.buffer):
+                data = to_buffer(each, inputs[each.name], self.sizes)
+                self.buffers[each.buffer].set(data.view(np.uint8))
+        cupy.cuda.get_current_stream().synchronize()
+
+    def duplicate(self) -> "Resident":
+        """The same arguments at other addresses."""
+        twin = copy(self)
+        twin.buffers = {name: _poisoned(each.size) for name, each in self.buffers.items()}
+        for name, each in self.buffers.items():
+            twin.buffers[name].data.copy_from_device_async(each.data, each.size)
+        return twin
+
+    def launch(self, stream: int) -> None:
+        values = [
+            self.scalars[each.name]
+            if each.buffer in self.scalars
+            else self.buffers[each.buffer].data.ptr
+            for each in passed_arguments(self.program)
+        ]
+        self.launches(values, self.workspace.data.ptr, stream)
+
+    def outputs(self) -> dict[str, Array]:
+        found = {}
+        for each in self.program.outputs:
+            data = self.buffers[each.buffer].get().view(numpy_type(each.dtype))
+            found[each.name] = from_buffer(each, data, self.sizes)
+        return found
+
+
+def _poisoned(size: int) -> Any:
+    """Bytes with every bit set: NaN in each floating type, so that what is not written shows."""
+    import cupy
+
+    array = cupy.empty(size, np.uint8)
+    array.data.memset_async(255, size)
+    return array
+
+
+def run_on_gpu(
+    program: Program, inputs: Mapping[str, Array], sizes: Mapping[str, int]
+) -> dict[str, Array]:
+    _require_gpu()
+    import cupy
+
+    resident, stream = Resident(program, inputs, sizes), cupy.cuda.get_current_stream()
+    resident.launch(stream.ptr)
+    stream.synchronize()
+    return resident.outputs()

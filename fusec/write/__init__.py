@@ -1,0 +1,6 @@
+"""IR to text."""
+
+from fusec.write.full_form import format_axis, format_tensor, format_transform, print_fusion
+from fusec.write.math_lines import format_math
+
+__all__ = ["format_axis", "format_math", "format_tensor", "format_transform", "print_fusion"]

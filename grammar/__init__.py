@@ -1,1 +1,0 @@
-"""The .fir grammar, installed as `fusec.grammar`."""
