@@ -19,6 +19,7 @@ class Notice(NamedTuple):
 
     message: str
     location: Location | None = None
+    is_note: bool = False  # advice, which `--strict` lets pass
 
     def __str__(self) -> str:
         return f"{self.location}: {self.message}" if self.location else self.message

@@ -83,15 +83,15 @@ class Job(NamedTuple):
         try:
             compilation = compile_source(self.source, self.options, self._after_step())
         except Refusal as refusal:
-            raise Refusal(*self._naming_file(refusal.message, refusal.location)) from None
-        notices = [self._naming_file(*each) for each in compilation.program.notices]
-        report_warnings(notices, self.strict)
+            named = self._naming_file(Notice(refusal.message, refusal.location))
+            raise Refusal(named.message, named.location) from None
+        report_warnings(map(self._naming_file, compilation.program.notices), self.strict)
         return compilation
 
-    def _naming_file(self, message: str, location: Location | None) -> Notice:
-        if self.one_of_several and not (location and location.line):
-            message = f"in {self.one_of_several}, {message}"
-        return Notice(message, location)
+    def _naming_file(self, notice: Notice) -> Notice:
+        if self.one_of_several and not (notice.location and notice.location.line):
+            return notice._replace(message=f"in {self.one_of_several}, {notice.message}")
+        return notice
 
     def _after_step(self) -> Callable[[StepText, Fusion], None] | None:
         def show(step: StepText, fusion: Fusion) -> None:

@@ -31,9 +31,12 @@ def report_error(message: str, location: Location | None = None) -> None:
 
 def report_warnings(notices: Iterable[Notice], strict: bool) -> None:
     for notice in dict.fromkeys(notices):
-        if strict:
+        if notice.is_note:
+            _report("note", "cyan", notice)
+        elif strict:
             raise Refusal(f"{notice.message} (--strict refuses warnings)", notice.location)
-        _report("warning", "yellow", notice)
+        else:
+            _report("warning", "yellow", notice)
 
 
 def report_bug(error: Exception) -> None:
@@ -52,7 +55,7 @@ def report_bug(error: Exception) -> None:
 
 
 def _report(label: str, colour: str, notice: Notice) -> None:
-    message, location = notice
+    message, location, _ = notice
     place = _printable(str(location or "fusec"))
     if not os.environ.get("NO_COLOR"):  # click itself drops colour where there is no terminal
         place, label = click.style(place, bold=True), click.style(label, fg=colour, bold=True)

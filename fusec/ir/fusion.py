@@ -240,8 +240,14 @@ class Fusion:
         return common is not DType.UINT64 or not all(map(_is_count, signed))
 
     def warn(self, message: str, location: Location | None = None) -> None:
-        if all(notice.message != message for notice in self.notices):
-            self.notices.append(Notice(message, location))
+        self._give(Notice(message, location))
+
+    def note(self, message: str, location: Location | None = None) -> None:
+        self._give(Notice(message, location, is_note=True))
+
+    def _give(self, notice: Notice) -> None:
+        if all(each.message != notice.message for each in self.notices):
+            self.notices.append(notice)
 
     def blame(self, *names: str, verb: str = "") -> Location | None:
         """The last step that touched any of `names`, or else where the first is defined.
