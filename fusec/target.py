@@ -33,6 +33,7 @@ class Target(NamedTuple):
     clock_ghz: float = 1.98
     double_lanes: int = 64  # operations on doubles, for each multiprocessor and cycle
     launch_us: float = 1.0  # of an empty kernel that follows another
+    cluster_limit: int = 16  # a device may run smaller clusters than its architecture does
 
     @property
     def name(self) -> str:
@@ -40,7 +41,8 @@ class Target(NamedTuple):
 
     @property
     def max_cluster(self) -> int:
-        return 16 if self.arch in (90, 100, 103) else PORTABLE_CLUSTER if self.arch > 90 else 1
+        most = 16 if self.arch in (90, 100, 103) else PORTABLE_CLUSTER if self.arch > 90 else 1
+        return min(most, self.cluster_limit)
 
     @property
     def resident_threads(self) -> int:
