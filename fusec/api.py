@@ -32,6 +32,7 @@ def compile(
     device: Literal["cuda", "sim"] = "cuda",
     name: str | None = None,
     exact_math: bool = False,
+    fast_math: bool = False,
 ) -> "Kernel":
     """Compile a .fir file, or its text, for the current GPU or for the simulator.
 
@@ -40,6 +41,12 @@ def compile(
     """
     if device not in ("cuda", "sim"):
         raise Refusal(f'device must be "cuda" or "sim", not {device!r}')
+    if not isinstance(path_or_text, str | os.PathLike):
+        kind = type(path_or_text).__name__
+        problem = f"compile takes the path or the text of a .fir file, not a {kind}"
+        if callable(path_or_text):
+            problem += '; for PyTorch, use torch.compile(f, backend="fusec") or fusec.from_torch'
+        raise Refusal(problem)
     if isinstance(path_or_text, str) and ("\n" in path_or_text or "%kernel" in path_or_text):
         source, stem = read_source(path_or_text, "<text>"), "fusion"
     else:
@@ -48,7 +55,7 @@ def compile(
         name=name or stem,
         bind=_sizes(source.fusion, "bind", bind or {}),
         hints=_sizes(source.fusion, "hints", hints or {}),
-        target=card_target(exact_math) if device == "cuda" else Target(exact_math=exact_math),
+        target=(card_target() if device == "cuda" else Target()).with_math(exact_math, fast_math),
     )
     return Kernel(source, options, device)
 

@@ -14,19 +14,22 @@ from fusec.pipeline import Options, compile_source
 from fusec.reference.arrays import convert_input
 from fusec.reference.layout import shape_of
 from fusec.reference.shapes import solve_sizes
+from fusec.runtime import dlpack
 from fusec.runtime.launches import Launches, Loaded
-from fusec.runtime.libraries import CuPy, Library, View, library_of, stream_handle
+from fusec.runtime.libraries import CuPy, Library, Unusable, View, library_of, stream_handle
 from fusec.runtime.strides import (
+    Footprint,
     Layout,
     layout_of,
+    overlap,
     repeats_elements,
+    span_of,
     stride_values,
     with_layouts,
 )
 from fusec.target import VECTOR_BYTES
 
 _MOST_PLANS = 4096
-_DLPACK_GPU = (2, 13)  # the device types of CUDA memory and of managed memory
 
 
 class _Plan(NamedTuple):
@@ -34,7 +37,8 @@ class _Plan(NamedTuple):
     library: Library
     makers: list[tuple[int, Callable[[], Any]]]  # for the outputs that the caller does not give
     workspace: Callable[[], Any] | None
-    exclusive: list[int]  # the caller's arrays that are written, and so may not be another too
+    written: list[int]  # the caller's arrays that are, and so may not overlap another
+    footprints: list[tuple[int, int, Footprint]]  # of the caller's arrays: slot, bytes, layout
 
 
 class Calls:
@@ -65,7 +69,10 @@ class Calls:
             library = self._libraries.get(type(array))
             if library is None:
                 return self._call_on_new_types(slots, stream)
-            values[slot], look = library.look(array)
+            try:
+                values[slot], look = library.look(array)
+            except Unusable as reason:
+                raise self._refusal(slot, reason) from None
             key += look, values[slot] % VECTOR_BYTES
         for slot in self._shaping:
             key.append(
@@ -74,14 +81,15 @@ class Calls:
         plan = self._plans.get(tuple(key))
         if plan is None:
             return self._call_on_new_layouts(slots, values, tuple(key), stream)
-        launches, library, makers, workspace, exclusive = plan
+        launches, library, makers, workspace, written, footprints = plan
         current = library.stream(self._device)
-        if stream is not None and (wanted := stream_handle(stream)) != current:
+        if stream is not None and (wanted := stream_handle(stream, self._device)) != current:
             with library.on_stream(wanted, self._device):  # new arrays belong to that stream
                 return self(slots, None)
-        for slot in exclusive:
-            if values.count(values[slot]) > 1:
-                self._refuse_overlap(slot, values)
+        if written:
+            self._require_apart(written, footprints, values)
+            for slot in written:
+                self._libraries[type(slots[slot])].mark_written(slots[slot])
         for slot, make in makers:
             slots[slot] = array = make()
             values[slot] = library.address(array)
@@ -95,6 +103,9 @@ class Calls:
             launches(values, address, current)
         return None
 
+    def _refusal(self, slot: int, problem: object) -> Refusal:
+        return Refusal(f"{self._arguments[slot].name} {problem}")
+
     def _scalar(self, slot: int, value: Any) -> Any:
         name = self._arguments[slot].name
         if getattr(value, "shape", ()) != () or isinstance(value, list | tuple):
@@ -102,44 +113,70 @@ class Calls:
         number = value.item() if hasattr(value, "item") else value
         return convert_input(self._program.fusion[name], number).item()
 
-    def _refuse_overlap(self, slot: int, values: list[Any]) -> None:
-        for other in self._arrays:
-            if other != slot and values[other] == values[slot]:
-                written, also = (self._arguments[n].name for n in (slot, other))
-                raise Refusal(f"{written} is written, so it cannot be the same array as {also}")
+    def _require_apart(
+        self, written: list[int], footprints: list[tuple[int, int, Footprint]], values: list[Any]
+    ) -> None:
+        arrays = sorted([(values[slot], span, slot, at) for slot, span, at in footprints])
+        for rank, (start, span, slot, lower) in enumerate(arrays):
+            for next_start, _, other, upper in arrays[rank + 1 :]:
+                if (distance := next_start - start) >= span:
+                    break
+                if (slot in written or other in written) and overlap(lower, upper, distance):
+                    slot, other = (slot, other) if slot in written else (other, slot)
+                    how = "overlap" if distance else "be the same array as"
+                    also = self._arguments[other].name
+                    raise self._refusal(slot, f"is written, so it cannot {how} {also}")
+
+    def _handle(self, library: Library, stream: Any) -> int:
+        device = self._device
+        return library.stream(device) if stream is None else stream_handle(stream, device)
 
     def _call_on_new_types(self, slots: list[Any], stream: Any) -> None:
-        """Learn the arrays' libraries. Those that are not known are viewed through DLPack."""
-        import cupy
-
-        viewed, foreign = slots.copy(), []
+        """Learn the arrays' libraries."""
+        foreign = []
         for slot in self._arrays:
-            if (array := slots[slot]) is None or type(array) in self._libraries:
+            if (array := slots[slot]) is None or (kind := type(array)) in self._libraries:
                 continue
-            if library := library_of(type(array)):
-                self._libraries[type(array)] = library
-            elif hasattr(array, "__dlpack__") and array.__dlpack_device__()[0] in _DLPACK_GPU:
+            try:
+                library = library_of(kind)
+            except Unusable as reason:
+                raise self._refusal(slot, reason) from None
+            if library:
+                self._libraries[kind] = library
+            elif dlpack.is_on_gpu(array):
                 foreign.append(slot)
             else:
-                name, kind = self._arguments[slot].name, type(array)
-                raise Refusal(
-                    f"{name} must be an array on the GPU, but is a {kind.__module__}."
-                    f'{kind.__name__}; for NumPy arrays, compile with device="sim"'
+                raise self._refusal(
+                    slot,
+                    f"must be an array on the GPU, but is a {kind.__module__}.{kind.__name__}; "
+                    'for NumPy arrays, compile with device="sim"',
                 )
-        handle = CuPy().stream(self._device) if stream is None else stream_handle(stream)
         if foreign:
-            with CuPy().on_stream(handle, self._device):  # which then waits for the producers
-                for slot in foreign:
-                    viewed[slot] = cupy.from_dlpack(slots[slot])
-        self(viewed, stream)
-        first = slots[self._arrays[0]] if self._arrays[0] in foreign else None
-        namespace: Any = getattr(first, "__array_namespace__", lambda: None)()
-        for slot in self._arrays:
-            if slots[slot] is None:
-                slots[slot] = viewed[slot]
-                if hasattr(namespace, "from_dlpack"):
-                    with CuPy().on_stream(handle, self._device):
-                        slots[slot] = namespace.from_dlpack(viewed[slot])
+            self._call_through_dlpack(slots, foreign, stream)
+        else:
+            self(slots, stream)
+
+    def _call_through_dlpack(self, slots: list[Any], foreign: list[int], stream: Any) -> None:
+        borrower, first, viewed = CuPy(), slots[self._arrays[0]], slots.copy()
+        import cupy
+
+        handle = self._handle(self._libraries.get(type(first), borrower), stream)
+        with cupy.cuda.Device(self._device), borrower.on_stream(handle, self._device):
+            for slot in foreign:
+                loan = dlpack.Loan(slots[slot])
+                try:
+                    viewed[slot] = cupy.from_dlpack(loan)  # the stream now waits for its producer
+                except (BufferError, NotImplementedError, RuntimeError, TypeError) as error:
+                    raise self._refusal(slot, f"cannot be taken through DLPack: {error}") from None
+                if self._is_written(self._arguments[slot]) and not loan.is_writable:
+                    raise self._refusal(slot, "is written, but its array is read-only")
+            self(viewed, handle)
+            dlpack.keep_until_done([viewed[slot] for slot in foreign])
+            namespace: Any = getattr(first, "__array_namespace__", lambda: None)()
+            converts = self._arrays[0] in foreign and hasattr(namespace, "from_dlpack")
+            for slot in self._arrays:
+                if slots[slot] is None:
+                    slots[slot] = namespace.from_dlpack(viewed[slot]) if converts else viewed[slot]
 
     def _call_on_new_layouts(
         self, slots: list[Any], values: list[Any], key: Hashable, stream: Any
@@ -151,9 +188,8 @@ class Calls:
         # Kernels index upward from an array's address, so a reversed input has to be copied.
         reversed_slots = [slot for slot, view in views.items() if _runs_backward(view)]
         if reversed_slots:
-            handle = library.stream(self._device) if stream is None else stream_handle(stream)
-            with CuPy().on_stream(handle, self._device):
-                copied = [x.copy() if n in reversed_slots else x for n, x in enumerate(slots)]
+            with CuPy().on_stream(self._handle(library, stream), self._device):
+                copied = [_copy(x) if n in reversed_slots else x for n, x in enumerate(slots)]
                 self(copied, stream)
             slots[:] = [new if old is None else old for old, new in zip(slots, copied, strict=True)]
             return
@@ -166,7 +202,10 @@ class Calls:
 
     def _view(self, slot: int, array: Any) -> View:
         argument = self._arguments[slot]
-        name, view = argument.name, self._libraries[type(array)].view(array)
+        try:
+            name, view = argument.name, self._libraries[type(array)].view(array)
+        except Unusable as reason:
+            raise self._refusal(slot, reason) from None
         if view.device != self._device and (view.device >= 0 or 0 not in view.shape):
             where = f"GPU {view.device}" if view.device >= 0 else "the host"
             raise Refusal(f"{name} is on {where}, but the kernel is for GPU {self._device}")
@@ -215,8 +254,13 @@ class Calls:
                 makers.append((slot, library.empty(dtype, *layout, self._device)))
         size = launches.workspace_bytes
         workspace = library.empty(DType.UINT8, (size,), (1,), self._device) if size else None
-        exclusive = [n for n in views if self._is_written(arguments[n]) and 0 not in views[n].shape]
-        return _Plan(launches, library, makers, workspace, exclusive)
+        footprints = []
+        for slot, (_, shape, strides, _) in views.items():
+            size = arguments[slot].dtype.size
+            if span := size * span_of(shape, strides):
+                footprints.append((slot, span, Footprint(shape, strides, size)))
+        written = [slot for slot, _, _ in footprints if self._is_written(arguments[slot])]
+        return _Plan(launches, library, makers, workspace, written, footprints)
 
     def _layouts(self, views: Mapping[int, View], sizes: Mapping[str, int]) -> dict[str, Layout]:
         """Of the arrays that do not lie as they are declared."""
@@ -264,6 +308,11 @@ class Calls:
         for slot, each in enumerate(program.inputs):
             if each.is_scalar and each.name in names and slot not in self._shaping:
                 self._shaping = [*self._shaping, slot]  # older keys are shorter, and never match
+
+
+def _copy(array: Any) -> Any:
+    """Of a CuPy array, as bits: CuPy has no kernels for 8-bit floats."""
+    return array.view(f"u{array.itemsize}").copy().view(array.dtype)
 
 
 def _runs_backward(view: View) -> bool:

@@ -1,7 +1,11 @@
 """Fitting a fusion's declared memory layouts to the arrays that a caller has."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from types import SimpleNamespace
 from typing import NamedTuple
+
+import numpy as np
 
 from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion
@@ -60,6 +64,39 @@ def with_layouts(fusion: Fusion, layouts: Mapping[str, Layout]) -> Fusion:
         given = tuple(tensor.axes[place] for place in sorted(strided))
         result.put(tensor._replace(allocation=allocation, strided=given))
     return result
+
+
+@lru_cache(4096)
+def span_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """The elements from an array's first to its last, gaps included."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+class Footprint(NamedTuple):
+    """The memory that an array takes, from its address on."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    itemsize: int
+
+    def at(self, address: int) -> np.ndarray:
+        """An array to ask about addresses, and never to read."""
+        interface = {
+            "shape": self.shape,
+            "strides": tuple(stride * self.itemsize for stride in self.strides),
+            "typestr": f"<u{self.itemsize}",
+            "data": (address, True),
+            "version": 3,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+@lru_cache(4096)
+def overlap(lower: Footprint, upper: Footprint, distance: int) -> bool:
+    """Whether arrays that start `distance` bytes apart share a byte; interleaved ones do not."""
+    return np.shares_memory(lower.at(1), upper.at(1 + distance))
 
 
 def repeats_elements(shape: Sequence[int], strides: Sequence[int]) -> bool:
