@@ -1,9 +1,8 @@
 """One kernel: its statements, its shared memory and its signature."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, assert_never
 
-from fusec.cuda.guards import gather_guards
 from fusec.cuda.indices import Indices
 from fusec.cuda.layout import PRIMARY, SUM, Block, call, number, operand, words_of, wrap
 from fusec.cuda.names import TYPES, Names
@@ -78,11 +77,10 @@ class _KernelPrinter:
         kernel = self.kernel
         for buffer in kernel.buffers:  # the arguments get first pick of the names
             self.values.name(buffer)
-        body = gather_guards(kernel.body)
-        self.indices.count(_memory_indices(body))
+        self.indices.count(_memory_indices(kernel.body))
         shared_bytes = self._declare_shared()
         self._assume_launch()
-        self._statements(body)
+        self._statements(kernel.body)
         lines, words = self.indices.blocks[0].finish()
         parameters = [each for each in self._parameters() if words & {each[2], f"{each[2]} ="}]
         declared = ", ".join(f"{kind} {spelled}" for _, kind, spelled in parameters)
@@ -151,7 +149,29 @@ class _KernelPrinter:
 
     def _statements(self, body: Sequence[ir.Statement]) -> None:
         for statement in body:
-            _PRINTERS[type(statement)](self, statement)
+            match statement:
+                case ir.Let():
+                    self.let(statement)
+                case ir.LetIndex():
+                    self.let_index(statement)
+                case ir.Declare():
+                    self.declare(statement)
+                case ir.Store():
+                    self.store(statement)
+                case ir.VectorLoad():
+                    self.vector_load(statement)
+                case ir.VectorStore():
+                    self.vector_store(statement)
+                case ir.VectorMove():
+                    self.vector_move(statement)
+                case ir.For():
+                    self.loop(statement)
+                case ir.If():
+                    self.branch(statement)
+                case ir.Barrier():
+                    self.barrier(statement)
+                case _:
+                    assert_never(statement)
 
     def _block(self, body: Sequence[ir.Statement], index: str | None = None) -> Block:
         blocks = self.indices.blocks
@@ -287,20 +307,6 @@ class _KernelPrinter:
             self.add(f"Mailbox {name} = open_mailbox({self.values.name(barrier.mailbox)});")
         else:
             self.add(f"receive({name}, {self.indices.text(barrier.incoming)});")
-
-
-_PRINTERS: dict[type, Callable[[_KernelPrinter, Any], None]] = {
-    ir.Let: _KernelPrinter.let,
-    ir.LetIndex: _KernelPrinter.let_index,
-    ir.Declare: _KernelPrinter.declare,
-    ir.Store: _KernelPrinter.store,
-    ir.VectorLoad: _KernelPrinter.vector_load,
-    ir.VectorStore: _KernelPrinter.vector_store,
-    ir.VectorMove: _KernelPrinter.vector_move,
-    ir.For: _KernelPrinter.loop,
-    ir.If: _KernelPrinter.branch,
-    ir.Barrier: _KernelPrinter.barrier,
-}
 
 
 def _addend(store: ir.Store) -> ir.Value | None:

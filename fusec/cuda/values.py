@@ -4,6 +4,7 @@ import math
 import re
 import struct
 from functools import cache
+from typing import assert_never
 
 from fusec.cuda.indices import Indices
 from fusec.cuda.layout import (
@@ -155,7 +156,9 @@ class Values:
             return call(TYPES[value.dtype], code)
         if isinstance(value, Holds):
             return cast(self.indices.guard(value.guard), DType.BOOL, value.dtype)
-        return self._shuffle(value)
+        if isinstance(value, Shuffle):
+            return self._shuffle(value)
+        assert_never(value)
 
     def converted(self, value: Value, dtype: DType) -> Code:
         if isinstance(value, IndexValue) and TYPES[value.dtype] == "int64" and dtype.is_float:

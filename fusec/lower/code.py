@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fusec.ir.axes import ParallelType, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
+from fusec.lower.guards import gather_guards
 from fusec.lower.kernel_ir import (
     Apply,
     Barrier,
@@ -180,6 +181,11 @@ class Code:
         yield
         if condition is not None:
             body[start:] = [If(condition, body[start:])]
+
+    def finish(self) -> list[Statement]:
+        """The kernel's statements, as they are printed and simulated."""
+        (frame,) = self.frames
+        return gather_guards(frame.head + frame.body)
 
     def new_loop(self, name: str, extent: Expr) -> Loop:
         name = self.name(name)

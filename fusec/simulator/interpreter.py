@@ -4,7 +4,7 @@ Lockstep is one of the orders that a GPU may take. Every race is a fault, so it 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -93,6 +93,8 @@ class Interpreter:
                     self.barrier(cluster, mask)
                     if mailbox:
                         self.receive(mailbox, incoming, mask)
+                case _:
+                    assert_never(statement)
         for scope, name in introduced:
             del scope[name]
 
@@ -169,6 +171,8 @@ class Interpreter:
                 return np.asarray(self.holds(guard, mask))
             case ir.Shuffle():
                 return self.shuffle(value, mask)
+            case _:
+                assert_never(value)
 
     def applied(self, call: ir.Apply, mask: Mask) -> Array:
         function, operands = call.function, [self.value(call.operands[0], mask)]
