@@ -14,12 +14,18 @@ from fusec.lower.code import Code, Placed, apply, converted
 from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
 from fusec.lower.lanes import in_pieces
 from fusec.symbolic import ZERO, Expr, Facts, extreme, guard, symbol, within
+from fusec.target import Target
 
 _LONGEST_EXPRESSION = 6
 
 
-def tolerant_tensors(fusion: Fusion) -> set[str]:
-    """The tensors that reach only 8- and 16-bit float outputs, and through continuous ops."""
+def tolerant_tensors(fusion: Fusion, target: Target = Target()) -> set[str]:  # noqa: B008
+    """The tensors that may use approximate instructions.
+
+    By default they reach only 8- and 16-bit float outputs, and through continuous ops.
+    """
+    if target.exact_math or target.fast_math:
+        return set(fusion.tensors) if target.fast_math else set()
     tolerant: set[str] = set()
     outputs = set(fusion.outputs)
 
