@@ -1,0 +1,330 @@
+"""Each op in the short form."""
+
+from collections.abc import Sequence
+
+from fusec.errors import Refusal
+from fusec.ir.axes import sizes_of
+from fusec.ir.builder import Range
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import (
+    Broadcast,
+    Cat,
+    Constant,
+    Elementwise,
+    Eye,
+    Gather,
+    Iota,
+    Op,
+    Operand,
+    Pad,
+    Random,
+    Rearrange,
+    Reduce,
+    Scan,
+    Scatter,
+    Squeeze,
+    Take,
+)
+from fusec.ir.resizes import widths_of
+from fusec.ir.tensor import Tensor
+from fusec.symbolic import ONE, ZERO, Expr, as_expr, maximum, product
+from fusec.write.short_form.phrases import (
+    Part,
+    Phrase,
+    call,
+    infix,
+    join,
+    listed,
+    number,
+    shape,
+    size,
+    slot,
+    subscript,
+)
+from fusec.write.short_form.pointwise import PointwiseSpeller, cast
+
+_REDUCERS = {"add": "sum", "mul": "prod", "or": "any", "and": "all", "max": "max", "min": "min"}
+_ON_BOOLS = {"bitwise_or": "or", "bitwise_and": "and"}
+_LONG = 1 << 40  # a size at which no constant bound of a slice is clamped
+
+
+def _positions(flags: Sequence[bool]) -> Part:
+    positions = [position for position, flag in enumerate(flags) if flag]
+    return positions[0] if len(positions) == 1 else listed(positions)
+
+
+def _reduced(tensor: Tensor) -> tuple[bool, ...]:
+    return tuple([axis.is_reduction for axis in tensor.logical])
+
+
+def _count(tensor: Tensor) -> Expr:
+    return product(axis.size for axis in tensor.logical if axis.is_reduction)
+
+
+class Speller(PointwiseSpeller):
+    def __init__(self, fusion: Fusion) -> None:
+        super().__init__(fusion)
+        self.lacking: list[Refusal] = []  # for each phrase that is only fit for people to read
+
+    def spell(self, name: str) -> Phrase:
+        tensor, op = self.fusion[name], self.fusion.definitions[name]
+        x = self._at_root(op, tensor)
+        if tensor.root == tensor.logical or isinstance(op, Reduce | Pad):
+            return x
+        if isinstance(op, Rearrange) and op.kind == "slice":
+            return subscript(x, self._ranges(tensor))
+        if set(tensor.root) == set(tensor.logical):
+            return call("permute", x, listed(map(tensor.root.index, tensor.logical)))
+        return call("reshape", x, shape(tensor.shape))
+
+    def _lacks(self, what: str, tensor: Tensor) -> None:
+        problem = f"the short form cannot say {tensor.name}, which is {what}"
+        self.lacking.append(Refusal(problem, tensor.location))
+
+    def _spanning(self, operand: Operand, sizes: Sequence[Expr]) -> Phrase:
+        return self.stretched(self.value(operand), [operand], sizes)
+
+    def _at_root(self, op: Op, result: Tensor) -> Phrase:
+        dtype, sizes = result.dtype, sizes_of(result.root)
+        match op:
+            case Elementwise():
+                return self._statistic(op, False) or self.elementwise(op)
+            case Rearrange():
+                return self._spanning(op.operands[0], sizes)
+            case Pad():
+                widths = listed(map(shape, widths_of(result)))
+                fill = op.operands[1]
+                is_zero = isinstance(fill, Constant) and str(fill.value) in ("0", "0.0", "False")
+                value = None if is_zero else self.value(fill, dtype)
+                return call("pad", self._spanning(op.operands[0], sizes), widths, value=value)
+            case Broadcast():
+                return self._broadcast(op, sizes)
+            case Squeeze():
+                return self._squeeze(op)
+            case Cat():
+                return self._cat(op)
+            case Reduce():
+                return self._reduction(op, result, False)
+            case Scan():
+                x, given = self._accumulated(op.operands[0], result, op.reducer)
+                if op.reducer not in ("add", "mul"):
+                    self._lacks(f"a scan with {op.reducer}", result)
+                function = "cum" + _REDUCERS.get(op.reducer, op.reducer)
+                return cast(call(function, x, axis=op.axis), given, dtype)
+            case Iota():
+                start, step = (self.value(each, dtype) for each in op.operands)
+                args = [start, step] if (str(start), str(step)) != ("0", "1") else []
+                kinds = [dtype, *map(self.fusion.dtype_of, op.operands)]
+                is_default = all(each is DType.INT64 for each in kinds)
+                return call("iota", size(sizes[0]), *args, dtype=None if is_default else str(dtype))
+            case Eye():
+                return call("eye", size(sizes[0]), str(dtype))
+            case Random():
+                if dtype is DType.DOUBLE:
+                    self._lacks("random doubles", result)
+                function = "rand" if op.distribution == "uniform" else "randn"
+                x = call(function, shape(sizes), *map(self.value, op.operands))
+                return cast(x, DType.FLOAT, dtype)
+            case Take():
+                return call("index_select", *map(self.value, op.operands), axis=op.axis)
+            case Gather():
+                return self._gather(op, sizes)
+            case Scatter():
+                return self._scatter(op, result)
+        self._lacks(f"a {type(op).__name__}", result)
+        return call(type(op).__name__.lower(), *map(self.value, op.operands))
+
+    def _broadcast(self, op: Broadcast, sizes: Sequence[Expr]) -> Phrase:
+        operand, x = op.operands[0], None
+        source = self.temporary(operand)
+        if source and len(self.fusion.consumers(str(operand))) == 1:
+            if isinstance(source, Reduce) and _reduced(self.fusion[str(operand)]) == op.flags:
+                x = self._reduction(source, self.fusion[str(operand)], True)
+            elif isinstance(source, Elementwise):
+                total = self.fusion.tensors.get(str(source.operands[0]))
+                x = self._statistic(source, True) if total and _reduced(total) == op.flags else None
+        x = x or subscript(self.value(operand), ["None" if new else ":" for new in op.flags])
+        is_expanded = any(n != 1 for n, new in zip(sizes, op.flags, strict=True) if new)
+        return call("expand", x, shape(sizes)) if is_expanded else x
+
+    def _squeeze(self, op: Squeeze) -> Phrase:
+        operand = self.fusion[str(op.operands[0])]
+        source = self.temporary(operand.name)
+        x, gone = slot(operand.name), [n for n, f in zip(operand.shape, op.flags, strict=True) if f]
+        if isinstance(source, Rearrange) and source.kind == "slice" and set(gone) == {ONE}:
+            items = self._ranges(operand)
+            for position, (left, _) in enumerate(widths_of(operand)):
+                if op.flags[position]:
+                    from_end = -left - operand.root[position].size
+                    counts_back = left.constant is None and from_end.constant is not None
+                    items[position] = size(from_end if counts_back else -left)
+            return subscript(self._spanning(source.operands[0], sizes_of(operand.root)), items)
+        if any(axis.expanded for axis, flag in zip(operand.axes, op.flags, strict=True) if flag):
+            return subscript(x, [0 if flag else ":" for flag in op.flags])
+        return call("squeeze", x, axis=_positions(op.flags)) if gone else x
+
+    def _ranges(self, tensor: Tensor) -> list[Part]:
+        return [
+            self._range(-left, axis.size + right, axis.size)
+            for axis, (left, right) in zip(tensor.root, widths_of(tensor), strict=True)
+        ]
+
+    def _range(self, start: Expr, stop: Expr, length: Expr) -> Phrase:
+        """As `1:-1`, if the reader's clamping made the bounds of constants like those."""
+        far = dict.fromkeys(start.names | stop.names | length.names, _LONG)
+
+        def plain(bound: Expr) -> Expr:
+            if bound.constant is None and length.constant is None:
+                for guess in (bound.evaluate(far), bound.evaluate(far) - length.evaluate(far)):
+                    if abs(guess) < _LONG >> 10:
+                        return as_expr(guess)
+            return bound
+
+        ends = [None if start == 0 else start, None if stop == length else stop]
+        guessed = [end and plain(end) for end in ends]
+        if guessed != ends:
+            clamped = self.reader._bounds(Range(*guessed), ONE, length)
+            counted = [end + length if end and end.range[1] < 0 else end for end in guessed]
+            ends = guessed if clamped == (start, stop) or counted == ends else ends
+        first, last = ("" if end is None else size(end) for end in ends)
+        return join(first, ":", last)
+
+    def _cat(self, op: Cat) -> Phrase:
+        parts = []
+        for operand, start, end in zip(op.operands, (ZERO, *op.ends), op.ends, strict=False):
+            padded = self.fusion[str(operand)]
+            pad, widths = self.fusion.definitions.get(padded.name), widths_of(padded)
+            left, _ = widths.pop(op.axis)
+            is_part = (left, padded.root[op.axis].size) == (start, end - start)
+            if isinstance(pad, Pad) and is_part and set(widths) <= {(ZERO, ZERO)}:
+                parts.append(self.value(pad.operands[0]))
+            else:
+                span = self._range(start, end, padded.shape[op.axis])
+                parts.append(subscript(slot(padded.name), [*":" * op.axis, span]))
+        return call("cat", listed(parts), axis=op.axis)
+
+    def _accumulated(self, operand: Operand, result: Tensor, reducer: str) -> tuple[Phrase, DType]:
+        """The operand of a reduction or a scan, and the type that the reader combines it in."""
+
+        def widened(dtype: DType) -> DType:
+            is_narrow = not dtype.is_float and dtype.size < 8
+            if reducer == "welford" and not dtype.is_float:
+                return DType.FLOAT
+            if reducer in ("or", "and"):
+                return DType.BOOL
+            return DType.INT64 if is_narrow and reducer in ("add", "mul") else dtype.math
+
+        wanted = result.dtype.math
+        bare = self.uncast(operand, wanted)
+        if widened(self.fusion.dtype_of(bare)) is wanted:
+            x = self.value(bare)
+        else:
+            x = self.converted(operand, wanted)
+        return self.stretched(x, [operand], sizes_of(result.root)), widened(wanted)
+
+    def _statistic(self, op: Elementwise, keepdims: bool) -> Phrase | None:
+        """A division that is `mean` or `var`."""
+        source = self.temporary(op.operands[0]) if op.function == "div" else None
+        if not isinstance(source, Reduce) or len(source.operands) != 1:
+            return None
+        total, divisor = self.fusion[str(op.operands[0])], op.operands[1]
+        if isinstance(divisor, Constant) and divisor.dtype.is_integer:
+            divisor = as_expr(int(divisor.value))
+        dtype = self.fusion[op.results[0]].dtype
+        is_plain = total.root == total.logical and len(self.fusion.consumers(total.name)) == 1
+        if not is_plain or total.dtype is not dtype or dtype not in (DType.FLOAT, DType.DOUBLE):
+            return None
+        x, _ = self._accumulated(source.operands[0], total, "welford")
+        axis, kept = _positions(_reduced(total)), "true" if keepdims else None
+        if source.reducer == "add" and divisor == _count(total):
+            return call("mean", x, axis=axis, keepdims=kept)
+        if source.reducer == "welford" and total.name == source.results[1]:
+            for correction in (0, 1):
+                if divisor == maximum(_count(total) - correction, 0):
+                    return call("var", x, axis=axis, keepdims=kept, correction=correction or None)
+        return None
+
+    def _reduction(self, op: Reduce, result: Tensor, keepdims: bool) -> Phrase:
+        first, part = self.fusion[op.results[0]], op.results.index(result.name)
+        reducer = _ON_BOOLS.get(op.reducer, op.reducer) if first.dtype is DType.BOOL else op.reducer
+        x, dtype = self._accumulated(op.operands[0], first, reducer)
+
+        def over(function: str, *args: Phrase, keep: bool = keepdims) -> Phrase:
+            axis = _positions(_reduced(result))
+            return call(function, *args, axis=axis, keepdims="true" if keep else None)
+
+        is_position = reducer in ("argmax", "argmin") and self._counts(op.operands[1], result)
+        if result.root != result.logical or (len(op.operands) > 1 and not is_position):
+            self._lacks("a stage of a reduction that a schedule has divided", result)
+            return over(_REDUCERS.get(reducer, reducer), *map(self.value, op.operands))
+        if reducer in ("fmax", "fmin"):
+            least = number(dtype.limits[reducer == "fmin"])
+            value = over(reducer[1:], call(reducer, x, least) if dtype.is_float else x)
+        elif is_position:
+            value, dtype = (
+                (over(reducer, x), DType.INT64) if part else (over(reducer[3:], x), dtype)
+            )
+        elif reducer == "welford" and part == 2:
+            sizes = [ONE if a.is_reduction else a.size for a in result.logical]
+            count = size(_count(result))
+            return call(
+                "full", shape(sizes if keepdims else result.shape), count, str(result.dtype)
+            )
+        elif reducer == "welford":
+            value = infix(over("var", x), "*", size(_count(result))) if part else over("mean", x)
+        elif reducer in _REDUCERS:
+            value = over(_REDUCERS[reducer], x)
+        else:
+            self._lacks(f"a reduction with {reducer}", result)
+            value = over(reducer, x)
+        return cast(value, dtype, result.dtype)
+
+    def _counts(self, index: Operand, result: Tensor) -> bool:
+        """Whether `index` is the row-major position among the axes that `result` reduces."""
+        steps: dict[int, Phrase] = {}
+        waiting = [index]
+        while waiting:
+            op = self.fusion.definitions.get(name := str(waiting.pop()))
+            if isinstance(op, Elementwise) and op.function == "add":
+                waiting += op.operands
+                continue
+            position = (
+                op.flags.index(False) if isinstance(op, Broadcast) and not all(op.flags) else 0
+            )
+            source = op.operands[0] if isinstance(op, Broadcast) else name
+            iota = self.fusion.definitions.get(str(source))
+            if not isinstance(iota, Iota) or str(self.value(iota.operands[0])) != "0":
+                return False
+            if position in steps:
+                return False
+            steps[position] = self.value(iota.operands[1])
+        reduced = [(at, axis.size) for at, axis in enumerate(result.logical) if axis.is_reduction]
+        return steps == {
+            at: size(product(n for _, n in reduced[place + 1 :]))
+            for place, (at, _) in enumerate(reduced)
+        }
+
+    def _gather(self, op: Gather, sizes: Sequence[Expr]) -> Phrase:
+        table, index = map(str, op.operands)
+        source = self.fusion.definitions.get(index)
+        own = self.fusion[table].shape
+        x = self._spanning(table, [*sizes[: op.axis], own[op.axis], *sizes[op.axis + 1 :]])
+        others = tuple(position != op.axis for position in range(len(sizes)))
+        if op.kind != "torchGather" and isinstance(source, Broadcast) and source.flags == others:
+            return call("index_select", x, self.value(source.operands[0]), axis=op.axis)
+        return call("gather", x, self._spanning(index, sizes), axis=op.axis)
+
+    def _scatter(self, op: Scatter, result: Tensor) -> Phrase:
+        if op.accumulate not in (None, "add"):
+            self._lacks(f"a scatter that accumulates with {op.accumulate}", result)
+        base, index, source, *mask = op.operands
+        return call(
+            "scatter",
+            self._spanning(base, result.shape),
+            self._spanning(index, sizes_of(result.initial_loop)),
+            self.value(self.uncast(source, result.dtype), result.dtype),
+            axis=op.axis,
+            accumulate={None: None, "add": "true"}.get(op.accumulate, op.accumulate),
+            mask=self.value(mask[0]) if mask else None,
+        )

@@ -1,0 +1,33 @@
+"""Checking that a fusion's short form is the same math."""
+
+import numpy as np
+
+from fusec.read import read_source
+from fusec.reference.arrays import portable
+from fusec.reference.evaluate import evaluate
+from fusec.write import print_short
+
+
+def interface(fusion):
+    def layout(name):
+        tensor = fusion[name]
+        return tensor.dtype, [tensor.axes.index(axis) for axis in tensor.memory_order]
+
+    stored_over = [fusion.inputs.index(name) for name in fusion.inplace.values()]
+    return [*map(layout, fusion.inputs)], [*map(layout, fusion.outputs)], sorted(stored_over)
+
+
+def check_short_form(fusion, inputs, sizes):
+    """The values agree to the bit, unless a Welford's parts had to be spelled with `var`."""
+    text = print_short(fusion)
+    again = read_source(text, "short.fir").fusion
+    assert interface(again) == interface(fusion), f"the short form has other arguments\n{text}"
+    renamed = dict(zip(again.inputs, map(inputs.get, fusion.inputs), strict=True))
+    got = evaluate(again, renamed, {name.replace(".", "_"): n for name, n in sizes.items()})
+    for one, other in zip(got.values(), evaluate(fusion, inputs, sizes).values(), strict=True):
+        one, other = portable(one), portable(other)
+        assert one.shape == other.shape, f"the short form has another shape\n{text}"
+        same = np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
+        same = same or ("var(" in text and np.allclose(one, other, 1e-2, 1e-4, equal_nan=True))
+        assert same, f"the short form gives other values\n{text}"
+    return text

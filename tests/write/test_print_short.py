@@ -1,0 +1,98 @@
+from pathlib import Path
+
+import pytest
+
+from fusec.read import read_source
+from fusec.reference.arrays import prepare_inputs
+from fusec.write import print_fusion
+from tests.write.round_trip import check_short_form
+
+SAMPLES = sorted((Path(__file__).parents[2] / "samples").glob("*/*.fir"))
+INPUTS = "x: float[M, N] h: half[M, N] w: half[N] i: int[M, N] at: int64[K] k: int64 s: double"
+
+
+def short_form_of(text):
+    fusion = read_source(text, "test.fir").fusion
+    return check_short_form(fusion, *prepare_inputs(fusion, {}))
+
+
+def file(body, inputs=INPUTS, outputs="y"):
+    return f"Inputs: {inputs} Outputs: {outputs} %kernel_math {{ {body} }}"
+
+
+@pytest.mark.parametrize("sample", [s for s in SAMPLES if "rules" not in s.parts], ids=str)
+def test_samples_read_back_to_the_same_math(sample):
+    short_form_of(sample.read_text())
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "-(x + 1) * 2 - (h - w) / (s * x)",
+        "(x < h) == (!(i > 3))",
+        "h * w + mean(h, axis=1, keepdims=true)",
+        "var(h, axis=0, correction=1)",
+        "argmax(h, axis=[0, 1])",
+        "argmin(i, axis=1, keepdims=true)",
+        "x[1:-1, :-2]",
+        "x[:, -1]",
+        "cat([x, x[:, :2]], axis=1)",
+        "pad(h, [[0, 0], [1, 2]], value=-inf)",
+        "permute(reshape(x, [N, M]), [1, 0])",
+        "cast(cast(x, half), double) * s",
+        "index_select(h, at, axis=0)",
+        "scatter(x, i, h, axis=1, accumulate=true, mask=x > 0)",
+        "cumsum(i, axis=1) + iota(N, 1, 2)",
+        "rand([M, N], k, 3) < s",
+        "full([M, 2 * N + 1], 1.5, half)",
+    ],
+)
+def test_an_expression_comes_back_as_it_was_written(expression):
+    assert f"  y = {expression};\n" in short_form_of(file(f"y = {expression};"))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "cast(h, float) == 0.1",
+        "where(x > 0, h, cast(0.1, half))",
+        "x[::-2, k::3]",
+        "cast(i, uint8) / 300 + remainder(k - 7, 4) + (N - 5) / 2",
+        "bit_cast(cast(1.5, float), int) + i",
+        "w[None] + cast(sum(x), double)",
+    ],
+)
+def test_types_and_rounding_are_kept(expression):
+    short_form_of(file(f"y = {expression};"))
+
+
+def test_the_header_keeps_layouts_and_an_output_is_cast_only_on_store():
+    inputs = "a: half[M, N] order(1, 0)\n  b: float[M, N] strided(0)"
+    outputs = "h: half inplace(a)\n  y: bfloat16 order(1, 0)"
+    body = "h = a + b;\n  y = h * h;"
+    text = f"Inputs:\n  {inputs}\nOutputs:\n  {outputs}\n\n%kernel_math {{\n  {body}\n}}\n"
+    assert short_form_of(text) == text
+
+
+def test_a_name_that_is_no_identifier_gets_a_free_one():
+    body = "y_1 = x * 2; y = var(x, axis=1, correction=2)[:, None] + y_1;"
+    full = print_fusion(read_source(file(body), "test.fir").fusion).replace("y.", "y.0.")
+    assert "y_1 = x * 2;" in short_form_of(full)
+
+
+def test_a_dump_keeps_the_types_that_promotion_would_change():
+    text = short_form_of("""
+        %kernel_math {
+        T1_l___half[iS1{i0}] = T0_g___half[iS0{i0}] * double(0.1);
+        T2_l_float[iS2{i0}] = __half2float(T1_l___half[iS1{i0}]);
+        T3_g_float[rS3{i0}] = reduction( T2_l_float[iS2{i0}], op = add, initial value = float(0) )
+        }""")
+    assert "T1 = cast(T0 * 0.1, half);" in text
+
+
+def test_a_schedule_is_left_out_or_refused(cli):
+    result = cli("print --short samples/models/softmax.fir --split y,1,4")
+    assert "e = exp(x - max(x, axis=1, keepdims=true));" in result.stdout
+    assert "note: the schedule is left out" in result.stderr
+    refused = cli("print --short samples/learn/scheduled_row_sum.fir", status=1)
+    assert "a reduction that a schedule has divided" in refused.stderr
