@@ -1,0 +1,1 @@
+"""What a kernel costs, with no GPU: traffic, instructions, occupancy and time."""

@@ -1,0 +1,151 @@
+"""The time of one kernel, from its counts and a card's resources.
+
+Each resource gives a time that the kernel would take if nothing else held it up. They overlap,
+but not perfectly, so the estimate is a smooth maximum of them.
+"""
+
+from math import ceil
+from typing import Literal, NamedTuple
+
+from fusec.cost.instructions import Instructions
+from fusec.target import WARP, Target
+
+Bound = Literal["memory", "arithmetic", "latency", "launch"]
+
+SECTOR_BYTES, LINE_BYTES = 32, 128
+CACHED_TRIP = 0.35  # a load that a cache answers, as a part of a trip to device memory
+_SCHEDULERS = 4  # of an SM; each issues one instruction of one warp in a cycle
+_RESERVED_SHARED_BYTES = 1 << 10  # for each block
+
+
+class Constants(NamedTuple):
+    """What cannot be counted."""
+
+    overlap: float = 4.0  # the exponent of the smooth maximum
+    trip_cycles: float = 1000  # to device memory and back
+    instruction_cycles: float = 3.0  # from one instruction of a warp to its next
+    shuffle_cycles: float = 25
+    barrier_cycles: float = 60
+    cluster_barrier_cycles: float = 800
+    block_cycles: float = 500  # to retire a block and start the next in its place
+    block_start_us: float = 0.0006  # the card starts blocks one after another
+    l2_bytes_per_cycle: float = 24  # for each SM, when all ask at once
+    sm_bytes_per_cycle: float = 48  # the most that one SM can move
+    atomic_cycles: float = 4  # between two updates of one address
+
+
+FITTED = Constants()
+
+
+class Counts(NamedTuple):
+    """What one kernel does."""
+
+    blocks: int
+    threads: int  # of a block
+    # Of the whole kernel, in whole sectors:
+    bytes_read: float  # from device memory, so not what L2 still holds
+    bytes_written: float
+    l2_bytes: float = 0  # between the SMs and L2; at least the two above are assumed
+    contended_atomics: float = 0  # updates of the busiest address
+    # In the life of an average warp:
+    instructions: Instructions = Instructions()
+    round_trips: float = 1  # times that it waits for memory; loads in flight together count once
+    l1_cycles: float = 0  # one for each line of a global access, and each pass of a shared one
+    shuffles: float = 0  # that wait for one another
+    barriers: float = 0
+    cluster_barriers: float = 0
+    # What a block holds:
+    registers: int = 32  # of each thread
+    shared_bytes: int = 0
+    cluster: int = 1
+
+
+class Estimate(NamedTuple):
+    us: float
+    bound: Bound
+    memory_us: float
+    l2_us: float
+    l1_us: float
+    arithmetic_us: float
+    latency_us: float  # the lives of the blocks that follow one another on an SM
+    launch_us: float  # of the kernel, and of its blocks
+    resident_blocks: int  # that fit on one SM
+    occupancy: float  # resident threads, as a part of the most that the card holds
+    waves: float
+
+
+def memory_us(read: float, written: float, target: Target) -> float:
+    """Each written byte and one read byte move at the rate of a copy, the rest as reads."""
+    paired = min(read + written, 2 * written)
+    return paired / target.copy_bytes_per_us + (read + written - paired) / target.read_bytes_per_us
+
+
+def kept_in_l2(distance: float, target: Target) -> float:
+    """The part of some data that L2 still holds after `distance` bytes have passed through it.
+
+    L2 has two halves, and data that SMs of both sides use is held in each.
+    """
+    return min(1.0, max(0.0, 1.5 - 2 * distance / target.l2_bytes))
+
+
+def resident_blocks(threads: int, registers: int, shared_bytes: int, target: Target) -> int:
+    """How many blocks one SM holds at a time."""
+    shared = (target.shared_bytes + _RESERVED_SHARED_BYTES) // (
+        shared_bytes + _RESERVED_SHARED_BYTES
+    )
+    by_threads = target.resident_threads // (ceil(threads / WARP) * WARP)
+    by_registers = target.blocks_that_fit(threads, registers)
+    return max(1, min(target.resident_blocks, by_threads, by_registers, shared))
+
+
+def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Estimate:
+    blocks, warps = max(1, counts.blocks), ceil(counts.threads / WARP)
+    cycle_us, sms = 1e-3 / target.clock_ghz, target.multiprocessors
+    resident = resident_blocks(counts.threads, counts.registers, counts.shared_bytes, target)
+    slots = max(1, sms * resident // counts.cluster) * counts.cluster
+    on_busiest = ceil(blocks / sms)
+    together = min(resident, on_busiest)
+
+    plain, logic, special, double = counts.instructions
+    issued = plain + logic + special + double
+    pipes = logic * 2, special * 8, double * _SCHEDULERS * WARP / target.double_lanes
+    warp_cycles = max(issued, *pipes)  # of its scheduler
+    arithmetic = on_busiest * warps * warp_cycles / _SCHEDULERS * cycle_us
+    l1 = on_busiest * warps * counts.l1_cycles * cycle_us
+
+    memory = memory_us(counts.bytes_read, counts.bytes_written, target)
+    moved = max(counts.l2_bytes, counts.bytes_read + counts.bytes_written)
+    l2 = cycle_us * max(
+        moved / sms / fitted.l2_bytes_per_cycle,
+        moved / blocks * on_busiest / fitted.sm_bytes_per_cycle,
+        counts.contended_atomics * fitted.atomic_cycles,
+    )
+
+    # The warps of a block move in step, so they wait and compute at the same times.
+    computing = max(issued * fitted.instruction_cycles, warp_cycles * warps / _SCHEDULERS)
+    life = (
+        fitted.block_cycles
+        + computing
+        + counts.round_trips * fitted.trip_cycles
+        + counts.shuffles * fitted.shuffle_cycles
+        + counts.barriers * fitted.barrier_cycles
+        + counts.cluster_barriers * fitted.cluster_barrier_cycles
+    )
+    latency = ceil(blocks / slots) * life * cycle_us
+    starts = blocks * fitted.block_start_us
+
+    power = fitted.overlap
+    streaming = max(memory, l2)  # the same bytes pass both
+    parts = streaming, l1, arithmetic, latency, starts
+    us = target.launch_us + sum(part**power for part in parts) ** (1 / power)
+    launch = target.launch_us + starts
+    bounds: dict[Bound, float] = {
+        "memory": max(streaming, l1),
+        "arithmetic": arithmetic,
+        "latency": latency,
+        "launch": launch,
+    }
+    bound = max(bounds, key=bounds.__getitem__)
+    occupancy = together * warps * WARP / target.resident_threads
+    times = memory, l2, l1, arithmetic, latency, launch
+    return Estimate(us, bound, *times, resident, occupancy, blocks / slots)
