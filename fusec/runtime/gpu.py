@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
+from ctypes import byref
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,52 +20,68 @@ from fusec.reference.layout import (
     with_strides,
 )
 from fusec.reference.numerics import Array, convert, numpy_type
+from fusec.runtime import driver
+from fusec.runtime.cache import cached_cubin
 from fusec.runtime.launches import Launches, Loaded
-from fusec.target import Target
+from fusec.target import MAX_THREADS, Target, device_target
+
+_IDLE_KERNEL = 'extern "C" __global__ void idle() {}'
+# Values of CUdevice_attribute: multiprocessors, L2, a block's shared memory, an SM's registers.
+_RESOURCES = 16, 38, 97, 82
+
+
+def _why_no_card() -> str | None:
+    try:
+        arch = driver.device_arch(driver.current_device())
+    except Refusal as refusal:
+        return refusal.message
+    return None if arch >= 80 else f"this GPU is sm_{arch}; fusec needs sm_80 or later"
 
 
 def why_no_gpu() -> str | None:
-    """What is missing, or None if kernels can run here."""
+    """What is missing, or None if kernels can run here on NumPy's arrays."""
     try:
-        import cupy
+        import cupy  # noqa: F401
     except ImportError:
         advice = "install fusec with its cuda extra (in a clone: pip install -e '.[cuda]')"
         return f"CuPy is missing or cannot be loaded; on a machine with an NVIDIA GPU, {advice}"
-    try:
-        capability = int(cupy.cuda.Device().compute_capability)
-    except RuntimeError as error:
-        return f"CUDA finds no GPU ({error})"
-    return None if capability >= 80 else f"this GPU is sm_{capability}; fusec needs sm_80 or later"
+    return _why_no_card()
 
 
-def _require_gpu() -> None:
-    if reason := why_no_gpu():
+def _require(reason: str | None) -> None:
+    if reason:
         raise Refusal(f"cannot run on the GPU: {reason}")
 
 
-def _properties() -> dict[str, Any]:
-    _require_gpu()
-    from cupy.cuda import runtime
-
-    return dict(runtime.getDeviceProperties(runtime.getDevice()))
-
-
 def card_name() -> str:
-    return str(_properties()["name"].decode())
+    _require(_why_no_card())
+    return driver.device_name(driver.current_device())
 
 
 def card_target(exact_math: bool = False) -> Target:
     """The resources of the current device."""
-    card = _properties()
-    names = (
-        "multiProcessorCount",
-        "l2CacheSize",
-        "sharedMemPerBlockOptin",
-        "regsPerMultiprocessor",
-    )
-    multiprocessors, l2_bytes, shared_bytes, registers = (int(card[name]) for name in names)
-    arch = 10 * card["major"] + card["minor"]
-    return Target(arch, multiprocessors, l2_bytes, shared_bytes, registers, exact_math)
+    _require(_why_no_card())
+    return _device_target(driver.current_device()).with_math(exact_math, False)
+
+
+@cache
+def _device_target(device: int) -> Target:
+    resources = (driver.ask_number("cuDeviceGetAttribute", each, device) for each in _RESOURCES)
+    target = device_target(driver.device_name(device), driver.device_arch(device), *resources)
+    if target.max_cluster == 1:
+        return target
+    with driver.on_device(device):
+        return target._replace(cluster_limit=_largest_cluster(target))
+
+
+def _largest_cluster(target: Target) -> int:
+    """Even of blocks that fill an SM each. A cut-down card or a MIG slice may have few together."""
+    (kernel,) = driver.load_kernels(cached_cubin(_IDLE_KERNEL, target.arch), ["idle"])
+    driver.allow(kernel, target.shared_bytes, large_clusters=True)
+    shape = target.max_cluster, 1, 1, MAX_THREADS, 1, 1
+    config = driver.LaunchConfig(shape, target.shared_bytes)
+    most = driver.ask_number("cuOccupancyMaxPotentialClusterSize", kernel, byref(config))
+    return 1 << max(1, most).bit_length() - 1
 
 
 @contextmanager
@@ -87,6 +105,7 @@ class Resident:
     def __init__(
         self, program: Program, inputs: Mapping[str, Array], sizes: Mapping[str, int]
     ) -> None:
+        _require(why_no_gpu())
         import cupy
 
         self.program = program
@@ -149,10 +168,10 @@ def _poisoned(size: int) -> Any:
 def run_on_gpu(
     program: Program, inputs: Mapping[str, Array], sizes: Mapping[str, int]
 ) -> dict[str, Array]:
-    _require_gpu()
+    resident = Resident(program, inputs, sizes)
     import cupy
 
-    resident, stream = Resident(program, inputs, sizes), cupy.cuda.get_current_stream()
+    stream = cupy.cuda.get_current_stream()
     resident.launch(stream.ptr)
     stream.synchronize()
     return resident.outputs()

@@ -1,9 +1,11 @@
-"""A launch plan on the GPU: its kernels loaded through CuPy, and its launches made ready."""
+"""A launch plan on the GPU: its kernels loaded, and its launches made ready."""
 
 import ctypes
 import struct
 import threading
 from collections.abc import Mapping, Sequence
+from ctypes import byref, c_void_p
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -14,10 +16,10 @@ from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.lower.plan import WORKSPACE_ALIGNMENT, Program, Variant
 from fusec.reference.layout import shape_of
+from fusec.runtime import driver
 from fusec.runtime.cache import cached_cubin
 from fusec.target import PORTABLE_CLUSTER
 
-_MAX_DYNAMIC_SHARED_BYTES, _NON_PORTABLE_CLUSTER = 8, 14  # values of CUfunction_attribute
 _SLOT = 8  # bytes for each pointer or scalar
 
 
@@ -42,32 +44,27 @@ class Loaded:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._variants: dict[int, list[tuple[Entry, int]]] = {}
+        self._variants: dict[int, list[tuple[Entry, c_void_p]]] = {}
 
-    def kernels(self, variant: Variant) -> list[tuple[Entry, int]]:
+    def kernels(self, variant: Variant) -> list[tuple[Entry, c_void_p]]:
         """Each kernel, with the driver's handle for it."""
         number = [each is variant for each in self.program.variants].index(True)
         if number not in self._variants:
             self._variants.setdefault(number, self._load(number))
         return self._variants[number]
 
-    def _load(self, number: int) -> list[tuple[Entry, int]]:
-        from cupy import cuda
-
-        target, present = self.program.target, int(cuda.Device().compute_capability)
+    def _load(self, number: int) -> list[tuple[Entry, c_void_p]]:
+        target, present = self.program.target, driver.device_arch(driver.current_device())
         if target.arch != present:
             problem = f"the kernels are compiled for {target.name}, but this GPU is sm_{present}"
             raise Refusal(problem)
         source, entries = print_variant(self.program, number)
-        # It is never unloaded: a captured graph may launch it long after this object is gone.
-        module = cuda.driver.moduleLoadData(cached_cubin(source, target.arch)) if entries else 0
-        handles = [cuda.driver.moduleGetFunction(module, entry.name) for entry in entries]
+        names = [entry.name for entry in entries]
+        handles = driver.load_kernels(cached_cubin(source, target.arch), names) if names else []
         for entry, handle in zip(entries, handles, strict=True):
             most = int(min(entry.shared_bytes.range[1], target.shared_bytes))
-            if most > STATIC_SHARED_BYTES:
-                cuda.driver.funcSetAttribute(handle, _MAX_DYNAMIC_SHARED_BYTES, most)
-            if prod(entry.kernel.cluster) > PORTABLE_CLUSTER:
-                cuda.driver.funcSetAttribute(handle, _NON_PORTABLE_CLUSTER, 1)
+            large = prod(entry.kernel.cluster) > PORTABLE_CLUSTER
+            driver.allow(handle, most if most > STATIC_SHARED_BYTES else 0, large)
         return list(zip(entries, handles, strict=True))
 
 
@@ -78,14 +75,10 @@ class Launches:
     """
 
     def __init__(self, loaded: Loaded, variant: Variant, sizes: Mapping[str, int]) -> None:
-        from cupy import cuda
-
         program, known = loaded.program, variant.all_sizes(sizes)
-        cuda.runtime.setDevice(cuda.runtime.getDevice())
-        if not cuda.driver.ctxGetCurrent():
-            cuda.runtime.free(0)  # makes the device's context current
-        self._context = cuda.driver.ctxGetCurrent()
-        kernels = loaded.kernels(variant)
+        self._context = driver.current_context()
+        with driver.in_context(self._context):
+            kernels = loaded.kernels(variant)
         offsets, total = lay_out(variant.workspace, WORKSPACE_ALIGNMENT)
         self.workspace_bytes: int = total.evaluate(known)
         self._offsets = shape_of(offsets.values(), known)
@@ -106,17 +99,18 @@ class Launches:
         for entry, handle in kernels:
             shape = shape_of((*entry.kernel.grid, *entry.kernel.block), known)
             if min(shape) > 0:
+                config = driver.LaunchConfig(shape, entry.shared_bytes.evaluate(known))
                 parameters = self._parameters(entry, places, known)
-                self._launches.append(
-                    (handle, *shape, entry.shared_bytes.evaluate(known), parameters)
-                )
+                self._launches.append((config, (byref(config), handle, parameters, None)))
         self._lock = threading.Lock()  # the driver reads the table without holding the GIL
-        self._driver = cuda.driver
+        self._launch = driver.library().cuLaunchKernelEx
+        self._current = c_void_p()
+        self._find_context = partial(driver.library().cuCtxGetCurrent, byref(self._current))
 
     def _parameters(
         self, entry: Entry, places: Mapping[tuple[str, str], int], sizes: Mapping[str, int]
-    ) -> int:
-        """The address of the kernel's list of its parameters' addresses."""
+    ) -> Any:
+        """The kernel's list of its parameters' addresses."""
         addresses = []
         for kind, name, _, value in entry.parameters:
             if kind in ("size", "divisor"):
@@ -128,24 +122,20 @@ class Launches:
                 addresses.append(ctypes.addressof(constant))
             else:
                 addresses.append(places[kind, name])
-        listed = (ctypes.c_void_p * (len(addresses) + 1))(*addresses)
-        self._kept.append(listed)
-        return ctypes.addressof(listed)
+        return byref((c_void_p * (len(addresses) + 1))(*addresses))
 
     def __call__(self, values: Sequence[Any], workspace: int, stream: int) -> None:
         """`values` has an address or a scalar for each of the launcher's inputs and outputs."""
-        driver = self._driver
-        if (current := driver.ctxGetCurrent()) != self._context:  # another device, or a new thread
-            driver.ctxSetCurrent(self._context)
-            try:
-                return self(values, workspace, stream)
-            finally:
-                if current:
-                    driver.ctxSetCurrent(current)
-        if self._offsets:
-            values = [*values, *[workspace + offset for offset in self._offsets]]
         with self._lock:
-            self._fill(self._table, 0, *values)
-            for handle, x, y, z, tx, ty, tz, shared, parameters in self._launches:
-                driver.launchKernel(handle, x, y, z, tx, ty, tz, shared, stream, parameters, 0)
-        return None
+            self._find_context()
+            if self._current.value == self._context.value:
+                if self._offsets:
+                    values = [*values, *[workspace + offset for offset in self._offsets]]
+                self._fill(self._table, 0, *values)
+                for config, arguments in self._launches:
+                    config.stream = stream
+                    if status := self._launch(*arguments):
+                        raise driver.failure("cuLaunchKernelEx", status)
+                return
+        with driver.in_context(self._context):  # another device's is current, or none
+            self(values, workspace, stream)
