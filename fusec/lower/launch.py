@@ -20,7 +20,7 @@ def is_trivial(axis: Axis) -> bool:
 
 class Launch:
     def __init__(self, fusion: Fusion, leaders: Iterable[str], target: Target) -> None:
-        self.fusion = fusion
+        self.fusion, self.target = fusion, target
         self.users: dict[ParallelType, list[tuple[Tensor, Axis]]] = {}
         self.cluster: dict[ParallelType, int] = {}
         tensors = [fusion[name] for name in leaders]
@@ -38,7 +38,7 @@ class Launch:
         self.indices = {kind: symbol(kind.value, limit=e) for kind, e in self.extents.items()}
         for tensor in tensors:
             if tensor.cluster and not is_trivial(tensor.cluster):
-                self._add_cluster(tensor, tensor.cluster, target)
+                self._add_cluster(tensor, tensor.cluster)
 
     def _memories(self, tensor: Tensor) -> list[Memory]:
         return [self.fusion[name].memory for name in self.fusion.siblings(tensor.name)]
@@ -59,7 +59,8 @@ class Launch:
             extent = maximum(extent, other)
         return maximum(extent, ONE)
 
-    def _add_cluster(self, tensor: Tensor, axis: Axis, target: Target) -> None:
+    def _add_cluster(self, tensor: Tensor, axis: Axis) -> None:
+        target = self.target
         kind, blocks = tensor.parallel_type(axis), axis.extent.constant
         where = self.fusion.blame(tensor.name)
         if not kind.is_block or not blocks or self.extent(kind) != blocks:

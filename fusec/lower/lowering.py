@@ -15,7 +15,7 @@ from fusec.ir.tensor import Memory, Tensor
 from fusec.lower.body import Body
 from fusec.lower.code import Code
 from fusec.lower.index_range import INDEX_32_MAX, peaks
-from fusec.lower.kernel_ir import Buffer, Space, Variable, walk
+from fusec.lower.kernel_ir import Buffer, Space, Statement, Variable, walk
 from fusec.lower.launch import BLOCK_TYPES, THREAD_TYPES, Launch
 from fusec.lower.memory import GlobalMemory
 from fusec.lower.nesting import TooDeep, arrange
@@ -96,7 +96,7 @@ class _VariantBuilder:
     ) -> None:
         self.fusion, self.target = fusion, target
         self.narrow = narrow  # another variant can take sizes that need 64-bit indices
-        self.tolerant = set() if target.exact_math else tolerant_tensors(fusion)
+        self.tolerant = tolerant_tensors(fusion, target)
         self.owners = add_copies(fusion, staged)
         self.arguments = {*fusion.inputs, *(n for n in fusion.outputs if n not in staged)}
         self.arguments |= {passed_through(n) for n in fusion.outputs if n in fusion.inputs}
@@ -153,6 +153,7 @@ class _VariantBuilder:
         memory = GlobalMemory(fusion, self.owners, part.stored)
         body = Body(fusion, code, stages, memory, self.tolerant, self.target)
         body.emit(items)
+        statements = code.finish()
         fusion.tensors.update((tensor.name, tensor) for tensor in (*given, *elsewhere))
         if unsafe := body.overwritten_inputs(self.overwritten):
             raise _Overwritten(*unsafe)
@@ -160,14 +161,12 @@ class _VariantBuilder:
         self.taken |= {buffer.name for buffer in code.private}
         for name, size in body.accesses.alignment.items():
             self.alignment[name] = max(size, self.alignment.get(name, 0))
-        return self._describe(part, code, memory)
+        return self._describe(part, code, statements, memory)
 
-    def _describe(self, part: Part, code: Code, memory: GlobalMemory) -> Kernel:
-        fusion, launch, statements = (
-            self.fusion,
-            code.launch,
-            code.frames[0].head + code.frames[0].body,
-        )
+    def _describe(
+        self, part: Part, code: Code, statements: list[Statement], memory: GlobalMemory
+    ) -> Kernel:
+        fusion, launch = self.fusion, code.launch
         nodes = list(walk(statements))
         buffers = {n.name: n for n in nodes if isinstance(n, Buffer) and n.space is Space.GLOBAL}
         indices = [node for node in nodes if isinstance(node, Expr)]
