@@ -58,7 +58,8 @@ __device__ __forceinline__ void receive(Mailbox& box, unsigned bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
                  :: "r"(box.barrier()), "r"(bytes) : "memory");
   }
-  asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1;"
+  asm volatile("{ .reg .pred done; again:"
+               "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [%0], %1;"
                "@!done bra again; }" :: "r"(box.barrier()), "r"(box.turn / 2 % 2) : "memory");
 #endif
   ++box.turn;

@@ -42,6 +42,7 @@ class Kernel(NamedTuple):
     cluster: tuple[int, int, int]
     index_bits: int  # 32 or 64
     resident_blocks: int | None
+    overlaps: bool = False  # it may start before the stream's last kernel ends, and waits for that
 
     @property
     def reads(self) -> list[str]:

@@ -1,0 +1,87 @@
+// How kernels are launched, and what the launcher asks of the device first.
+
+//: CLUSTER_DIMS
+// Clusters need sm_90. Built for less, the kernel still compiles, and the launcher passes it over.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
+#define CLUSTER_DIMS(x, y, z)
+#else
+#define CLUSTER_DIMS(x, y, z) __cluster_dims__(x, y, z)
+#endif
+
+//: follow_earlier_launch
+// The blocks may start before the stream's last kernel ends: they wait, then let the next start.
+__device__ __forceinline__ void follow_earlier_launch() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+//: sync_threads
+// A barrier of the block's first N threads.
+template <int N> __device__ __forceinline__ void sync_threads() {
+  asm volatile("bar.sync 1, %0;" :: "n"(N) : "memory");
+}
+
+//: device_attribute
+#ifndef __CUDACC_RTC__
+inline int device_attribute(cudaDeviceAttr attribute) {
+  int device = 0, value = 0;
+  if (cudaGetDevice(&device) == cudaSuccess) cudaDeviceGetAttribute(&value, attribute, device);
+  return value;
+}
+#endif
+
+//: device_arch
+#ifndef __CUDACC_RTC__
+inline int device_arch() {
+  return 10 * device_attribute(cudaDevAttrComputeCapabilityMajor) +
+      device_attribute(cudaDevAttrComputeCapabilityMinor);
+}
+#endif
+
+//: built_for_sm_90
+#ifndef __CUDACC_RTC__
+template <class Kernel> bool built_for_sm_90(Kernel kernel) {
+  cudaFuncAttributes built;
+  return cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
+}
+#endif
+
+//: gets_shared_memory
+// It asks for all there is, so that calls from two threads cannot undercut each other.
+#ifndef __CUDACC_RTC__
+template <class Kernel> bool gets_shared_memory(Kernel kernel, int64 bytes) {
+  const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  const cudaFuncAttribute limit = cudaFuncAttributeMaxDynamicSharedMemorySize;
+  return bytes <= most && cudaFuncSetAttribute(kernel, limit, most) == cudaSuccess;
+}
+#endif
+
+//: gets_cluster
+// A cut-down card or a MIG slice may have too few multiprocessors together.
+#ifndef __CUDACC_RTC__
+template <class Kernel> bool gets_cluster(Kernel kernel, dim3 cluster, dim3 block, size_t shared) {
+  if (!built_for_sm_90(kernel)) return false;
+  const bool clean = cudaPeekAtLastError() == cudaSuccess;
+  const cudaLaunchConfig_t config = {cluster, block, shared, nullptr, nullptr, 0};
+  int clusters = 0;
+  cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+  if (cudaOccupancyMaxActiveClusters(&clusters, kernel, &config) && clean) cudaGetLastError();
+  return clusters > 0;
+}
+#endif
+
+//: launch
+// Unlike <<<>>>, it returns its own status, and leaves the caller's last error alone.
+#ifndef __CUDACC_RTC__
+template <class Kernel, class... Arguments>
+cudaError_t launch(Kernel kernel, dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
+                   bool overlaps, Arguments... arguments) {
+  cudaLaunchAttribute early = {};
+  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const unsigned attributes = overlaps && built_for_sm_90(kernel);
+  const cudaLaunchConfig_t config = {grid, block, shared, stream, &early, attributes};
+  return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+#endif
