@@ -81,10 +81,16 @@ class Fusion:
         self.history: list[tuple[str, Location, tuple[str, ...]]] = []  # steps, what they touched
         self.next_axis = 0
         self.next_segment = 0
-        self._users: dict[str, tuple[str, ...]] = {}
+        # Copies share each set of readers until one changes it, and so takes it for its own.
+        self._users: dict[str, dict[str, None]] = {}
+        self._own_users: set[str] = set()
+        self._listed_users: dict[str, tuple[str, ...]] = {}
+        self._said: set[str] = set()
+        self._steps_on: tuple[int, int, dict[str, list[int]]] | None = None  # see `blame`
 
     def copy(self) -> Fusion:
         twin = Fusion()
+        self._own_users.clear()
         twin.__dict__.update({name: copy(value) for name, value in vars(self).items()})
         return twin
 
@@ -101,7 +107,7 @@ class Fusion:
             self._forget_definition(result)
             self.definitions[result] = op
             for name in self.producers(result):
-                self._users[name] = (*self._users.get(name, ()), result)
+                self._users_to_change(name)[result] = None
 
     def remove(self, name: str) -> None:
         self._forget_definition(name)
@@ -109,10 +115,15 @@ class Fusion:
 
     def _forget_definition(self, result: str) -> None:
         for name in self.producers(result):
-            users = self._users[name]
-            at = len(users) - 1 if users[-1] == result else users.index(result)
-            self._users[name] = users[:at] + users[at + 1 :]
+            del self._users_to_change(name)[result]
         self.definitions.pop(result, None)
+
+    def _users_to_change(self, name: str) -> dict[str, None]:
+        if name not in self._own_users:
+            self._own_users.add(name)
+            self._users[name] = dict(self._users.get(name, {}))
+        self._listed_users.pop(name, None)
+        return self._users[name]
 
     def new_axis(
         self, kind: AxisKind, extent: Expr, expanded: Expr | None = None, rfactor: bool = False
@@ -133,7 +144,13 @@ class Fusion:
         return list(dict.fromkeys(o for o in op.operands if isinstance(o, str))) if op else []
 
     def consumers(self, name: str) -> tuple[str, ...]:
-        return self._users.get(name, ())
+        if name not in self._listed_users:
+            self._listed_users[name] = tuple(self._users.get(name, ()))
+        return self._listed_users[name]
+
+    def is_read(self, name: str) -> bool:
+        """`bool(consumers(name))`, in constant time even while those keep changing."""
+        return bool(self._users.get(name))
 
     def siblings(self, name: str) -> tuple[str, ...]:
         """All results of the op that defines `name`, itself included."""
@@ -246,7 +263,10 @@ class Fusion:
         self._give(Notice(message, location, is_note=True))
 
     def _give(self, notice: Notice) -> None:
-        if all(each.message != notice.message for each in self.notices):
+        if len(self._said) != len(self.notices):  # the list was changed from outside
+            self._said = {each.message for each in self.notices}
+        if notice.message not in self._said:
+            self._said.add(notice.message)
             self.notices.append(notice)
 
     def blame(self, *names: str, verb: str = "") -> Location | None:
@@ -254,7 +274,14 @@ class Fusion:
 
         A step whose name holds `verb` is blamed before any other.
         """
-        steps = [each for each in self.history if any(name in each[2] for name in names)]
+        if not self._steps_on or self._steps_on[:2] != (id(self.history), len(self.history)):
+            places: dict[str, list[int]] = {}
+            for place, (_, _, touched) in enumerate(self.history):
+                for name in touched:
+                    places.setdefault(name, []).append(place)
+            self._steps_on = id(self.history), len(self.history), places
+        found = sorted({place for name in names for place in self._steps_on[2].get(name, ())})
+        steps = [self.history[place] for place in found]
         for _, location, _ in reversed([each for each in steps if verb in each[0]] or steps):
             return location
         return self[names[0]].location if names else None

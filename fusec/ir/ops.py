@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple, TypeVar, dataclass_transform
+from typing import ClassVar, NamedTuple, TypeVar, dataclass_transform
 
-from fusec.ir.axes import Axis
+from fusec.ir import reducers
+from fusec.ir.axes import Axis, Domain
 from fusec.ir.dtypes import DType
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr
@@ -47,26 +48,52 @@ def _record(cls: _Class) -> _Class:
 
 
 @_record
-class Op:
+class _Op:
     """Results are named; several results (Welford's) are siblings, with one loop nest."""
 
     results: tuple[str, ...]
     operands: tuple[Operand, ...]
 
+    needs_loops: ClassVar[bool] = False  # so a reader cannot compute just the element that it wants
+    verb: ClassVar[str] = ""  # for messages: what its `carried` axes are
+
     def links(self, position: int, result: Tensor) -> list[Link]:
         """For each of the `axes` of the tensor operand at `position`, what it is to `result`."""
         return _same(result.root)
 
+    def carried(self, result: Tensor) -> Domain:
+        """The logical axes of `result` along which it carries state from element to element."""
+        return ()
+
+    @property
+    def ends_kernel(self) -> bool:
+        """Whether only a later kernel can read its result."""
+        return False
+
+    @property
+    def indexed_axis(self) -> int | None:
+        """The axis of operand 0 along which operand 1 gives positions."""
+        return None
+
+    @property
+    def base(self) -> str | None:
+        """The operand that its result starts as, and of which it changes only some elements."""
+        return None
+
 
 @_record
-class Elementwise(Op):
+class Elementwise(_Op):
     """A row of `FUNCTIONS`. `full` is a `set` whose operand is a scalar."""
 
     function: str
 
+    @property
+    def ends_kernel(self) -> bool:
+        return self.function == "segmenter_set"
+
 
 @_record
-class Rearrange(Op):
+class Rearrange(_Op):
     """A copy whose meaning lies in the result's domains.
 
     `kind` is "permute", "reshape", "slice", "expand" or "repeat".
@@ -75,12 +102,12 @@ class Rearrange(Op):
     kind: str
 
 
-class Pad(Op):
+class Pad(_Op):
     """Operands: the tensor and the scalar that fills. The widths are the result's resizes."""
 
 
 @_record
-class Broadcast(Op):
+class Broadcast(_Op):
     flags: tuple[bool, ...]  # per result axis: whether it is new
 
     def links(self, position: int, result: Tensor) -> list[Link]:
@@ -88,7 +115,7 @@ class Broadcast(Op):
 
 
 @_record
-class Squeeze(Op):
+class Squeeze(_Op):
     flags: tuple[bool, ...]  # per operand axis: whether it is removed
 
     def links(self, position: int, result: Tensor) -> list[Link]:
@@ -97,7 +124,7 @@ class Squeeze(Op):
 
 
 @_record
-class Cat(Op):
+class Cat(_Op):
     """The operands are padded to the result's size; operand k supplies [ends[k - 1], ends[k])."""
 
     axis: int
@@ -105,30 +132,67 @@ class Cat(Op):
 
 
 @_record
-class Reduce(Op):
-    """Reduces the result's reduction axes; see `REDUCERS` for results and operands."""
+class _Accumulation(_Op):
+    """It has an operand for each part of its reducer's state, or one of plain elements."""
 
     reducer: str
+
+    needs_loops = True
+
+    @property
+    def row(self) -> reducers.Reducer:
+        return reducers.REDUCERS[self.reducer]
+
+
+class Reduce(_Accumulation):
+    """Merges states along the result's reduction axes. It has a result for each part."""
+
+    verb = "reduced"
+
+    def carried(self, result: Tensor) -> Domain:
+        return tuple(axis for axis in result.logical if axis.is_reduction)
 
 
 @_record
-class Scan(Op):
-    """An inclusive scan with a reducer of one result."""
+class Scan(_Accumulation):
+    """Each element is the finished state of all up to it or, in `reverse`, of all from it on."""
 
-    reducer: str
     axis: int
+    reverse: bool = False
+
+    verb = "scanned"
+
+    def carried(self, result: Tensor) -> Domain:
+        return (result.logical[self.axis],)
 
 
-class Iota(Op):
+@_record
+class Sort(_Op):
+    """A stable sort, in which NaN is the largest. Results: the values, and their int64 positions.
+
+    Top-k is a slice of them; only as much is sorted as the slices read.
+    """
+
+    axis: int
+    descending: bool = False
+
+    needs_loops = True
+    verb = "sorted"
+
+    def carried(self, result: Tensor) -> Domain:
+        return (result.logical[self.axis],)
+
+
+class Iota(_Op):
     """Operands: the scalars start and step."""
 
 
-class Eye(Op):
+class Eye(_Op):
     """1 where the two indices are equal."""
 
 
 @_record
-class Random(Op):
+class Random(_Op):
     """Operands: seed and offset, as scalars or 0-d tensors.
 
     `distribution` is "uniform", on [0, 1), or "normal". An element's value depends only on
@@ -142,10 +206,18 @@ class Random(Op):
 
 
 @_record
-class Take(Op):
+class _Indexing(_Op):
+    axis: int
+
+    @property
+    def indexed_axis(self) -> int:
+        return self.axis
+
+
+@_record
+class Take(_Indexing):
     """NumPy's `take`, which is also `select` and `embedding`. Operands: table and index."""
 
-    axis: int
     index_rank: int
 
     def links(self, position: int, result: Tensor) -> list[Link]:
@@ -156,14 +228,13 @@ class Take(Op):
 
 
 @_record
-class Gather(Op):
+class Gather(_Indexing):
     """Operands: table and an index of the same rank.
 
     `kind` is "torchGather", whose table may be longer than the index on the other axes, or
     "takeAlongAxis" or "indexSelect", in which those axes agree or broadcast.
     """
 
-    axis: int
     kind: str
 
     def links(self, position: int, result: Tensor) -> list[Link]:
@@ -176,11 +247,20 @@ class Gather(Op):
 
 
 @_record
-class Scatter(Op):
+class Scatter(_Indexing):
     """Operands: base, index, source and, optionally, a mask. It loops over its index."""
 
-    axis: int
     accumulate: str | None = None  # "add", "mul", "max" or "min"
+
+    needs_loops = True
+
+    @property
+    def ends_kernel(self) -> bool:
+        return True
+
+    @property
+    def base(self) -> str:
+        return str(self.operands[0])
 
     def links(self, position: int, result: Tensor) -> list[Link]:
         if position == 0:
@@ -189,29 +269,29 @@ class Scatter(Op):
         return [(relation, axis) for axis in result.initial_loop]
 
 
-REDUCERS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("add", "mul", "max", "min", "fmax", "fmin", "and", "or"), ("",)),
-    **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), ("",)),
-    "welford": ("Avg", "Var", "Count"),  # Var is the sum of squared deviations
-    "argmax": ("Value", "Index"),  # NaN beats numbers, and the lower index wins a tie
-    "argmin": ("Value", "Index"),
-    "max_and_sum": ("Max", "Sum"),  # max(x) and sum(exp(x - max(x))); see below
-}
-"""Each reducer's state: one result per part.
+Op = (
+    Elementwise
+    | Rearrange
+    | Pad
+    | Broadcast
+    | Squeeze
+    | Cat
+    | Reduce
+    | Scan
+    | Sort
+    | Iota
+    | Eye
+    | Random
+    | Take
+    | Gather
+    | Scatter
+)
+"""Every op, so that a `match` on one can end in `assert_never`."""
 
-A reduction has one operand per part and merges those states. Welford and max-and-sum may
-instead have one operand, of plain elements. A state whose Max is -inf has Sum 0.
-"""
+
+REDUCERS = {name: row.parts for name, row in reducers.REDUCERS.items() if row.reduces}
 
 
 def identity(reducer: str, dtypes: Sequence[DType]) -> list[Constant]:
     """The state that changes nothing."""
-    least, greatest = dtypes[0].limits
-    first: dict[str, bool | int | float] = {
-        **dict.fromkeys(("max", "fmax", "argmax", "max_and_sum"), least),
-        **dict.fromkeys(("min", "fmin", "argmin"), greatest),
-        **dict.fromkeys(("mul", "and"), 1),
-        "bitwise_and": -1 if dtypes[0].is_signed else greatest,
-    }
-    rest = dtypes[-1].limits[1] if reducer in ("argmax", "argmin") else 0
-    return [Constant(first.get(reducer, 0), dtypes[0]), *(Constant(rest, t) for t in dtypes[1:])]
+    return list(map(Constant, reducers.REDUCERS[reducer].start(dtypes), dtypes))

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Mapping
 
 from fusec.ir.axes import Axis, Domain, Transform, TransformKind, find_path
 from fusec.ir.fusion import AxisLink, Fusion
-from fusec.ir.ops import Relation
+from fusec.ir.ops import Op, Relation
 from fusec.ir.tensor import Tensor
 
 Labels = list[Hashable]
@@ -121,3 +121,17 @@ def produce_position(fusion: Fusion, name: str) -> int:
     loop = fusion[name].loop
     shared = (pair for each in fusion.producers(name) for pair in shared_loops(fusion, each, name))
     return max((loop.index(axis) + 1 for _, axis in shared), default=0)
+
+
+def carried_loops(op: Op, tensor: Tensor) -> list[Axis]:
+    """The loops along which `op` carries state, those that take the longest steps first."""
+    order = list(op.carried(tensor))
+    for transform, forward in find_path(tensor.transforms, tensor.logical, tensor.loop):
+        sources, targets = transform.ends(forward)
+        if transform.kind is TransformKind.ALIGN and sources[0] not in order:
+            sources, targets = sources[1:], targets[1:]  # the rows pass through
+        if places := [order.index(axis) for axis in sources if axis in order]:
+            order[min(places) : min(places)] = targets
+            order = [axis for axis in order if axis not in sources]
+    reduced = [axis for axis in tensor.loop if axis.is_reduction]
+    return reduced or [axis for axis in order if axis in tensor.loop]

@@ -6,7 +6,6 @@ from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import (
-    REDUCERS,
     Broadcast,
     Cat,
     Elementwise,
@@ -20,6 +19,7 @@ from fusec.ir.ops import (
     Reduce,
     Scan,
     Scatter,
+    Sort,
     Squeeze,
     Take,
 )
@@ -153,10 +153,10 @@ def _shapes(fusion: Fusion, op: Op, tensor: Tensor) -> None:
     elif isinstance(op, Squeeze):
         kept = op.flags.count(False)
         _expect(kept == rank, f"{name} has {rank} axes but its flags keep {kept}")
-    elif isinstance(op, Cat | Scan | Gather | Scatter):
+    elif isinstance(op, Cat | Scan | Sort | Gather | Scatter):
         _expect(0 <= op.axis < rank, f"{name} has {rank} axes, and so no axis {op.axis}")
-        repeated = isinstance(op, Scan) and tensor.root[op.axis].expanded is not None
-        _expect(not repeated, f"{name} scans an axis, so it cannot keep that one expanded")
+        repeated = any(axis.expanded is not None for axis in op.carried(tensor))
+        _expect(not repeated, f"axis {op.axis} of {name} is {op.verb}, so it cannot stay expanded")
     elif isinstance(op, Take):
         _expect(0 <= op.axis <= rank - op.index_rank, f"{name} has too few axes for its index")
     if isinstance(op, Pad):
@@ -168,12 +168,19 @@ def _shapes(fusion: Fusion, op: Op, tensor: Tensor) -> None:
             tensors[1] and len(tensor.initial_loop) == rank, f"{name} needs an index of its rank"
         )
     elif isinstance(op, Reduce):
-        parts = len(REDUCERS[op.reducer])
-        lone = len(tensors) == 1 and op.reducer in ("welford", "max_and_sum")
+        _expect(op.row.reduces, f"{op.reducer} is for scans only")
+        parts = len(op.row.roles(len(op.results)))
+        lone = len(tensors) == 1 and len(op.row.element or ()) == parts - 1
         complete = len(op.results) == parts and (lone or len(tensors) == parts)
         _expect(complete, f"{op.reducer} has {parts} results, and an operand for each")
         kinds = {tuple(a.is_reduction for a in fusion[each].root) for each in op.results}
         _expect(len(kinds) == 1, f"{' and '.join(op.results)} must reduce the same axes")
+    elif isinstance(op, Scan):
+        _expect(op.row.scans, f"{op.reducer} is for reductions only")
+        wanted = 1 if op.row.element else len(op.row.parts)
+        _expect(len(tensors) == wanted, f"a scan with {op.reducer} takes {wanted} operand(s)")
+    elif isinstance(op, Sort):
+        _expect(len(op.results) == 2, "a sort has two results: the values and their positions")
     if tensor.root != tensor.logical and not isinstance(op, Reduce):
         kinds_of = {t.kind for t in tensor.structure}
         resizes = isinstance(op, Pad) or (isinstance(op, Rearrange) and op.kind == "slice")
@@ -203,14 +210,18 @@ def _types(fusion: Fusion, op: Op, tensor: Tensor) -> None:
         for other in given[: len(given) if isinstance(op, Cat) else 1]:
             same = other.numpy == dtype.numpy
             _expect(same, f"{name} is {dtype} but is made of {other} elements, with no cast")
-    if isinstance(op, Take | Gather | Scatter):
+    if op.indexed_axis is not None:
         _expect(given[1].is_integer, f"the index of {name} must be an integer, not {given[1]}")
     elif isinstance(op, Random):
         _expect(dtype.is_float, f"random numbers are floating, but {name} is {dtype}")
         _expect(all(each.is_integer for each in given), "a seed or an offset must be an integer")
-    elif isinstance(op, Reduce | Scan) and op.reducer.startswith("bitwise"):
+    elif isinstance(op, Sort):
+        wanted = given[0] if name == op.results[0] else DType.INT64
+        _expect(dtype.numpy == wanted.numpy, f"{name} must be {wanted}, not {dtype}")
+    elif isinstance(op, Reduce | Scan) and op.row.takes == "integer":
         _expect(not dtype.is_float, f"{op.reducer} needs integers or bools, not {dtype}")
-    elif isinstance(op, Reduce) and op.reducer == "welford" and name != op.results[2]:
-        _expect(dtype.is_float, f"Welford's {name} must be floating, not {dtype}")
+    elif isinstance(op, Reduce | Scan) and op.row.takes == "float":
+        is_tally = op.row.tally and name == op.results[-1]
+        _expect(dtype.is_float or is_tally, f"{op.reducer}'s {name} must be floating, not {dtype}")
     if isinstance(op, Scatter) and len(given) > 3 and fusion.is_tensor(op.operands[3]):
         _expect(given[3] is DType.BOOL, f"the mask of {name} must be bool, not {given[3]}")

@@ -166,11 +166,11 @@ class Body:
         code, top = self.code, stage.uses[-1]
         types = [self.fusion[name].dtype.math for name in op.results]
         reduced = product(axis.extent for axis in stage.tensor.root if axis.is_reduction)
-        if op.reducer == "welford" and len(op.operands) == 1 and reduced.range[1] < 2**31:
+        if op.row.tally == "count" and len(op.operands) == 1 and reduced.range[1] < 2**31:
             types[-1] = DType.INT  # converts to float several times faster
         parts = zip(op.results, types, identity(op.reducer, types), strict=True)
         slots = [self._allocate(stage, *part) for part in parts]
-        state = self.states[stage] = State(op.reducer, slots, not self.exact_math)
+        state = self.states[stage] = State(op.row, slots, not self.exact_math)
 
         def operands() -> list[Value]:
             values.emit(stage.uses)
@@ -216,7 +216,7 @@ class Body:
         nothing = identity(op.reducer, [element.dtype])[0]
         size = product(each.extent for each in kept)
         buffer, start = code.allocate("carry", element.dtype, size, stage.prefix, nothing)
-        carry = State(op.reducer, [(buffer, start + position_in(kept))], False)
+        carry = State(op.row, [(buffer, start + position_in(kept))], False)
         if valid := guard(stage.conditions):
             element = apply("where", Holds(valid), element, nothing)
         if across_warp:

@@ -91,11 +91,10 @@ def all_reduce(code: Code, states: list[State], kinds: Collection[ParallelType])
             for state, values in loaded(mine):
                 state.absorb_centre(code, values)
         _agree_on_centres(code, states, lanes)
-        if spreads := [state.spread for state in states if len(state.slots) > 1]:
+        if spreads := [part for state in states for part in state.spreads]:
             with _rounds(code, "part", first, step, count) as mine:
                 for state, values in loaded(mine):
-                    if len(values) > 1:
-                        state.spread.absorb(code, [state.spread_of(code, values)])
+                    state.absorb_spreads(code, state.spreads_of(code, values))
             _exchange(code, spreads, lanes)
 
     # With no warp to shuffle in, a few threads first shorten a long list of parts.
@@ -167,12 +166,12 @@ def _butterfly(code: Code, states: list[State], width: int) -> None:
         return
     owned = [(state, state.saved(code)) for state in states if len(state.slots) > 1]
     for state, own in owned:
-        if (first := state.centres_of(own)[0]) is not own[0]:
+        if (first := state.centres_of(code, own)[0]) is not own[0]:
             state.centres[0].assign(code, [first])
     _agree_on_centres(code, states, width)
     for state, own in owned:
-        state.spread.assign(code, [state.spread_of(code, own)])
-    _exchange(code, [state.spread for state, _ in owned], width)
+        state.start_spreads(code, own)
+    _exchange(code, [part for state in states for part in state.spreads], width)
 
 
 def warp_scan(code: Code, carry: State, value: Value) -> Value:
@@ -184,7 +183,7 @@ def warp_scan(code: Code, carry: State, value: Value) -> Value:
     with _doubling(code, WARP) as distance:
         below = code.let("below", Shuffle(prefix, "up", distance, dtype))
         has_below = apply("ge", lane, distance, dtype=DType.BOOL)
-        code.add(If(has_below, [Store(buffer, at, apply(carry.reducer, below, prefix))]))
-    code.add(Store(buffer, at, apply(carry.reducer, carry.values[0], prefix)))
+        code.add(If(has_below, [Store(buffer, at, apply(carry.row.name, below, prefix))]))
+    code.add(Store(buffer, at, apply(carry.row.name, carry.values[0], prefix)))
     carry.assign(code, [Shuffle(prefix, "index", Constant(WARP - 1, DType.INT), dtype)])
     return prefix

@@ -10,6 +10,7 @@ whether the reader is the thread that wrote. Nothing here trusts a map.
 
 from collections.abc import Callable, Mapping
 
+from fusec.analysis.ownership import crossings
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, ParallelType
 from fusec.ir.fusion import Fusion
@@ -164,22 +165,22 @@ def _index_names(index: Expr) -> set[str]:
 
 def _crossings(stage: Stage) -> list[tuple[ParallelType, Stage]]:
     """The block and thread types along which some reader is not where the element was made."""
+    own, place = stage.launched(carried=False).values(), stage.launch.indices
     return [
         (kind, reader)
-        for kind, axis in stage.launched(carried=False).items()
         for reader, index in stage.readers
-        if stage.demand(reader, index)[axis] != stage.launch.index(kind)
-        and not any(each.extent == 0 for each in (*stage.axes, *reader.axes))
+        if not any(each.extent == 0 for each in (*stage.axes, *reader.axes))
+        for kind in crossings(stage.tensor, own, stage.demand(reader, index), place)
     ]
 
 
 def _check_readers(stage: Stage) -> None:
     name, fusion = stage.tensor.name, stage.fusion
-    crossings = _crossings(stage)
-    for kind, reader in crossings:
+    crossed = _crossings(stage)
+    for kind, reader in crossed:
         if kind.is_block or stage.memories != {Memory.SHARED}:
             unit, memory = ("block", "global") if kind.is_block else ("thread", "shared")
-            kept = isinstance(stage.op, (Reduce, Scan))
+            kept = stage.op.needs_loops
             raise Refusal(
                 f"{reader.tensor.name} reads elements of {name} that another {unit} computes, "
                 f"along {kind.name}: {name} needs {memory} memory (set-memory {name},{memory}), "
@@ -188,7 +189,7 @@ def _check_readers(stage: Stage) -> None:
                 fusion.blame(name, reader.tensor.name),
             )
     if Memory.SHARED in stage.memories:
-        stage.synchronized = bool(crossings or stage.first_only(Memory.SHARED))
+        stage.synchronized = bool(crossed or stage.first_only(Memory.SHARED))
 
 
 def _share_equal_loops(stage: Stage, cap: int) -> None:

@@ -1,10 +1,4 @@
-"""How each reducer merges states.
-
-Note [Centre, then spread]. Merging two states of several parts costs a division, exponentials or a
-chain of comparisons. Many are merged more cheaply in two rounds of plain reductions: one finds
-their common centre (the mean, or the best value), and one what lies around it (the squared
-deviations, the exponentials, or the first index that has that value).
-"""
+"""The states of reducers in a thread's registers; see Note [Centre, then spread]."""
 
 from __future__ import annotations
 
@@ -13,28 +7,44 @@ from math import inf
 from typing import NamedTuple
 
 from fusec.ir.dtypes import DType
+from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.ops import Constant, identity
+from fusec.ir.reducers import REDUCERS, Number, Reducer
 from fusec.lower.code import Code, apply, converted, position_in
 from fusec.lower.kernel_ir import Apply, Buffer, IndexValue, Load, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.stages import Loop
 from fusec.symbolic import Expr, Facts, product
 
-BOOL = DType.BOOL
 
-# The plain reducer of each part. Part 1 is the spread; the others make the centre.
-_PARTS = {
-    "welford": ("add", "add", "add"),
-    "max_and_sum": ("max", "add"),
-    "argmax": ("max", "min"),
-    "argmin": ("min", "min"),
-}
+class Formulas(NamedTuple):
+    """Spells a reducer's formulas as kernel IR."""
+
+    code: Code
+    approximate: bool
+
+    def __call__(self, function: str, *operands: Value) -> Value:
+        is_test = FUNCTIONS[function].rule is TypeRule.PREDICATE
+        return apply(function, *operands, dtype=DType.BOOL if is_test else None)
+
+    def roughly(self, function: str, *operands: Value) -> Value:
+        dtype = operands[-1].dtype
+        return Apply(function, operands, dtype, self.approximate and dtype is DType.FLOAT)
+
+    def constant(self, value: Number, dtype: DType) -> Value:
+        return Constant(value, dtype)
+
+    def cast(self, term: Value, dtype: DType) -> Value:
+        return converted(term, dtype)
+
+    def let(self, name: str, term: Value) -> Value:
+        return self.code.let(name, term)
 
 
 class State(NamedTuple):
-    """Where a reduction's running state is kept: one slot for each part."""
+    """Where a running state is kept: one slot for each part."""
 
-    reducer: str
+    row: Reducer
     slots: list[tuple[Buffer, Expr]]
     approximate: bool
 
@@ -44,98 +54,71 @@ class State(NamedTuple):
 
     @property
     def identity(self) -> list[Constant]:
-        return identity(self.reducer, [buffer.dtype for buffer, _ in self.slots])
+        return identity(self.row.name, [buffer.dtype for buffer, _ in self.slots])
+
+    def formulas(self, code: Code) -> Formulas:
+        return Formulas(code, self.approximate)
 
     def assign(self, code: Code, values: Sequence[Value]) -> None:
         code.add(*(Store(*slot, value) for slot, value in zip(self.slots, values, strict=True)))
 
-    def absorb(self, code: Code, other: Sequence[Value]) -> None:
-        """Merge another state into this one."""
-        if self.reducer in ("and", "or"):  # these skip their second operand, which may shuffle
-            other = [code.let("other", other[0])]
-        if len(self.slots) == 1:
-            self.assign(code, [apply(self.reducer, self.values[0], other[0])])
-        elif self.reducer == "welford":
-            self._absorb_welford(code, other)
-        else:
-            own = self.saved(code)
-            self.absorb_centre(code, other)
-            self.spread.assign(code, [self.spread_of(code, own)])
-            self.spread.absorb(code, [self.spread_of(code, other)])
-
-    def _absorb_welford(self, code: Code, other: Sequence[Value]) -> None:
-        (mean, spread, count), (other_mean, other_spread, other_count) = self.values, other
-        real = mean.dtype
-        total = code.let("total", apply("add", count, other_count))
-        weights = converted(other_count, real), _at_least_one(total, real)
-        ratio = Apply("div", weights, real, real is DType.FLOAT and self.approximate)
-        gap = code.let("gap", apply("sub", other_mean, mean))
-        move = code.let("move", apply("mul", gap, ratio))
-        between = apply("mul", move, apply("mul", gap, converted(count, real)))
-        # An infinite mean stays infinite, as a sum would.
-        finite = apply("isfinite", gap, dtype=BOOL)
-        mean = apply("add", mean, apply("where", finite, move, other_mean))
-        self.assign(code, [mean, apply("add", spread, apply("add", other_spread, between)), total])
-
     def saved(self, code: Code) -> list[Value]:
         return [code.let(f"{buffer.name}.own", Load(buffer, at)) for buffer, at in self.slots]
 
-    def _part(self, position: int) -> State:
-        return State(_PARTS[self.reducer][position], [self.slots[position]], self.approximate)
+    def absorb(self, code: Code, other: Sequence[Value]) -> None:
+        """Merge another state into this one."""
+        if self.row.combine:
+            self.assign(code, self.row.combine(self.formulas(code), self.values, other))
+            return
+        own = self.saved(code)
+        self.absorb_centre(code, other)
+        self.start_spreads(code, own)
+        self.absorb_spreads(code, self.spreads_of(code, other))
+
+    def _part(self, reducer: str, position: int) -> State:
+        return State(REDUCERS[reducer], [self.slots[position]], self.approximate)
 
     @property
     def centres(self) -> list[State]:
-        """The parts that the first round reduces; see Note [Centre, then spread]."""
-        count = len(self.slots)
-        return [self] if count == 1 else [self._part(k) for k in range(0, count, 2)]
+        """The parts that the first round reduces."""
+        rounds = self.row.rounds
+        return [self._part(name, k) for k, name in rounds.centres.items()] if rounds else [self]
 
     @property
-    def spread(self) -> State:
-        return self._part(1)
+    def spreads(self) -> list[State]:
+        """The parts that the second round reduces."""
+        if not (rounds := self.row.rounds):
+            return []
+        others = (k for k in range(len(self.slots)) if k not in rounds.centres)
+        return [self._part(rounds.spread, k) for k in others]
 
-    def centres_of(self, other: Sequence[Value]) -> list[Value]:
+    def centres_of(self, code: Code, other: Sequence[Value]) -> Sequence[Value]:
         """What another state, or a plain element, adds to `centres`."""
-        if self.reducer != "welford":
-            return [other[0]]
-        if len(other) == 1:
-            return [other[0], Constant(1, self.slots[2][0].dtype)]
-        return [apply("mul", converted(other[2], other[0].dtype), other[0]), other[2]]
+        rounds = self.row.rounds
+        return rounds.to_centres(self.formulas(code), self.values, other) if rounds else other
 
     def absorb_centre(self, code: Code, other: Sequence[Value]) -> None:
-        for part, value in zip(self.centres, self.centres_of(other), strict=True):
+        for part, value in zip(self.centres, self.centres_of(code, other), strict=True):
             part.absorb(code, [value])
 
     def settle(self, code: Code) -> None:
-        """End the first round: a Welford's sum becomes its mean."""
-        if self.reducer == "welford":
-            total, _, count = self.values
-            self._part(0).assign(code, [apply("div", total, _at_least_one(count, total.dtype))])
+        """End the first round."""
+        if (rounds := self.row.rounds) and rounds.settle:
+            code.add(Store(*self.slots[0], rounds.settle(self.formulas(code), self.values)))
 
-    def spread_of(self, code: Code, other: Sequence[Value]) -> Value:
-        """What another state, or a plain element, adds to `spread` around the settled centre."""
-        centre, real = self.values[0], other[0].dtype
-        if self.reducer == "welford":
-            gap = code.let("gap", apply("sub", other[0], centre))
-            if len(other) == 1:
-                return apply("mul", gap, gap)
-            weighted = apply("mul", converted(other[2], real), gap)  # 0 if empty, however far
-            return apply("add", other[1], apply("mul", weighted, gap))
-        if self.reducer == "max_and_sum":
-            empty = apply("eq", centre, Constant(-inf, real), dtype=BOOL)  # -inf - -inf is NaN
-            base = code.let("base", apply("where", empty, Constant(0, real), centre))
-            gap, fast = apply("sub", other[0], base), self.approximate and real is DType.FLOAT
-            power = Apply("exp_of_nonpositive", (gap,), real, fast)
-            return power if len(other) == 1 else apply("mul", other[1], power)
-        value, nowhere = code.let("value", other[0]), self.identity[1]
-        is_best = apply("eq", value, centre, dtype=BOOL)
-        if real.is_float:
-            is_best = apply("or", is_best, apply("ne", value, value, dtype=BOOL))
-        index = code.let("index", converted(other[1], nowhere.dtype))
-        return apply("where", is_best, index, nowhere)
+    def spreads_of(self, code: Code, other: Sequence[Value]) -> Sequence[Value]:
+        """What another state, or a plain element, adds to `spreads` around the settled centre."""
+        rounds = self.row.rounds
+        return rounds.to_spreads(self.formulas(code), self.values, other) if rounds else []
 
+    def start_spreads(self, code: Code, own: Sequence[Value]) -> None:
+        """Begin the second round with the state that this was before the first."""
+        for part, term in zip(self.spreads, self.spreads_of(code, own), strict=True):
+            part.assign(code, [term])
 
-def _at_least_one(count: Value, real: DType) -> Value:
-    return converted(apply("max", count, Constant(1, count.dtype)), real)
+    def absorb_spreads(self, code: Code, terms: Sequence[Value]) -> None:
+        for part, term in zip(self.spreads, terms, strict=True):
+            part.absorb(code, [term])
 
 
 def _fits_int(index: Value) -> bool:
@@ -152,30 +135,30 @@ def absorb_tile(
     conditions: Facts,
     operands: Callable[[], list[Value]],
 ) -> None:
-    """Add a tile of elements to a state of several parts; see Note [Centre, then spread].
+    """Add a tile of elements to a state of several parts, in two rounds.
 
     `kept` are the loops of the tile that are not reduced.
     """
-    types, depth = [buffer.dtype for buffer, _ in state.slots], code.depth
+    row, types, depth = state.row, [buffer.dtype for buffer, _ in state.slots], code.depth
     size, at = product(loop.extent for loop in kept), position_in(kept)
     with code.loops(tile):
         given = operands()
-        counts = state.reducer == "welford" and len(given) == 1
-        if counts or (state.reducer.startswith("arg") and _fits_int(given[1])):
+        counts = row.tally == "count" and len(given) == 1
+        if counts or (row.tally == "position" and _fits_int(given[-1])):
             types[-1] = DType.INT
         slots = [
             (code.allocate(f"{buffer.name}.tile", fill.dtype, size, depth, fill)[0], at)
-            for (buffer, _), fill in zip(state.slots, identity(state.reducer, types), strict=True)
+            for (buffer, _), fill in zip(state.slots, identity(row.name, types), strict=True)
         ]
-        own = State(state.reducer, slots, state.approximate)
+        own = state._replace(slots=slots)
         with code.guarded(lane_condition(code, conditions)):
             own.absorb_centre(code, given)
     with code.loops(kept):
         own.settle(code)
     with code.loops(tile):
-        term = own.spread_of(code, operands())  # made again: packed, it takes half the registers
+        terms = own.spreads_of(code, operands())  # made again: packed, they take half the registers
         with code.guarded(lane_condition(code, conditions)):
-            own.spread.absorb(code, [term])
+            own.absorb_spreads(code, terms)
     with code.loops(kept):
         pairs = zip(own.values, state.values, strict=True)
         state.absorb(code, [converted(value, like.dtype) for value, like in pairs])

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from fusec.analysis.ownership import iteration_of
 from fusec.analysis.uses import Index, Use, root_indices, trace
 from fusec.ir.axes import Axis, ParallelType, find_path, flatten, follow
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Pad, Scan
+from fusec.ir.ops import Pad
+from fusec.ir.shared_loops import carried_loops
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
 from fusec.symbolic import ZERO, Expr, Facts, guard, product, symbol, within
@@ -47,7 +49,7 @@ class Stage:
         self.tensor = fusion[name]
         self.memories = {fusion[result].memory for result in self.op.results}
         self.axes = [axis for axis in self.tensor.loop if not is_trivial(axis)]
-        self.carried = self._carried_axes()
+        self.carried = [a for a in carried_loops(self.op, self.tensor) if not is_trivial(a)]
         self.readers: list[tuple[Stage, Index]] = []
         self.broadcast = False  # some reader takes each element several times
         self.bound: dict[Axis, Expr] = {}
@@ -61,17 +63,6 @@ class Stage:
         self.uses: list[Use] = []
         self.synchronized = False  # other threads read it
         self._demands: dict[tuple[Facts, Index], dict[Axis, Expr]] = {}
-
-    def _carried_axes(self) -> set[Axis]:
-        """The loop axes along which a value is accumulated."""
-        if not isinstance(self.op, Scan):
-            return {axis for axis in self.axes if axis.is_reduction}
-        carried = {self.tensor.axes[self.op.axis]}
-        for transform, forward in find_path(self.tensor.transforms, self.tensor.logical, self.axes):
-            sources, targets = transform.ends(forward)
-            if not carried.isdisjoint(sources):
-                carried.update(targets)
-        return carried & set(self.axes)
 
     @property
     def is_promoted(self) -> bool:
@@ -118,11 +109,7 @@ class Stage:
         """The iteration of each loop that computes the element which `reader` reads."""
         key = reader.conditions, index
         if key not in self._demands:
-            known = dict.fromkeys((*self.tensor.logical, *self.axes), ZERO)
-            found = dict.fromkeys(self.tensor.logical, ZERO)
-            found.update(zip(self.tensor.axes, index, strict=True))
-            follow(find_path(self.tensor.transforms, found, self.axes), found, reader.conditions)
-            self._demands[key] = known | found
+            self._demands[key] = iteration_of(self.tensor, index, reader.conditions)
         return self._demands[key]
 
     def build(self, outer: list[Loop], fresh_name: Callable[[str], str]) -> None:

@@ -6,7 +6,7 @@ It moves whole arrays with reshape, transpose and pad, and shares no indexing wi
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Op, Operand
+from fusec.reference.accumulations import reduce, scan, sort
 from fusec.reference.layout import require_memory, shape_of
 from fusec.reference.numerics import Array, apply, combiner, constant_value, convert
 from fusec.reference.philox import draw
@@ -84,8 +85,7 @@ class _Evaluation:
         if op is None:
             self.values[name] = self.widened(np.asarray(self.inputs[name]))
             return
-        found = self.reduce(op) if isinstance(op, ops.Reduce) else [self.single(op)]
-        for result, value in zip(op.results, found, strict=True):
+        for result, value in zip(op.results, self.results(op), strict=True):
             self.values[result] = np.broadcast_to(
                 self.held(value, self.fusion[result].dtype), shape
             )
@@ -107,15 +107,21 @@ class _Evaluation:
             value = convert(value, dtype)
         return self.widened(value)
 
-    def single(self, op: Op) -> Array:
+    def results(self, op: Op) -> Sequence[Array]:
+        if isinstance(op, ops.Reduce):
+            return self.reduce(op)
         result = self.fusion[op.results[0]]
         shape = shape_of(sizes_of(result.root), self.sizes)
+        if isinstance(op, ops.Sort):
+            value = np.broadcast_to(self.read(op.operands[0]), shape)
+            return sort(value, op.axis, op.descending)
         value = np.broadcast_to(self.held(self.at_root(op, shape), result.dtype), shape)
         fill = self.read(op.operands[1], result.dtype) if isinstance(op, ops.Pad) else 0
-        return root_to_logical(result, value, fill, self.sizes)
+        return [root_to_logical(result, value, fill, self.sizes)]
 
     def at_root(self, op: Op, shape: tuple[int, ...]) -> Any:
         """The value along the result's root axes, or one that broadcasts to it."""
+        assert not isinstance(op, ops.Reduce | ops.Sort)
         dtype = self.fusion[op.results[0]].dtype
         match op:
             case ops.Elementwise():
@@ -135,9 +141,8 @@ class _Evaluation:
                 parts = [np.split(x, ends[k : k + 2], op.axis)[1] for k, x in enumerate(padded)]
                 return np.concatenate(parts, op.axis)
             case ops.Scan():
-                value = np.broadcast_to(self.read(op.operands[0], dtype.math), shape)
-                running = np.float64 if dtype.is_float else value.dtype
-                return combiner(op.reducer).accumulate(value, op.axis, running)
+                given = [np.broadcast_to(self.read(x, dtype.math), shape) for x in op.operands]
+                return scan(op.reducer, given, op.axis, op.reverse)
             case ops.Iota():
                 start, step = (self.read(operand, dtype.math) for operand in op.operands)
                 return start + np.arange(prod(shape)).astype(step.dtype).reshape(shape) * step
@@ -157,7 +162,7 @@ class _Evaluation:
                 return np.take_along_axis(_corner(table, whole), index, op.axis)
             case ops.Scatter():
                 return self.scatter(op, dtype, shape)
-        raise NotImplementedError(type(op).__name__)
+        assert_never(op)
 
     def elementwise(self, op: ops.Elementwise, dtype: DType) -> Array:
         types = self.fusion.operand_types(op)
@@ -208,8 +213,8 @@ class _Evaluation:
         first, types = results[0], [result.dtype.math for result in results]
         state = [self.read(operand, t) for operand, t in zip(op.operands, types, strict=False)]
         if len(state) < len(types):  # plain elements, each a state of its own
-            rest = (0, 1) if op.reducer == "welford" else (state[0] != -np.inf,)
-            state += [self.held(np.asarray(x), t) for x, t in zip(rest, types[1:], strict=True)]
+            rest = zip(op.row.element or (), types[1:], strict=True)
+            state += [self.held(np.asarray(x), t) for x, t in rest]
         reduced = [place for place, axis in enumerate(first.logical) if axis.is_reduction]
         rows = []
         identity = [self.read(each) for each in ops.identity(op.reducer, types)]
@@ -221,34 +226,9 @@ class _Evaluation:
             kept = part.shape[: part.ndim - len(reduced)]
             # NumPy adds pairwise, which is accurate, only along a contiguous axis.
             rows.append(np.ascontiguousarray(part.reshape(*kept, prod(part.shape[len(kept) :]))))
-        return _reduced(op.reducer, rows, identity)
+        return reduce(op.reducer, rows, identity)
 
 
 def _corner(value: Array, shape: Sequence[int]) -> Array:
     """The leading part of an operand that may be longer than `shape`, or may broadcast to it."""
     return np.broadcast_to(value[tuple(slice(n) for n in shape[: value.ndim])], shape)
-
-
-def _reduced(reducer: str, rows: Sequence[Array], identity: Sequence[Array]) -> list[Any]:
-    """The states along the last axis, merged."""
-
-    def fold(function: str, values: Any, part: int = 0) -> Any:
-        return combiner(function).reduce(values, -1, values.dtype, initial=identity[part][()])
-
-    if reducer == "welford":
-        averages, deviations, counts = rows
-        weights = counts.astype(averages.dtype)
-        average = fold("add", averages * weights) / np.maximum(weights.sum(-1), 1)
-        spread = np.where(counts > 0, weights * (averages - average[..., None]) ** 2, 0)
-        return [average, fold("add", deviations + spread), fold("add", counts, 2)]
-    if reducer in ("argmax", "argmin"):
-        values, indices = rows
-        best = fold(reducer.removeprefix("arg"), values)
-        wins = (values == best[..., None]) | np.isnan(values)
-        return [best, fold("min", np.where(wins, indices, identity[1]), 1)]
-    if reducer == "max_and_sum":
-        maxima, sums = rows
-        top = fold("max", maxima)
-        scaled = np.where(maxima == -np.inf, 0, sums * np.exp(maxima - top[..., None]))
-        return [top, fold("add", scaled, 1)]
-    return [fold(reducer, rows[0])]

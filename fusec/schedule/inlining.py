@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 from fusec.errors import Refusal
-from fusec.ir.axes import ParallelType, find_path
+from fusec.ir.axes import ParallelType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Op, Scan
-from fusec.ir.shared_loops import matching_loops, paired_labels
+from fusec.ir.ops import Op
+from fusec.ir.shared_loops import carried_loops, matching_loops, paired_labels
 from fusec.ir.tensor import Tensor
 from fusec.schedule.propagation import followers, propagate
 from fusec.schedule.step import change_siblings, read_position, read_tensor, step
@@ -91,15 +91,10 @@ def _before_broadcasts(tensor: Tensor, position: int) -> int:
 def _own_stops(op: Op, tensor: Tensor, barriers: tuple[ParallelType, ...]) -> Iterator[_Stop]:
     if tensor.segment is not None:
         yield 0, "the tensor ends a segment"
-    scanned = {tensor.logical[op.axis]} if isinstance(op, Scan) else set()
-    for each, forward in (
-        find_path(tensor.transforms, tensor.logical, tensor.loop) if scanned else ()
-    ):
-        if not scanned.isdisjoint(each.ends(forward)[0]):
-            scanned.update(each.ends(forward)[1])
+    carried = carried_loops(op, tensor)
     for place, axis in enumerate(tensor.loop):
-        if axis.is_reduction or axis in scanned:
-            yield place, "it is reduced" if axis.is_reduction else "it is scanned"
+        if axis in carried:
+            yield place, f"it is {op.verb}"
         elif tensor.parallel_type(axis) in barriers:
             yield place, f"it is {tensor.parallel_type(axis).name}"
 
