@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from functools import cache, lru_cache
 from typing import Any
 
-from click import get_app_dir
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 from lark.lexer import PatternRE, TerminalDef
 
+from fusec.cache_folder import cache_folder
 from fusec.errors import Location, Refusal
 from fusec.read.paste import MATMUL, check_nesting, locate, refuse_outside_release
 from fusec.read.syntax import Document, Node, shorten
@@ -162,7 +162,7 @@ def _leave_out_dump_token(terminal: TerminalDef) -> None:
 @cache
 def _parser(reads_dumps: bool) -> Lark:
     """One without a dump's tokens starts faster, as each state of a lexer compiles them anew."""
-    folder = get_app_dir("fusec")  # platformdirs would add a twentieth to a compile
+    folder = cache_folder("parser")
     with suppress(OSError):
         os.makedirs(folder, exist_ok=True)
     # Lark rebuilds a cache that it cannot read, and does without one that it cannot write.
@@ -173,7 +173,7 @@ def _parser(reads_dumps: bool) -> Lark:
         start=["start", "expression"],
         transformer=_Nodes(),
         edit_terminals=None if reads_dumps else _leave_out_dump_token,
-        cache=os.path.join(folder, "parser" if reads_dumps else "short-parser"),
+        cache=os.path.join(folder, "full" if reads_dumps else "short"),
     )
 
 

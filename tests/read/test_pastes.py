@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -6,7 +7,9 @@ import textwrap
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from platformdirs import user_cache_dir
 
+from fusec.cache_folder import cache_folder
 from fusec.errors import Refusal
 from fusec.read import read_file, read_source
 from fusec.write import format_math, print_fusion
@@ -119,14 +122,22 @@ def test_files_that_cannot_be_read(tmp_path):
 
 
 def test_a_damaged_or_unwritable_parser_cache_does_not_matter(tmp_path):
-    (tmp_path / "damaged" / "fusec").mkdir(parents=True)
-    (tmp_path / "damaged" / "fusec" / "short-parser").write_bytes(b"\x80junk")
+    (tmp_path / "damaged" / "parser").mkdir(parents=True)
+    (tmp_path / "damaged" / "parser" / "short").write_bytes(b"\x80junk")
     (tmp_path / "a file").touch()
     code = "from fusec.read import parse_size; print(parse_size('6 * 7', {}))"
-    for folder in ("damaged", "a file"):
-        environment = {"XDG_CONFIG_HOME": str(tmp_path / folder), "PYTHONDONTWRITEBYTECODE": "1"}
+    for folder in ("damaged", "a file", "new"):
+        environment = {**os.environ, "FUSEC_CACHE_DIR": str(tmp_path / folder)}
         done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
         assert (done.stdout, done.stderr) == (b"42\n", b"")
+    assert (tmp_path / "new" / "parser" / "short").stat().st_size
+
+
+def test_the_cache_is_where_the_platform_keeps_caches(monkeypatch):
+    monkeypatch.delenv("FUSEC_CACHE_DIR", raising=False)
+    for home in ("", "/elsewhere"):
+        monkeypatch.setenv("XDG_CACHE_HOME", home)
+        assert cache_folder("part") == os.path.join(user_cache_dir("fusec"), "part")
 
 
 TEXTS = [OLD, SHORT, print_fusion(read(SHORT)), print_fusion(read(SHORT), transforms=False)]
