@@ -9,6 +9,7 @@ Facts = tuple[Expr, ...]
 """Expressions that may be taken to be at least 0."""
 
 _CASE_SPLITS = 3
+_MOST_CALLS = 12  # the search grows as their number to the power of the splits
 
 
 @lru_cache(maxsize=1 << 12)  # every access of a loop nest asks about the same few bounds
@@ -90,6 +91,8 @@ def _holds_for_sizes(expr: Expr, splits: int) -> bool:
     low, high = expr.range
     if low >= 0 or high < 0 or not splits:
         return low >= 0
+    if sum(isinstance(atom, Call) for atom in expr.atoms) > _MOST_CALLS:
+        return False
     for monomial, coefficient in expr.terms:
         if len(monomial) != 1 or not isinstance(atom := monomial[0], Call):
             continue
