@@ -7,7 +7,7 @@ from typing import NamedTuple
 from fusec.errors import Refusal
 from fusec.ir import transforms
 from fusec.ir.axes import Axis, AxisKind, Transform, TransformKind
-from fusec.ir.build_values import Size, Value, ValueBuilder, as_operand, describe, may_be_unit
+from fusec.ir.build_values import Size, Value, ValueBuilder, as_operand, may_be_unit
 from fusec.ir.dtypes import DType, promote
 from fusec.ir.ops import (
     Cat,
@@ -78,7 +78,7 @@ class ShapeBuilder(ValueBuilder):
 
     def _scalar(self, value: Value, role: str) -> Operand:
         if self.fusion.is_tensor(operand := as_operand(value)):
-            raise Refusal(f"{role} must be a scalar, but {operand} is a tensor")
+            raise Refusal(f"{role} must be a scalar, but {self.describe(operand)} is a tensor")
         return operand
 
     def full(self, shape: Sequence[Size], value: Value, dtype: DType = DType.FLOAT) -> str:
@@ -99,26 +99,34 @@ class ShapeBuilder(ValueBuilder):
     def eye(self, size: Size, dtype: DType = DType.FLOAT) -> str:
         return self._define(Eye((self._result(dtype, self._shape([size, size])),), ()))
 
-    def rand(self, shape: Sequence[Size], seed: Value, offset: Value = 0) -> str:
-        return self._random("uniform", shape, seed, offset)
+    def rand(
+        self, shape: Sequence[Size], seed: Value, offset: Value = 0, dtype: DType = DType.FLOAT
+    ) -> str:
+        return self._random("uniform", shape, dtype, seed, offset)
 
-    def randn(self, shape: Sequence[Size], seed: Value, offset: Value = 0) -> str:
-        return self._random("normal", shape, seed, offset)
+    def randn(
+        self, shape: Sequence[Size], seed: Value, offset: Value = 0, dtype: DType = DType.FLOAT
+    ) -> str:
+        return self._random("normal", shape, dtype, seed, offset)
 
-    def _random(self, distribution: str, shape: Sequence[Size], *state: Value) -> str:
+    def _random(self, distribution: str, shape: Sequence[Size], dtype: DType, *state: Value) -> str:
+        if not dtype.is_float:
+            raise Refusal(f"random numbers are floating, and {dtype} is not")
         operands = tuple(map(as_operand, state))
         for each in operands:
             if self.axes(each) or not self.fusion.dtype_of(each).is_integer:
                 wanted = "a seed or an offset is an integer scalar or 0-d tensor"
-                raise Refusal(f"{wanted}, which {describe(each)} is not")
-        result = self._result(DType.FLOAT, self._shape(shape))
+                raise Refusal(f"{wanted}, which {self.describe(each)} is not")
+        result = self._result(dtype, self._shape(shape))
         return self._define(Random((result,), operands, distribution))
 
     def permute(self, x: Value, order: Sequence[int]) -> str:
         x = self._tensor(x)
         root = [self._like(axis) for axis in self.axes(x)]
         if len(order) != len(root):
-            raise Refusal(f"permute needs all {len(root)} axes of {x}, not {len(order)}")
+            raise Refusal(
+                f"permute needs all {len(root)} axes of {self.describe(x)}, not {len(order)}"
+            )
         logical = [root[position] for position in self._positions(order, x)]
         result = self._result(self.fusion[x].dtype, logical, root)
         return self._define(Rearrange((result,), (x,), "permute"))
@@ -201,7 +209,9 @@ class ShapeBuilder(ValueBuilder):
         x = self._tensor(x)
         if len(widths) != len(self.axes(x)) or any(len(pair) != 2 for pair in widths):
             rank = len(self.axes(x))
-            raise Refusal(f"pad needs one [before, after] for each of the {rank} axes of {x}")
+            raise Refusal(
+                f"pad needs one [before, after] for each of the {rank} axes of {self.describe(x)}"
+            )
         fill = self._scalar(value, "the value of a pad")
         result = self._resized(x, [(self.size(low), self.size(high)) for low, high in widths])
         return self._define(Pad((result,), (x, fill)))
@@ -224,7 +234,7 @@ class ShapeBuilder(ValueBuilder):
         if items.count(...) > 1:
             raise Refusal("a subscript may hold only one `...`")
         if used > len(shape):
-            raise Refusal(f"{x} has {len(shape)} axes, but {used} are subscripted")
+            raise Refusal(f"{self.describe(x)} has {len(shape)} axes, but {used} are subscripted")
         at = items.index(...)
         items[at : at + 1] = [Range()] * (len(shape) - used)
         bounds, steps, gone = {}, {}, []
@@ -232,7 +242,7 @@ class ShapeBuilder(ValueBuilder):
             assert item is not ...
             if isinstance(item, Range):
                 steps[position] = ONE if item.step is None else self.size(item.step)
-                bounds[position] = self._bounds(item, steps[position], shape[position])
+                bounds[position] = self.slice_bounds(item, steps[position], shape[position])
             else:
                 bounds[position] = self._element(item, position, shape[position])
                 gone.append(position)
@@ -255,7 +265,7 @@ class ShapeBuilder(ValueBuilder):
         self.require(given + 1, "<=", size, reason)
         return index, index + 1
 
-    def _bounds(self, item: Range, step: Expr, size: Expr) -> tuple[Expr, Expr]:
+    def slice_bounds(self, item: Range, step: Expr, size: Expr) -> tuple[Expr, Expr]:
         """The span from which a range takes its elements."""
         start, stop = (None if end is None else self.size(end) for end in item[:2])
         if step.range[1] < 0:  # mirror it: -1 - i counts from the other end
@@ -293,7 +303,8 @@ class ShapeBuilder(ValueBuilder):
         ends = [ZERO]
         for part in tensors:
             if len(own := self.shape(part)) != len(shape):
-                ranks = f"{tensors[0]} has {len(shape)} axes and {part} has {len(own)}"
+                first, other = self.describe(tensors[0]), self.describe(part)
+                ranks = f"{first} has {len(shape)} axes and {other} has {len(own)}"
                 raise Refusal(f"cat needs tensors of one rank, but {ranks}")
             for position, (size, wanted) in enumerate(zip(own, shape, strict=True)):
                 if position != axis:
@@ -314,10 +325,11 @@ class ShapeBuilder(ValueBuilder):
     def _index(self, value: Value, like: str | None = None) -> Operand:
         index = as_operand(value)
         if not (dtype := self.fusion.dtype_of(index)).is_integer:
-            raise Refusal(f"an index must be of an integer type, but {describe(index)} is {dtype}")
+            problem = f"{self.describe(index)} is {dtype}"
+            raise Refusal(f"an index must be of an integer type, but {problem}")
         if like and len(self.axes(index)) != len(self.axes(like)):
-            ranks = f"{len(self.axes(index))} axes and {like} has {len(self.axes(like))}"
-            raise Refusal(f"the ranks must be equal, but the index {describe(index)} has {ranks}")
+            own, wanted = (f"{self.describe(x)} has {len(self.axes(x))}" for x in (index, like))
+            raise Refusal(f"an index has the rank of what it indexes, but {own} axes and {wanted}")
         return index
 
     def index_select(self, x: Value, index: Value, *, axis: int) -> str:
@@ -331,7 +343,7 @@ class ShapeBuilder(ValueBuilder):
     def _covers(self, x: str, index: Operand, skipped: int | None) -> None:
         for position, axis in enumerate(self.axes(x)):
             if position != skipped and axis.size == 1:  # the op would let it broadcast
-                reason = f"{x} must be at least as long as the index on axis {position}"
+                reason = f"{self.describe(x)} must be as long as the index on axis {position}"
                 self.require(self.shape(index)[position], "<=", ONE, reason)
 
     def gather(self, x: Value, index: Value, *, axis: int) -> str:

@@ -1,10 +1,13 @@
 """The base of the builder: naming, scalars, promotion, broadcasting and elementwise ops."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from math import inf
 
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform
+from fusec.ir.describe import describe
 from fusec.ir.dtypes import DType, promote
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion, Requirement, needs_exact_operands
@@ -19,6 +22,7 @@ Value = Operand | bool | int | float
 Size = Operand | int
 
 _ON_BOOLS = ("add", "mul", "max", "min", "fmax", "fmin", "abs", "relu", "clamp", "threshold")
+_SATURATE_AT = {DType.E4M3: 448, DType.E5M2: 57344}
 ROUNDINGS = ("ceil", "floor", "nearbyint", "trunc")
 
 
@@ -37,10 +41,6 @@ def may_be_unit(size: Expr) -> bool:
     return size != 0 and is_nonnegative(1 - size)
 
 
-def describe(operand: Operand) -> str:
-    return str(operand.value if isinstance(operand, Constant) else operand)
-
-
 class ValueBuilder:
     def __init__(self) -> None:
         self.fusion = Fusion()
@@ -56,6 +56,16 @@ class ValueBuilder:
         """Call what is made from now on `stem.1`, `stem.2`, ..."""
         self._stem = stem
         self._unnamed.clear()
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """Make temporaries that leave the others' numbers alone: saved schedules name those."""
+        stem, self._stem = self._stem, f"{self._stem}.0"
+        yield
+        self._stem = stem
+
+    def describe(self, operand: Operand) -> str:
+        return describe(self.fusion, operand)
 
     def name(self, value: Value, name: str) -> Operand:
         """Give the newest value its own name. Any other tensor is copied."""
@@ -113,7 +123,7 @@ class ValueBuilder:
             why = "a tensor" if self.fusion.is_tensor(operand) else why
             raise Refusal(
                 "a size is an integer expression of constants, sizes and integer scalar inputs, "
-                f"but {describe(operand)} is {why}"
+                f"but {self.describe(operand)} is {why}"
             )
         for condition in known[1]:
             self.require(ZERO, "<=", condition, "a size is divided only by what is not negative")
@@ -129,7 +139,7 @@ class ValueBuilder:
         rank = len(self.axes(x))
         if not -rank <= axis < rank:
             legal = f"its axes are {-rank} to {rank - 1}" if rank else "it has none"
-            raise Refusal(f"{describe(x)} has no axis {axis}: {legal}")
+            raise Refusal(f"{self.describe(x)} has no axis {axis}: {legal}")
         return axis % rank
 
     def _positions(self, axes: int | Iterable[int], x: Operand) -> list[int]:
@@ -259,7 +269,7 @@ class ValueBuilder:
         """
         axes = self.axes(x)
         if len(axes) > rank:
-            raise Refusal(f"{x} has {len(axes)} axes where at most {rank} fit")
+            raise Refusal(f"{self.describe(x)} has {len(axes)} axes where at most {rank} fit")
         rigid = []
         for at, axis in enumerate(axes, -len(axes)):
             met = [shape[at] for shape in others if -at <= len(shape) and shape[at] != axis.size]
@@ -278,7 +288,7 @@ class ValueBuilder:
             small = [each for each in small if promote([best], [each]) is not best]
         return promote(tensors + small or [DType.BOOL] * among_tensors, scalars)
 
-    def _types(self, function: str, operands: Sequence[Operand]) -> tuple[DType, DType]:
+    def elementwise_types(self, function: str, operands: Sequence[Operand]) -> tuple[DType, DType]:
         """The type of the operands, and that of the result."""
         row = FUNCTIONS[function]
         if row.rule is TypeRule.LOGICAL:
@@ -310,9 +320,12 @@ class ValueBuilder:
             return self._convert(function, operands[0], self.fusion.dtype_of(operands[0]))
         if function in ROUNDINGS and not self.fusion.dtype_of(operands[0]).is_float:
             return operands[0]
-        common, dtype = self._types(function, operands)
+        common, dtype = self.elementwise_types(function, operands)
         if not any(map(self.fusion.is_tensor, operands)):
             return self.scalar_op(function, operands, dtype)
+        if row.rule is TypeRule.PREDICATE or function == "threshold":
+            narrow = self._promoted(operands, among_tensors=True)
+            operands[:2] = [self._comparable(each, narrow) for each in operands[:2]]
         shapes = [self.shape(each) for each in operands]
         rank = max(map(len, shapes))
         self._warn_of_a_dropped_axis(shapes)
@@ -325,6 +338,20 @@ class ValueBuilder:
                 operands[position] = ready[each, wanted]
         result = self._result(dtype, self._meeting({v: k[0] for k, v in ready.items()}))
         return self._define(Elementwise((result,), tuple(operands), function))
+
+    def _comparable(self, x: Operand, dtype: DType) -> Operand:
+        """A scalar that is compared with narrow floats is rounded as they were."""
+        if dtype is dtype.math or self.axes(x) or self.fusion.dtype_of(x) is dtype:
+            return x
+        if isinstance(x, Constant):
+            largest = inf if dtype.size > 1 else _SATURATE_AT.get(dtype, 0)
+            is_kept = abs(x.value) in (0, 1) or not abs(x.value) < largest
+            return x if is_kept else Constant(float(x.value), dtype)
+        if dtype.size < 2:  # the cast saturates, and so could reverse the answer
+            return x
+        with self._aside():
+            rounded = self._convert("cast", x, dtype)
+            return self._as_type(rounded, dtype.math) if self.fusion.is_tensor(x) else rounded
 
     def _warn_of_a_dropped_axis(self, shapes: list[list[Expr]]) -> None:
         """As in x - mean(x, axis=1), which NumPy's rules make the math of a square x."""
@@ -341,7 +368,9 @@ class ValueBuilder:
         columns = list(zip(*map(self.axes, labels), strict=True))
         for column in columns:
             if len({axis.size.constant for axis in column} - {None, 1}) > 1:
-                shapes = " and ".join(f"{label} {self.shape(label)}" for label in labels.values())
+                shapes = " and ".join(
+                    f"{self.describe(x)} {self.shape(x)}" for x in labels.values()
+                )
                 raise Refusal(f"the sizes of {shapes} do not agree, and only a 1 broadcasts")
         return [self._like(*column) for column in columns]
 

@@ -42,13 +42,25 @@ class Builder(ShapeBuilder):
         shape: Sequence[Size],
         order: Sequence[int] | None = None,
         strided: Sequence[int] = (),
+        expanded: Sequence[int] = (),
     ) -> str:
-        """A tensor input. A string in `shape` names a size, or an integer scalar input."""
+        """A tensor input. A string in `shape` names a size, or an integer scalar input.
+
+        An `expanded` axis has one element in memory, whatever its size.
+        """
         if len(shape) > MAX_AXES:
             raise Refusal(f"{name} has {len(shape)} axes, more than the limit of {MAX_AXES}")
         named = self.fusion.tensors
         sizes = [symbol(s) if isinstance(s, str) and s not in named else s for s in shape]
-        axes = tuple(self._shape(sizes))
+        if outside := [axis for axis in expanded if not -len(shape) <= axis < len(shape)]:
+            raise Refusal(f"{name} has {len(shape)} axes, and so no axis {outside[0]} to expand")
+        repeated = {axis % len(shape) for axis in expanded}
+        axes = tuple(
+            self.fusion.new_axis(AxisKind.BROADCAST, ONE, size)
+            if position in repeated and size != 1
+            else self._sized(size)
+            for position, size in enumerate(map(self.size, sizes))
+        )
         self._add_input(Tensor(name, dtype, axes, axes, axes, location=self.location))
         self._lay_out(name, order, strided)
         return name
@@ -184,6 +196,13 @@ class Builder(ShapeBuilder):
         total = self.sum(self._accumulated(x, "welford"), axis=positions)
         return self.broadcast(self.elementwise("div", total, count), flags if keepdims else ())
 
+    def welford(self, x: Value, axis: Axes = None) -> tuple[str, ...]:
+        """The mean, the sum of squared deviations from it, and the count."""
+        x, positions, _ = self._to_reduce(x, axis)
+        x = self._accumulated(x, "welford")
+        dtype = self.fusion[x].dtype
+        return self._reduce("welford", [x], positions, [dtype, dtype, DType.INDEX])
+
     def var(
         self, x: Value, *, axis: Axes = None, keepdims: bool = False, correction: Value = 0
     ) -> Operand:
@@ -191,8 +210,7 @@ class Builder(ShapeBuilder):
         x = self._accumulated(x, "welford")
         count = element_count([self.shape(x)[position] for position in positions])
         freedom = self.elementwise("sub", count, self._scalar(correction, "the correction"))
-        dtype = self.fusion[x].dtype
-        _, squares, _ = self._reduce("welford", [x], positions, [dtype, dtype, DType.INDEX])
+        _, squares, _ = self.welford(x, positions)
         result = self.elementwise("div", squares, self.elementwise("max", freedom, 0))
         return self.broadcast(result, flags if keepdims else ())
 

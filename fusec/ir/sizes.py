@@ -2,13 +2,25 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind
+from fusec.ir.describe import describe, is_temporary
 from fusec.ir.fusion import AxisLink, Fusion, Requirement
-from fusec.ir.ops import Cat, Rearrange, Relation, Scatter
+from fusec.ir.ops import Broadcast, Cat, Rearrange, Relation, Scatter
 from fusec.ir.tensor import Tensor
-from fusec.symbolic import ONE, ZERO, Expr, Symbol, as_expr, is_nonnegative, product, substitute
+from fusec.symbolic import (
+    ONE,
+    ZERO,
+    Expr,
+    Symbol,
+    as_expr,
+    is_nonnegative,
+    minimum,
+    product,
+    substitute,
+)
 
 SIZE_RANGE = 0, 2**63 - 1
 
@@ -54,51 +66,86 @@ def _implied(fusion: Fusion, tensor: Tensor) -> Iterator[Requirement]:
     name, where = tensor.name, tensor.location
     op = fusion.definitions.get(name)
     for link in fusion.links(name):
-        assert op
-        yield from _linked(str(op.operands[link.position]), link, tensor)
+        if link.relation is Relation.DROPPED:
+            yield from _squeezed(fusion, link.producer, tensor)
+        else:
+            yield from _linked(fusion, link, tensor)
     for axis in tensor.logical:
         if axis.size.range[0] < 0:
-            yield Requirement(ZERO, "<=", axis.size, f"no size of {name} may be negative", where)
+            reason = f"no size of {describe(fusion, name)} may be negative"
+            yield Requirement(ZERO, "<=", axis.size, reason, where)
     if isinstance(op, Scatter):
         for position, (loop, axis) in enumerate(zip(tensor.initial_loop, tensor.axes, strict=True)):
             if position != op.axis:
-                reason = f"the index of {name} must fit in it along axis {position}"
+                reason = f"the index of {describe(fusion, name)} must fit in it on axis {position}"
                 yield Requirement(loop.size, "<=", axis.size, reason, where)
     if isinstance(op, Rearrange) and op.kind in ("reshape", "slice"):
         for transform in tensor.structure:
-            yield from _transformed(transform, tensor)
+            yield from _transformed(fusion, transform, tensor)
 
 
-def _linked(operand: str, link: AxisLink, result: Tensor) -> Iterator[Requirement]:
+def _squeezed(fusion: Fusion, axis: Axis, result: Tensor) -> Iterator[Requirement]:
+    if axis.is_broadcast:
+        return
+    operand = describe(fusion, fusion.definitions[result.name].operands[0])
+    counts = _stretched_to(fusion, result.name) if is_nonnegative(1 - axis.size) else []
+    # Like x[:, :1] beside x, it may be empty where all that it is stretched to is empty too.
+    for count in counts:
+        reason = f"{operand} needs an element to broadcast"
+        yield Requirement(minimum(count, 1), "<=", axis.size, reason, result.location)
+    if not counts:
+        reason = f"an axis of {operand} is squeezed, so it must have size 1"
+        yield Requirement(axis.size, "==", ONE, reason, result.location)
+
+
+def _stretched_to(fusion: Fusion, name: str) -> list[Expr]:
+    """If `name` is only broadcast: for each reader, how many elements its new axes span."""
+    counts = []
+    for wide in fusion.consumers(name):
+        op = fusion.definitions[wide]
+        if not isinstance(op, Broadcast) or name in fusion.outputs or wide in fusion.outputs:
+            return []
+        new = {axis for axis, flag in zip(fusion[wide].root, op.flags, strict=True) if flag}
+        for reader in fusion.consumers(wide):
+            met = {link.consumer for link in fusion.links(reader) if link.producer in new}
+            counts.append(product(axis.size for axis in met if axis))
+    return counts
+
+
+def _linked(fusion: Fusion, link: AxisLink, result: Tensor) -> Iterator[Requirement]:
     given, where = link.producer, result.location
-    if link.relation is Relation.DROPPED and not given.is_broadcast:
-        reason = f"{result.name} squeezes an axis of {operand}, which must have size 1"
-        yield Requirement(given.size, "==", ONE, reason, where)
     if link.consumer is None or given.size == link.consumer.size:
         return
     wanted = link.consumer.size
     if given.is_broadcast and given.size == 1:
         return
+    operands = fusion.definitions[result.name].operands
+    operand, other = describe(fusion, operands[link.position]), describe(fusion, result.name)
     if link.relation is Relation.WITHIN:
-        reason = f"{operand} must be at least as long as the index of {result.name}"
+        reason = f"{operand} must be at least as long as the index of {other}"
         yield Requirement(wanted, "<=", given.size, reason, where)
     elif given.kind is AxisKind.SYMBOLIC and given.size.range[0] <= 1:
-        reason = f"the size {given.size} of {operand} must be 1 or {result.name}'s size {wanted}"
+        reason = f"the size {given.size} of {operand} must be 1 or {other}'s size {wanted}"
         yield Requirement((given.size - 1) * (given.size - wanted), "==", ZERO, reason, where)
     else:
-        reason = f"the sizes of {operand} and {result.name} must agree"
+        if is_temporary(result.name):  # speak of the operand that gave it its size
+            for each in islice(fusion.links(result.name), 3 * len(result.root)):
+                if each.consumer is link.consumer and each.producer.size == wanted:
+                    other = describe(fusion, operands[each.position])
+        reason = f"the sizes of {operand} and {other} must agree"
         yield Requirement(given.size, "==", wanted, reason, where)
 
 
-def _transformed(transform: Transform, result: Tensor) -> Iterator[Requirement]:
+def _transformed(fusion: Fusion, transform: Transform, result: Tensor) -> Iterator[Requirement]:
     before, after = (product(a.size for a in side) for side in transform.ends(True))
+    operand = describe(fusion, fusion.definitions[result.name].operands[0])
     if transform.kind is TransformKind.RESIZE:
-        reason = f"the slice {result.name} must lie inside its operand"
+        reason = f"a slice of {operand} must lie inside it"
         start = -transform.parameters[0]
         yield Requirement(ZERO, "<=", start, reason, result.location)
         yield Requirement(start + after, "<=", before, reason, result.location)
     else:
-        reason = f"the reshape to {result.name} must keep the number of elements"
+        reason = f"a reshape of {operand} must keep the number of elements"
         yield Requirement(before, "==", after, reason, result.location)
 
 

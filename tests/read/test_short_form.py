@@ -8,6 +8,7 @@ from fusec.read import parse_size, read_source, split_arguments
 from fusec.reference.evaluate import evaluate
 from fusec.symbolic import ceil_div, floor_div, minimum, mod, symbol
 from fusec.write import format_math
+from tests.lower.lowered import checked
 from tests.read.sources import read, run, shape, short
 
 X = np.arange(24, dtype=np.float32).reshape(4, 6) % 7 - 2
@@ -87,6 +88,53 @@ def test_scalars_keep_their_values(expression, expected):
 def test_a_uint64_is_not_compared_with_what_may_be_negative(expression):
     with pytest.raises(Refusal, match="cast them to one type"):
         read(short(f"y = {expression};", "w: uint64[2]; i: int64[2]; n: int"))
+
+
+@pytest.mark.parametrize("dtype", ["half", "bfloat16", "float8_e4m3"])
+@pytest.mark.parametrize("tenth", ["0.1", "s", "t"])
+def test_a_scalar_that_is_compared_takes_the_type_of_the_tensor(dtype, tenth):
+    tenth = "0.1" if dtype == "float8_e4m3" else tenth
+    body = f"a = x == {tenth}; b = {tenth} < x; c = x >= {tenth}; d = threshold(x, {tenth}, 9) > 8;"
+    text = short(body, f"x: {dtype}[N]; s: double; t: float[]", "a b c d")
+    got = run(text, x=[0.1, 0.2], s=0.1, t=0.1)
+    assert [got[name].tolist() for name in "abcd"] == [[1, 0], [0, 1], [1, 1], [1, 0]]
+    checked(text)
+
+
+def test_a_literal_beyond_a_type_that_saturates_keeps_its_value():
+    assert run(short("y = x < 1000;", "x: float8_e4m3[N]"), x=[448.0])["y"].all()
+
+
+@pytest.mark.parametrize("size", [(3, 0), (0, 0), (0, 2)])
+@pytest.mark.parametrize("bound", [False, True])
+def test_a_slice_of_one_element_broadcasts_over_an_empty_axis(size, bound):
+    text = short("y = x - x[:, :1] * 2 + x[:1, :1];")
+    assert run(text, x=np.zeros(size))["y"].shape == size
+    checked(text, bound, dict(zip("MN", size, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("x + w[:, :1] * 2", r"the value at 7:20 needs an element to broadcast"),
+        ("exp(x[:, 1:] + w)", "the sizes of w and a slice of x must agree"),
+        ("squeeze(w[:, :1], axis=1)", "an axis of a slice of w is squeezed"),
+        ("sum(x + 1, axis=2)", "the value at 7:13 has no axis 2"),
+        ("cat([x[0], -x])", "a slice of x has 1 axes and the value at 7:18 has 2"),
+        ("gather(x * 2, iota(2), axis=0)", "the value at 7:21 has 1 axes and the value at 7:16"),
+    ],
+)
+def test_no_message_names_a_temporary(expression, message):
+    text = short(f"y = {expression};", "x: float[M, N]; w: float[M, K]")
+    with pytest.raises(Refusal, match=message) as refusal:
+        run(text, x=np.zeros((2, 3)), w=np.zeros((2, 0)))
+    assert "y." not in refusal.value.message
+
+
+def test_an_expanded_input_stores_one_element():
+    fusion = read(short("y = x + 1;", "x: float[M, N] expanded(0)"))
+    assert list(map(str, fusion["x"].strides)) == ["0", "1"]
+    assert shape(fusion, "y") == ["M", "N"]
 
 
 @pytest.mark.parametrize("power", ["\n ** -0.5", " **\n -0.5"])

@@ -40,7 +40,7 @@ SIGNATURES = {
     "iota": "size, start?, step?, dtype?",
     "eye": "size, dtype?",
     "full": "shape, value, dtype?",
-    **dict.fromkeys(("rand", "randn"), "shape, seed, offset?"),
+    **dict.fromkeys(("rand", "randn"), "shape, seed, offset?, dtype?"),
     **dict.fromkeys(("index_select", "gather"), "x, index, *, axis"),
     "scatter": "x, index, src, *, axis, accumulate?, mask?",
 }
@@ -206,11 +206,12 @@ class ShortReader:
             self._attributes(declaration)
             self.builder.scalar_input(name, dtype)
             return
-        attributes = self._attributes(declaration, "order", "strided")
+        attributes = self._attributes(declaration, "order", "strided", "expanded")
         sizes = [self.builder.size(each) for each in _list(self._evaluate(shape), _operand, "")]
         strided = self._axes(attributes.get("strided"))
         strided = list(range(len(sizes))) if strided == [] else strided or []
-        self.builder.input(name, dtype, sizes, self._axes(attributes.get("order")), strided)
+        order, expanded = (self._axes(attributes.get(word)) for word in ("order", "expanded"))
+        self.builder.input(name, dtype, sizes, order, strided, expanded or ())
 
     def _declare_output(self, declaration: Node) -> None:
         name, kind = declaration.args[0].text, declaration.first("type")
