@@ -1,6 +1,6 @@
 """GPU time and error of one contender on one case."""
 
-from statistics import quantiles
+from statistics import median, quantiles
 
 import torch
 
@@ -17,12 +17,25 @@ def gpu_time(fn, argsets, count=45):
     Host time and gaps between kernels are left out; copies and memsets count. Calls rotate
     through `argsets`, each far larger than L2, so no input is still cached.
     """
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for i in range(count + 4):
-            torch.cuda._sleep(1)  # a marker kernel between calls
-            torch.cuda.synchronize()
-            fn(*argsets[i % len(argsets)])
-            torch.cuda.synchronize()
+    with profiled() as profile:
+        call_marked(fn, argsets, count)
+    return busy_time(profile, count)
+
+
+def profiled():
+    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+
+
+def call_marked(fn, argsets, count):
+    for i in range(count + 4):
+        torch.cuda._sleep(1)  # a marker kernel between calls
+        torch.cuda.synchronize()
+        fn(*argsets[i % len(argsets)])
+        torch.cuda.synchronize()
+
+
+def busy_time(profile, count):
+    """Of the last `count` marked calls."""
     events = [e for e in profile.events() if e.device_type.name == "CUDA"]
     calls = [[]]
     for e in sorted(events, key=lambda e: e.time_range.start):
@@ -42,6 +55,22 @@ def gpu_time(fn, argsets, count=45):
     low, mid, high = quantiles(times)
     kernels = [(e.name[:70], round(e.time_range.elapsed_us(), 1)) for e in calls[-1]]
     return {"us": mid, "iqr": (high - low) / mid, "kernels": kernels}
+
+
+def replay_us(fn, args, calls=50):
+    """A call's time inside a CUDA graph, gaps between kernels included: what a decode step pays."""
+    graph, times = torch.cuda.CUDAGraph(), []
+    with torch.cuda.graph(graph):
+        for _ in range(calls):
+            fn(*args)
+    for _ in range(9):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1000 / calls)
+    return median(times)
 
 
 def copies(args):
