@@ -44,6 +44,7 @@ def test_samples_read_back_to_the_same_math(sample):
         "scatter(x, i, h, axis=1, accumulate=true, mask=x > 0)",
         "cumsum(i, axis=1) + iota(N, 1, 2)",
         "rand([M, N], k, 3) < s",
+        "randn([M], k, 0, dtype=double)",
         "full([M, 2 * N + 1], 1.5, half)",
     ],
 )
@@ -67,7 +68,7 @@ def test_types_and_rounding_are_kept(expression):
 
 
 def test_the_header_keeps_layouts_and_an_output_is_cast_only_on_store():
-    inputs = "a: half[M, N] order(1, 0)\n  b: float[M, N] strided(0)"
+    inputs = "a: half[M, N] order(1, 0)\n  b: float[M, N] strided(0)\n  c: int[M, N] expanded(0)"
     outputs = "h: half inplace(a)\n  y: bfloat16 order(1, 0)"
     body = "h = a + b;\n  y = h * h;"
     text = f"Inputs:\n  {inputs}\nOutputs:\n  {outputs}\n\n%kernel_math {{\n  {body}\n}}\n"

@@ -1,6 +1,7 @@
 """Each op in the short form."""
 
 from collections.abc import Sequence
+from typing import assert_never
 
 from fusec.errors import Refusal
 from fusec.ir.axes import sizes_of
@@ -23,6 +24,7 @@ from fusec.ir.ops import (
     Reduce,
     Scan,
     Scatter,
+    Sort,
     Squeeze,
     Take,
 )
@@ -45,6 +47,8 @@ from fusec.write.short_form.phrases import (
 from fusec.write.short_form.pointwise import PointwiseSpeller, cast
 
 _REDUCERS = {"add": "sum", "mul": "prod", "or": "any", "and": "all", "max": "max", "min": "min"}
+_SCANS = {name: "cum" + _REDUCERS[name] for name in ("add", "mul", "max", "min")}
+_SCANS |= {"logsumexp": "logcumsumexp", "recurrence": "recurrence"}
 _ON_BOOLS = {"bitwise_or": "or", "bitwise_and": "and"}
 _LONG = 1 << 40  # a size at which no constant bound of a slice is clamped
 
@@ -52,6 +56,10 @@ _LONG = 1 << 40  # a size at which no constant bound of a slice is clamped
 def _positions(flags: Sequence[bool]) -> Part:
     positions = [position for position, flag in enumerate(flags) if flag]
     return positions[0] if len(positions) == 1 else listed(positions)
+
+
+def _flag(is_set: bool) -> str | None:
+    return "true" if is_set else None
 
 
 def _reduced(tensor: Tensor) -> tuple[bool, ...]:
@@ -107,11 +115,11 @@ class Speller(PointwiseSpeller):
             case Reduce():
                 return self._reduction(op, result, False)
             case Scan():
-                x, given = self._accumulated(op.operands[0], result, op.reducer)
-                if op.reducer not in ("add", "mul"):
-                    self._lacks(f"a scan with {op.reducer}", result)
-                function = "cum" + _REDUCERS.get(op.reducer, op.reducer)
-                return cast(call(function, x, axis=op.axis), given, dtype)
+                return self._scan(op, result)
+            case Sort():
+                function = "argsort" if op.results.index(result.name) else "sort"
+                x = self._spanning(op.operands[0], sizes)
+                return call(function, x, axis=op.axis, descending=_flag(op.descending))
             case Iota():
                 start, step = (self.value(each, dtype) for each in op.operands)
                 args = [start, step] if (str(start), str(step)) != ("0", "1") else []
@@ -121,19 +129,16 @@ class Speller(PointwiseSpeller):
             case Eye():
                 return call("eye", size(sizes[0]), str(dtype))
             case Random():
-                if dtype is DType.DOUBLE:
-                    self._lacks("random doubles", result)
                 function = "rand" if op.distribution == "uniform" else "randn"
-                x = call(function, shape(sizes), *map(self.value, op.operands))
-                return cast(x, DType.FLOAT, dtype)
+                named = None if dtype is DType.FLOAT else str(dtype)
+                return call(function, shape(sizes), *map(self.value, op.operands), dtype=named)
             case Take():
                 return call("index_select", *map(self.value, op.operands), axis=op.axis)
             case Gather():
                 return self._gather(op, sizes)
             case Scatter():
                 return self._scatter(op, result)
-        self._lacks(f"a {type(op).__name__}", result)
-        return call(type(op).__name__.lower(), *map(self.value, op.operands))
+        assert_never(op)
 
     def _broadcast(self, op: Broadcast, sizes: Sequence[Expr]) -> Phrase:
         operand, x = op.operands[0], None
@@ -184,7 +189,7 @@ class Speller(PointwiseSpeller):
         ends = [None if start == 0 else start, None if stop == length else stop]
         guessed = [end and plain(end) for end in ends]
         if guessed != ends:
-            clamped = self.reader._bounds(Range(*guessed), ONE, length)
+            clamped = self.reader.slice_bounds(Range(*guessed), ONE, length)
             counted = [end + length if end and end.range[1] < 0 else end for end in guessed]
             ends = guessed if clamped == (start, stop) or counted == ends else ends
         first, last = ("" if end is None else size(end) for end in ends)
@@ -223,6 +228,18 @@ class Speller(PointwiseSpeller):
             x = self.converted(operand, wanted)
         return self.stretched(x, [operand], sizes_of(result.root)), widened(wanted)
 
+    def _scan(self, op: Scan, result: Tensor) -> Phrase:
+        args, types = zip(
+            *(self._accumulated(x, result, op.reducer) for x in op.operands), strict=True
+        )
+        reducer, dtype = op.reducer.removeprefix("f"), types[0]
+        if reducer != op.reducer and dtype.is_float:  # it passes over NaN
+            args = (call(op.reducer, *args, number(dtype.limits[reducer == "min"])),)
+        if reducer not in _SCANS:
+            self._lacks(f"a scan with {reducer}", result)
+        x = call(_SCANS.get(reducer, reducer), *args, axis=op.axis, reverse=_flag(op.reverse))
+        return cast(x, dtype, result.dtype)
+
     def _statistic(self, op: Elementwise, keepdims: bool) -> Phrase | None:
         """A division that is `mean` or `var`."""
         source = self.temporary(op.operands[0]) if op.function == "div" else None
@@ -236,7 +253,7 @@ class Speller(PointwiseSpeller):
         if not is_plain or total.dtype is not dtype or dtype not in (DType.FLOAT, DType.DOUBLE):
             return None
         x, _ = self._accumulated(source.operands[0], total, "welford")
-        axis, kept = _positions(_reduced(total)), "true" if keepdims else None
+        axis, kept = _positions(_reduced(total)), _flag(keepdims)
         if source.reducer == "add" and divisor == _count(total):
             return call("mean", x, axis=axis, keepdims=kept)
         if source.reducer == "welford" and total.name == source.results[1]:
@@ -252,7 +269,7 @@ class Speller(PointwiseSpeller):
 
         def over(function: str, *args: Phrase, keep: bool = keepdims) -> Phrase:
             axis = _positions(_reduced(result))
-            return call(function, *args, axis=axis, keepdims="true" if keep else None)
+            return call(function, *args, axis=axis, keepdims=_flag(keep))
 
         is_position = reducer in ("argmax", "argmin") and self._counts(op.operands[1], result)
         if result.root != result.logical or (len(op.operands) > 1 and not is_position):

@@ -139,7 +139,7 @@ class PointwiseSpeller:
             if any(each.math is not each for each in types) and not all(map(_is_small, scalars)):
                 return None
         try:
-            operand_type, result_type = self.reader._types(function, operands)
+            operand_type, result_type = self.reader.elementwise_types(function, operands)
         except Refusal:
             return None
         return result_type if operand_type is common else None

@@ -34,7 +34,7 @@ def print_short(fusion: Fusion) -> str:
     lines = ["Inputs:"]
     for tensor in map(fusion.__getitem__, fusion.inputs):
         sizes = "" if tensor.is_scalar else text(shape(tensor.shape))
-        layout = _order(tensor) + _strides(tensor)
+        layout = _layout(tensor, True)
         lines.append(f"  {rename(tensor.name)}: {tensor.dtype}{sizes}{layout}")
     # The short form has no size but those in the shapes of its inputs, and its scalars.
     declared = {name for each in fusion.inputs for n in fusion[each].shape for name in n.names}
@@ -43,7 +43,7 @@ def print_short(fusion: Fusion) -> str:
     lines.append("Outputs:")
     for name in fusion.outputs:
         target = fusion.inplace.get(name)
-        layout = f" inplace({rename(target)})" if target else _order(fusion[name])
+        layout = f" inplace({rename(target)})" if target else _layout(fusion[name], False)
         lines.append(
             f"  {rename(name)}: {fusion[name].dtype}{layout * (name not in fusion.inputs)}"
         )
@@ -121,18 +121,11 @@ class _Names:
         return new
 
 
-def _order(tensor: Tensor) -> str:
-    order = [tensor.axes.index(axis) for axis in tensor.memory_order]
-    return f" {call('order', *order)}" if order != sorted(order) else ""
-
-
-def _strides(tensor: Tensor) -> str:
-    """An expanded axis has the stride 0, from which the next one outward does not follow."""
-    free, inner_is_expanded = set(tensor.strided), False
-    for axis in reversed(tensor.memory_order):
-        if axis.size != 1:
-            if inner_is_expanded or axis.is_broadcast:
-                free.add(axis)
-            inner_is_expanded = axis.is_broadcast
-    positions = sorted(map(tensor.axes.index, free))
-    return f" {call('strided', *positions)}" if positions else ""
+def _layout(tensor: Tensor, is_input: bool) -> str:
+    axes = tensor.axes
+    order = [axes.index(axis) for axis in tensor.memory_order]
+    attributes = {"order": order * (order != sorted(order))}
+    if is_input:
+        attributes["strided"] = sorted(map(axes.index, tensor.strided))
+        attributes["expanded"] = [at for at, a in enumerate(axes) if a.is_broadcast and a.size != 1]
+    return "".join(f" {call(word, *axes)}" for word, axes in attributes.items() if axes)
