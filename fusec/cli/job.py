@@ -10,6 +10,7 @@ import click
 
 from fusec.auto.choice import SCHEDULERS
 from fusec.cli.messages import report_warnings, say, texts_read
+from fusec.cli.output import check_suffix
 from fusec.cli.sizes import Given, given_sizes, read_shapes, read_sizes
 from fusec.cli.step_flags import StepOption, format_steps, take_steps
 from fusec.errors import Location, Notice, Refusal
@@ -17,7 +18,7 @@ from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.pipeline import Compilation, Options, apply_schedule, compile_source
 from fusec.read import read_file, read_source
 from fusec.schedule import STEPS, format_step
-from fusec.target import parse_target
+from fusec.target import CARDS, parse_target
 from fusec.write import print_fusion
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
@@ -26,32 +27,40 @@ Callback = TypeVar("Callback", bound=Callable[..., Any])
 PATH = click.Path(readable=False, allow_dash=True)
 file_argument = click.argument("file", type=PATH)
 
-# Text under one of these names would only fail later, in a viewer or a linker.
-_FOREIGN_SUFFIXES = ".png", ".jpg", ".pdf", ".o", ".a", ".so", ".fatbin"
+
+class _Output(click.Option):
+    """`-o`. It is read first, for `_Form`."""
+
+    def __init__(self, flags: Sequence[str], suffix: str, **kwargs: Any) -> None:
+        super().__init__(flags, metavar="OUT", type=PATH, is_eager=True, **kwargs)
+        self.suffix = suffix
 
 
-def output_option(help: str, default: str | None = None) -> Callable[[Callback], Callback]:
-    """It is read first, for `form_option`."""
-    return click.option(
-        "-o", "--output", metavar="OUT", type=PATH, default=default, help=help, is_eager=True
-    )
+class _Form(click.Option):
+    """A choice of what to write. By default it is the one with the suffix of -o, or the first."""
+
+    def __init__(self, flags: Sequence[str], suffixes: Mapping[str, str], **kwargs: Any) -> None:
+        super().__init__(flags, type=click.Choice(list(suffixes)), callback=self._choose, **kwargs)
+        self.suffixes = suffixes
+
+    def _choose(self, ctx: click.Context, _: click.Parameter, given: str | None) -> str:
+        output = (ctx.params.get("output") or "").lower()
+        named = [form for form, suffix in self.suffixes.items() if output.endswith(suffix)]
+        return given or (named or list(self.suffixes))[0]
+
+
+def output_option(
+    help: str, default: str | None = None, suffix: str = "text"
+) -> Callable[[Callback], Callback]:
+    """`suffix` says what the command writes, unless it has a `form_option`."""
+    return click.option("-o", "--output", cls=_Output, suffix=suffix, default=default, help=help)
 
 
 def form_option(
     flag: str, suffixes: Mapping[str, str], help: str
 ) -> Callable[[Callback], Callback]:
-    """A choice of what to write. By default it is the one with the suffix of -o, or the first."""
-    first = next(iter(suffixes))
-
-    def choose(ctx: click.Context, _: click.Parameter, given: str | None) -> str:
-        output = ctx.params.get("output") or ""
-        if not given and output.endswith(_FOREIGN_SUFFIXES):
-            written = ", ".join(suffixes.values())
-            raise Refusal(f"cannot write this kind of file, only {written}", Location(output))
-        return given or next((form for form in suffixes if output.endswith(suffixes[form])), first)
-
-    help += f"  [default: by OUT's suffix, or {first}]"
-    return click.option(flag, type=click.Choice(list(suffixes)), callback=choose, help=help)
+    help += f"  [default: by OUT's suffix, or {next(iter(suffixes))}]"
+    return click.option(flag, cls=_Form, suffixes=suffixes, help=help)
 
 
 def read_text(file: str) -> tuple[str, str]:
@@ -110,7 +119,9 @@ class Request(NamedTuple):
     hints: Sequence[Given] = ()
     scheduler: str | None = None
     arch: str | None = None
+    card: str | None = None
     exact_math: bool = False
+    fast_math: bool = False
     strict: bool = False
     print_after_all: bool = False
 
@@ -118,7 +129,7 @@ class Request(NamedTuple):
         return self.open_all([file])[0]
 
     def open_all(self, files: Sequence[str]) -> list[Job]:
-        target = parse_target(self.arch or "sm_90", self.exact_math)
+        target = parse_target(self.arch, self.exact_math, self.fast_math, self.card)
         sources = [read_source(*read_text(file)) for file in files]
         fusions = [source.fusion for source in sources]
         binds = given_sizes(fusions, self.bind, self.shapes)
@@ -173,7 +184,17 @@ def _compiler_options() -> list[click.Parameter]:
             help="Drop any schedule and apply this scheduler's.",
         ),
         click.Option(["--arch"], metavar="sm_NN", help="sm_80 or later.  [default: sm_90]"),
+        click.Option(
+            ["--card"],
+            metavar="NAME",
+            help=f"Plan and estimate for one of {', '.join(CARDS)}.  [default: by --arch]",
+        ),
         click.Option(["--exact-math"], is_flag=True, help="Use no approximate instructions."),
+        click.Option(
+            ["--fast-math"],
+            is_flag=True,
+            help="Allow approximate instructions for outputs of every type.",
+        ),
         click.Option(["--strict"], is_flag=True, help="Refuse whatever gives a warning."),
         click.Option(
             ["--print-after-all"],
@@ -201,9 +222,18 @@ class FusionCommand(click.Command):
         except click.UsageError as error:
             ctx.fail(error.message)
         rest = super().parse_args(ctx, rest)
+        self._check_suffixes(ctx.params)
         shared = {name: ctx.params.pop(name) for name in Request._fields if name in ctx.params}
         ctx.params["request"] = Request(tuple(steps), **shared)
         return rest
+
+    def _check_suffixes(self, values: Mapping[str, Any]) -> None:
+        offered = [each.suffix for each in self.params if isinstance(each, _Output)]
+        written = "".join(offered)
+        for form in (each for each in self.params if isinstance(each, _Form)):
+            offered, written = list(form.suffixes.values()), form.suffixes[values[str(form.name)]]
+        check_suffix(values.get("output") or "", written, offered)
+        check_suffix(values.get("header") or "", ".h", [".h"])
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_options(ctx, formatter)

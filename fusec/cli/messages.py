@@ -50,7 +50,7 @@ def report_bug(error: Exception) -> None:
     files = [name if name in arguments else "-" for name in texts_read()]
     if len(files) == 1 and (file := files[0]) in arguments and arguments[0] != "reduce":
         command = " ".join("{}" if each == file else shlex.quote(each) for each in arguments)
-        command += " -o /dev/null" * (arguments[0] in ("compile", "run", "tune"))
+        command += f" -o {os.devnull}" * (arguments[0] in ("compile", "run", "tune"))
         say(f"To make its input small:\n  fusec reduce {shlex.quote(file)} -- fusec {command}")
 
 

@@ -4,23 +4,39 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from fusec.errors import Location, Refusal
 
 STANDARD_OUTPUT = "-"
 
+# Anything else under one of these names would only fail later, in a viewer or a linker.
+_PICTURES = ".png .jpg .jpeg .gif .bmp .tif .tiff .webp .avif .ico .svg .svgz .pdf .ps .eps"
+_OBJECTS = ".o .obj .a .lib .so .dll .dylib .exe .fatbin .cubin"
+
 
 def is_terminal(path: str) -> bool:
     return path == STANDARD_OUTPUT and sys.stdout is not None and sys.stdout.isatty()
+
+
+def check_suffix(path: str, written: str, offered: Collection[str]) -> None:
+    """Refuse a name that promises another kind of file than one with the suffix `written`."""
+    suffix = os.path.splitext(path)[1].lower()
+    foreign = _PICTURES.split() + ([] if written == ".cubin" else _OBJECTS.split())
+    if suffix in foreign and suffix != written and not os.path.isdir(path):
+        if suffix in offered:
+            problem = f"the flag asks for a {written} file: leave it out, or name the file so"
+        else:
+            problem = f"cannot write this kind of file, only {', '.join(offered)}"
+        raise Refusal(problem, Location(path))
 
 
 def check_destinations(
     paths: Sequence[str], inputs: Sequence[str | None], binary: bool = False
 ) -> None:
     """Refuse, before any work is done, what cannot or should not be written."""
-    taken = {_identity(path): "is an input" for path in inputs if path and path != "-"}
+    taken = {_identity(path): "is an input" for path in inputs if path}
     for path in paths:
         if binary and is_terminal(path):
             problem = "the result is binary, not for a terminal: name a file, or pipe it"
@@ -32,7 +48,9 @@ def check_destinations(
         taken[_identity(path)] = "would be written twice"
         if os.path.isdir(path) or not path:
             raise Refusal("cannot write: a file name is needed, not a folder", Location(path))
-        if path.endswith(os.sep) or not os.path.isdir(os.path.dirname(os.path.realpath(path))):
+        if path.endswith(("/", os.sep)) or not os.path.isdir(
+            os.path.dirname(os.path.realpath(path))
+        ):
             raise Refusal("cannot write: its folder does not exist", Location(path))
         if os.path.exists(path) and not os.access(path, os.W_OK):
             raise Refusal("cannot write: the file is read-only", Location(path))
@@ -86,7 +104,7 @@ def _write_stream(path: str, data: bytes) -> None:
 
 def _identity(path: str) -> object:
     try:
-        status = os.stat(path)
+        status = os.stat(0 if path == "-" else path)  # the shell may have opened a file as input
     except OSError:
         return os.path.realpath(path)
     return status.st_dev, status.st_ino

@@ -23,7 +23,7 @@ TOLERANCE = click.FloatRange(min=0)
 @click.command("run", cls=FusionCommand)
 @file_argument
 @input_options
-@output_option("Write the outputs, by name, to a .npz file.")
+@output_option("Write the outputs, by name, to a .npz file.", suffix=".npz")
 @click.option(
     "--device",
     type=click.Choice(["auto", "cuda", "sim", "numpy"]),
@@ -61,11 +61,16 @@ def command(
     if (rtol is not None or atol is not None) and not check and expect is None:
         raise click.UsageError("--rtol and --atol need --check or --expect")
     check_destinations([] if output is None else [output], [file, inputs, expect], binary=True)
-    workload = load_workload(request.open(file), request, inputs, dynamic, seed)
+    job = request.open(file)
+    if device == "auto":
+        device = "sim" if why_no_gpu() else "cuda"
+    results_matter = output is not None or expect is not None
+    workload = load_workload(job, request, inputs, dynamic, seed, device != "cuda", results_matter)
     expected = None if expect is None else load_arrays(expect)
     outputs, ran = _run(workload, device, request)
 
     fusion = workload.fusion
+    outputs = {name: outputs[name] for name in fusion.outputs}
     differences: list[Difference] = []
     if check:
         differences += check_outputs(fusion, workload.inputs, workload.sizes, outputs, rtol, atol)
@@ -99,7 +104,7 @@ def _run(workload: Workload, device: str, request: Request) -> tuple[dict[str, A
         fusion = job.schedule()
         check_requirements(fusion.assumptions, sizes)
         return evaluate(fusion, inputs, sizes), "Evaluated the math in NumPy (numpy)"
-    if device == "sim" or (device == "auto" and why_no_gpu()):
+    if device == "sim":
         return simulate(job.compile().program, inputs, sizes), "Ran on the simulator (sim)"
     program = job.with_options(target=gpu_target(request)).compile().program
     return run_on_gpu(program, inputs, sizes), f"Ran on {card_name()} (cuda)"

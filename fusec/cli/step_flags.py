@@ -60,4 +60,5 @@ def take_steps(words: list[str], valued: Collection[str]) -> tuple[list[StepText
 
 
 def _is_flag_or_file(word: str) -> bool:
-    return word.startswith("-") or word.endswith(".fir") or os.sep in word or os.path.isfile(word)
+    is_path = word.endswith(".fir") or os.path.basename(word) != word or os.path.isfile(word)
+    return word.startswith("-") or is_path

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import click
 
 from fusec.cli.job import PATH, Callback, Job, Request
+from fusec.cli.messages import report_warnings
 from fusec.cli.sizes import given_sizes
-from fusec.errors import Location, Refusal
+from fusec.errors import Location, Notice, Refusal
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Random
 from fusec.ir.sizes import shaping_scalars, size_names, size_requirements
-from fusec.reference.arrays import load_arrays, prepare_inputs
+from fusec.reference.arrays import load_arrays, match_names, prepare_inputs
 from fusec.reference.evaluate import check_indices
 from fusec.reference.numerics import Array
 from fusec.reference.shapes import solve_sizes
@@ -21,7 +22,10 @@ from fusec.target import Target, parse_target
 
 def input_options(callback: Callback) -> Callback:
     inputs = click.option(
-        "--inputs", metavar="IN.npz", type=PATH, help="Arrays by name. Those not given are random."
+        "--inputs",
+        metavar="IN.npz",
+        type=PATH,
+        help="Arrays by name or by position. Those not given are random.",
     )
     dynamic = click.option(
         "--dynamic", is_flag=True, help="Compile for any sizes, other than those of --bind."
@@ -60,16 +64,22 @@ class Workload(NamedTuple):
 
 
 def load_workload(
-    job: Job, request: Request, inputs: str | None, dynamic: bool, seed: int
+    job: Job,
+    request: Request,
+    inputs: str | None,
+    dynamic: bool,
+    seed: int,
+    on_cpu: bool = False,
+    results_matter: bool = False,
 ) -> Workload:
     fusion, known = job.source.fusion, dict(job.options.bind)
-    given: dict[str, object] = {**load_arrays(inputs)} if inputs is not None else {}
-    if not any(name in given for name in fusion.inputs if not fusion[name].is_scalar):
-        known = {**job.options.hints, **known}
-    if "seed" in fusion.inputs and "seed" not in known and _draws(fusion):
-        given.setdefault("seed", seed)
     try:
-        arrays, sizes = prepare_inputs(_with_assumptions(job), given, known, seed)
+        given = match_names({} if inputs is None else load_arrays(inputs), fusion.inputs, "input")
+        if all(fusion[name].is_scalar for name in given):
+            known = {**job.options.hints, **known}
+        if "seed" in fusion.inputs and "seed" not in known and _draws(fusion):
+            given.setdefault("seed", seed)
+        arrays, sizes = prepare_inputs(_with_assumptions(job), given, known, seed, on_cpu)
         check_indices(fusion, arrays, sizes)
     except Refusal as refusal:
         raise refusal.at(Location(inputs) if inputs else None) from None
@@ -77,6 +87,10 @@ def load_workload(
         bind = given_sizes([fusion], request.bind)[0]
     else:
         bind = {**job.options.bind, **{name: sizes[name] for name in _shaping_sizes(fusion)}}
+    fixed = {*given, *known, *fusion.bound, *_shaping_sizes(fusion)}
+    if inputs and results_matter and (drawn := [n for n in fusion.inputs if n not in fixed]):
+        advice = f"it holds no {', '.join(drawn)}, so random values are used"
+        report_warnings([Notice(advice, Location(inputs), is_note=True)], job.strict)
     return Workload(job.with_options(bind=bind), arrays, sizes)
 
 
@@ -105,10 +119,13 @@ def load_for_timing(
 
 
 def gpu_target(request: Request) -> Target:
-    card = card_target(request.exact_math)
+    card = card_target().with_math(request.exact_math, request.fast_math)
     if request.arch and parse_target(request.arch).arch != card.arch:
         problem = f"this GPU is {card.name}: leave the flag out, or run with --device sim"
         raise Refusal(problem, Location(f"--arch {request.arch}"))
+    if request.card and parse_target(None, card=request.card).card != card.card:
+        problem = f"this GPU counts as {card.card}: leave the flag out, or run with --device sim"
+        raise Refusal(problem, Location(f"--card {request.card}"))
     return card
 
 

@@ -13,7 +13,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import check_requirements, integer_scalars, size_requirements
 from fusec.ir.tensor import Tensor
-from fusec.reference.layout import shape_of
+from fusec.reference.layout import require_room_to_run, shape_of
 from fusec.reference.numerics import GREATEST_8_BIT, Array, convert, numpy_type
 from fusec.reference.random_inputs import random_inputs
 from fusec.reference.shapes import choose_sizes, solve_sizes
@@ -29,14 +29,32 @@ def load_arrays(path: str | Path) -> dict[str, Array]:
                 for member in archive.namelist():
                     name = member.removesuffix(".npy")
                     part = f"the array {name}"
-                    with archive.open(member) as stream:
-                        arrays[name] = np.lib.format.read_array(stream, allow_pickle=False)
+                    arrays[name] = _read_array(archive.read(member))
     except Exception as error:  # a damaged file fails in zipfile, zlib or NumPy, in many ways
         cause = getattr(error, "strerror", None) or str(error) or "it is cut short"
         if "allow_pickle" in cause:
             cause = "it holds Python objects, and fusec never unpickles; save it as numbers"
         raise Refusal(f"cannot read {part}: {cause}", Location(str(path))) from None
     return arrays
+
+
+def _read_array(data: bytes) -> Array:
+    """NumPy saves a float8_e5m2 as "<f1", which it cannot read."""
+    is_e5m2 = b"'descr': '<f1'" in data[:64]
+    data = data.replace(b"<f1", b"|u1", 1) if is_e5m2 else data
+    array: Array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
+    return array.view(numpy_type(DType.E5M2)) if is_e5m2 else array
+
+
+def typed(name: str, array: Array, dtype: DType) -> Array:
+    """NumPy saves the other types of ml_dtypes as plain bytes, which `dtype` gives a meaning."""
+    if array.dtype.type is not np.void or array.dtype.names:
+        return array
+    wanted = numpy_type(dtype)
+    if np.dtype(wanted.str.replace("<f1", "u1")) != array.dtype:
+        problem = f"the array {name} was saved as bytes with no type, and they are no {dtype}"
+        raise Refusal(f"{problem}; save it with .astype(numpy.float32)")
+    return array.view(wanted)
 
 
 def _seekable(file: BinaryIO) -> BinaryIO:
@@ -61,26 +79,26 @@ def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
 
 
 def match_names(arrays: Mapping[str, Any], names: Sequence[str], role: str) -> dict[str, Any]:
-    """`arrays` by IR name, where tv0 is T0. `role` is "input" or "output", for the refusal."""
+    """`arrays` by IR name: tv0 is T0, and arr_0 the first. `role` is "input" or "output"."""
     matched = {}
+    positional = {f"arr_{position}": name for position, name in enumerate(dict.fromkeys(names))}
     for key, array in arrays.items():
-        name = key
+        name = key if key in names else positional.get(key, key)
         if key not in names and key.removeprefix("tv").removeprefix("T").isdigit():
             name = "T" + key[2:] if key.startswith("tv") else "tv" + key[1:]
         if name not in names:
             legal = ", ".join(dict.fromkeys(names)) or "none"
             raise Refusal(f"the array {key} names no {role}; the {role}s are: {legal}")
         if name in matched:
-            raise Refusal(f"the {role} {name} is given twice, under both of its spellings")
+            raise Refusal(f"the {role} {name} is given twice, under two of its spellings")
         matched[name] = array
     return matched
 
 
 def convert_input(tensor: Tensor, value: Any) -> Array:
     """`value` in the declared type. Floats are rounded; any other loss is refused."""
-    array, dtype, name = np.asarray(value), tensor.dtype, tensor.name
-    if dtype is DType.BFLOAT16 and array.dtype == np.dtype("V2"):  # as NumPy saves a bfloat16
-        array = array.view(numpy_type(dtype))
+    dtype, name = tensor.dtype, tensor.name
+    array = typed(name, np.asarray(value), dtype)
     if array.dtype != numpy_type(dtype):
         given = portable(array)
         if given.dtype.kind not in "biuf":
@@ -120,6 +138,7 @@ def prepare_inputs(
     given: Mapping[str, Any],
     known: Mapping[str, int] | None = None,
     seed: int = 0,
+    on_cpu: bool = False,
 ) -> tuple[dict[str, Array], dict[str, int]]:
     """The inputs and sizes of a run, from the arrays `given` and the sizes that are `known`.
 
@@ -142,6 +161,8 @@ def prepare_inputs(
     if partial:
         sizes = choose_sizes(fusion, sizes)
         check_requirements(size_requirements(fusion), sizes)
+    if on_cpu:
+        require_room_to_run(fusion, sizes)
     arrays = {name: _expanded(fusion[name], array, sizes) for name, array in arrays.items()}
     inputs = random_inputs(fusion, sizes, seed, arrays)
     return inputs, sizes | {name: int(inputs[name]) for name in scalars}

@@ -15,7 +15,7 @@ from fusec.ir import ops
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
-from fusec.reference.arrays import match_names, portable
+from fusec.reference.arrays import match_names, portable, typed
 from fusec.reference.evaluate import evaluate
 from fusec.reference.numerics import GREATEST_8_BIT, Array, convert
 
@@ -149,7 +149,8 @@ def compare_outputs(
     limits = tolerances(fusion)
     found = []
     for name in (name for name in limits if name in expected):
-        array, dtype = portable(expected[name]), fusion[name].dtype
+        dtype = fusion[name].dtype
+        array = portable(typed(name, expected[name], dtype))
         if array.dtype.kind not in "biuf":
             raise Refusal(f"the expected {name} holds {array.dtype}; give real numbers")
         if dtype.is_float and array.dtype.itemsize > dtype.size:

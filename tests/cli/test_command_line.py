@@ -188,3 +188,10 @@ def test_a_terminal_gets_colour_unless_no_color_is_set(scratch, line, no_color):
                 shown += part
     os.close(ours)
     assert bool(re.search(rb"\x1b\[(\d+;)*3\dm", shown)) == (not no_color)
+
+
+def test_a_card_sets_the_architecture(cli):
+    line = "compile samples/models/softmax.fir -o -"
+    assert "for sm_80" in cli(f"{line} --card a100").stdout
+    assert "--card a100: error" in cli(f"{line} --card a100 --arch sm_90", status=1).stderr
+    assert "exclude each other" in cli(f"{line} --fast-math --exact-math", status=1).stderr

@@ -134,3 +134,41 @@ def test_a_closed_standard_stream_is_refused(scratch, words):
 def test_print_writes_a_file(cli, scratch):
     cli(f"print {ROW_SUM} -o full.fir")
     assert (scratch / "full.fir").read_text() == cli(f"print {ROW_SUM}").stdout
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "print -o k.png",
+        "print --short -o k.svg",
+        "explain -o k.PNG",
+        "explain --format svg -o k.jpeg",
+        "explain --format text -o k.svg",
+        "print-transforms -o k.SVG",
+        "compile -o k.svg",
+        "compile --emit cuda -o k.so",
+        "compile --header=k.pdf",
+        "run -o k.Gif",
+        "tune -o k.png",
+    ],
+)
+def test_no_command_writes_under_the_name_of_another_kind_of_file(cli, scratch, line):
+    assert cli(f"{line} {ROW_SUM}", status=1).stderr.startswith("k.")
+    assert listing(scratch) == []
+
+
+def test_a_suffix_chooses_in_any_case_and_a_folder_has_none(cli, scratch):
+    cli(f"explain {ROW_SUM} -o k.DOT")
+    assert (scratch / "k.DOT").read_text().startswith("digraph")
+    (scratch / "out.a").mkdir()
+    cli(f"compile {ROW_SUM} -o out.a")
+    assert listing(scratch / "out.a") == ["row_sum.cu"]
+
+
+def test_the_file_behind_standard_input_is_never_overwritten(scratch):
+    before = (scratch / ROW_SUM).read_text()
+    with open(ROW_SUM) as file:
+        command = [sys.executable, "-m", "fusec", "print", "-", "-o", ROW_SUM]
+        done = subprocess.run(command, stdin=file, capture_output=True, text=True)
+    assert (done.returncode, "is an input" in done.stderr) == (1, True)
+    assert (scratch / ROW_SUM).read_text() == before

@@ -2,6 +2,7 @@ import io
 import subprocess
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -129,4 +130,62 @@ def test_arrays_that_do_not_fit_are_refused(cli, arrays, message):
 def test_without_a_gpu(cli):
     assert "(sim)" in cli(f"run {ROW_SUM}").stdout
     for line in ("run --device cuda", "bench", "tune"):
-        assert why_no_gpu() in cli(f"{line} {ROW_SUM} --bind M=8,N=8", status=1).stderr
+        assert "cannot run on the GPU" in cli(f"{line} {ROW_SUM} --bind M=8,N=8", status=1).stderr
+
+
+def test_an_input_that_the_arrays_lack_is_named_if_the_results_are_kept(cli):
+    np.savez("in.npz", x=X)
+    line = "run samples/models/add_rmsnorm.fir --inputs in.npz --device numpy --strict"
+    assert "in.npz: note: it holds no r, w" in cli(f"{line} -o out.npz").stderr
+    assert "note" in cli(f"{line} --expect out.npz").stderr
+    assert not cli(line).stderr
+    assert not cli(f"run {ROW_SUM} --inputs in.npz --device numpy -o out.npz").stderr
+
+
+def test_arrays_can_be_given_by_position(cli, scratch):
+    (scratch / "f.fir").write_text(
+        "Inputs: b: float[N] a: float[N] Outputs: z y %kernel_math { y = b - a; z = b * a; }"
+    )
+    np.savez("in.npz", [5.0], [2.0])
+    np.savez("gold.npz", [10.0], [3.0])
+    cli("run f.fir --inputs in.npz --expect gold.npz -o out.npz --device sim")
+    assert [(name, x.item()) for name, x in np.load("out.npz").items()] == [("z", 10), ("y", 3)]
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_arrays_of_ml_dtypes_are_read_as_numpy_saves_them(cli, scratch, dtype):
+    (scratch / "f.fir").write_text(
+        f"Inputs: x: {dtype}[N] Outputs: y: {dtype} %kernel_math {{ y = x * 2; }}"
+    )
+    x = np.array([1.5, -3, 0.25], getattr(ml_dtypes, dtype))
+    np.savez("in.npz", x=x)
+    np.savez_compressed("gold.npz", y=x + x)
+    cli("run f.fir --inputs in.npz --expect gold.npz -o out.npz --device numpy")
+    assert np.load("out.npz")["y"].tolist() == [3, -6, 0.5]
+
+
+@pytest.mark.parametrize("declared", ["float", "float8_e5m2", "bfloat16"])
+def test_bytes_that_cannot_be_of_the_declared_type_are_refused(cli, scratch, declared):
+    (scratch / "f.fir").write_text(f"Inputs: x: {declared}[N] Outputs: x %kernel_math {{ }}")
+    np.savez("in.npz", x=np.ones(3, ml_dtypes.float8_e4m3fn))
+    assert "astype(numpy.float32)" in cli("run f.fir --inputs in.npz", status=1).stderr
+
+
+@pytest.mark.parametrize("device", ["sim", "numpy"])
+@pytest.mark.parametrize("math", ["sum(x[:, None] * x)", "x[:, None] * x"])
+def test_more_elements_than_memory_holds_are_refused(cli, scratch, device, math):
+    (scratch / "f.fir").write_text(f"Inputs: x: float[N] Outputs: y %kernel_math {{ y = {math}; }}")
+    assert "too large" in cli(f"run f.fir --bind N=10000000 --device {device}", status=1).stderr
+
+
+def test_arrays_that_fit_in_memory_only_one_at_a_time_are_refused(cli, monkeypatch):
+    monkeypatch.setattr("fusec.reference.layout._memory", lambda: 1 << 20)
+    line = "run samples/models/add_rmsnorm.fir --device sim --bind N=256"
+    assert "the arrays are too large" in cli(f"{line} --bind M=256", status=1).stderr
+    cli(f"{line} --bind M=8")
+
+
+def test_running_needs_nothing_that_windows_lacks(cli, monkeypatch):
+    monkeypatch.delattr("os.sysconf")
+    assert "y agrees" in cli(f"run {ROW_SUM} --device sim --check").stdout
+    assert "too large" in cli(f"run {ROW_SUM} --device sim --bind M=9999999,N=9999999", 1).stderr
