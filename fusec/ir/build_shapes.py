@@ -1,8 +1,6 @@
 """The builder's ops that make, rearrange and index tensors. All keep their operand's type."""
 
 from collections.abc import Sequence
-from types import EllipsisType
-from typing import NamedTuple
 
 from fusec.errors import Refusal
 from fusec.ir import transforms
@@ -28,24 +26,10 @@ from fusec.ir.verify import MAX_AXES
 from fusec.symbolic import (
     ONE,
     ZERO,
-    Call,
     Expr,
     ceil_div,
     exact_quotient,
-    is_negative,
-    maximum,
-    minimum,
-    select,
 )
-
-
-class Range(NamedTuple):
-    start: Size | None = None
-    stop: Size | None = None
-    step: Size | None = None
-
-
-Subscript = Size | Range | EllipsisType | None
 
 
 def element_count(sizes: Sequence[Expr]) -> Expr:
@@ -55,21 +39,6 @@ def element_count(sizes: Sequence[Expr]) -> Expr:
     if count is None:
         raise Refusal("the number of elements is too large or too involved an expression")
     return count
-
-
-def _shortened(size: Expr, count: Expr) -> Expr:
-    """`size` less `count`, or 0. It stays as small however often a size is shortened."""
-    for atom in size.atoms:
-        if isinstance(atom, Call) and atom.function == "min":
-            for whole, gone in (atom.args, atom.args[::-1]):
-                if size + Expr.of(atom) == whole:
-                    return whole - minimum(gone + count, whole)
-    return size - minimum(count, size)
-
-
-def _clamped(bound: Expr, size: Expr) -> Expr:
-    """Where a bound of a slice falls, in [0, size]. A negative one counts from the end."""
-    return select(is_negative(bound), _shortened(size, -bound), minimum(bound, size))
 
 
 class ShapeBuilder(ValueBuilder):
@@ -170,7 +139,7 @@ class ShapeBuilder(ValueBuilder):
         self.require(element_count(old), "==", count, reason)
         kept = [size for size in new if size != 1]
         # An axis of at most 1 may be empty, so it goes only if the others make up the count.
-        spare = element_count([size for size in old if not may_be_unit(size)]) == count
+        spare = element_count([size for size in old if not may_be_unit(size)]) == count != 0
         units = [at for at, size in enumerate(old) if size == 1 or (spare and may_be_unit(size))]
         x = self.squeeze(x, units if kept else range(len(old)))
         if kept and kept != self.shape(x):
@@ -190,6 +159,13 @@ class ShapeBuilder(ValueBuilder):
             (left.remove if size in left else unmatched.append)(size)
         count, divisor = element_count(left), element_count(unmatched)
         return exact_quotient(count, divisor) or ceil_div(count, divisor)
+
+    def unsqueeze(self, x: Value, *, axis: int) -> str:
+        x = self._tensor(x)
+        rank = len(self.axes(x)) + 1
+        if not -rank <= axis < rank:
+            raise Refusal(f"a new axis of {self.describe(x)} goes at {-rank} to {rank - 1}")
+        return self.broadcast(x, [position == axis % rank for position in range(rank)])
 
     def _resized(self, x: str, widths: Sequence[tuple[Expr, Expr]]) -> str:
         root, logical, steps = [], [], []
@@ -225,75 +201,10 @@ class ShapeBuilder(ValueBuilder):
             return x
         return self._define(Rearrange((self._resized(x, widths),), (x,), "slice"))
 
-    def subscript(self, x: Value, items: Sequence[Subscript]) -> str:
-        """NumPy's basic indexing."""
-        x = self._tensor(x)
-        shape = self.shape(x)
-        items = [*items, ...] if ... not in items else list(items)
-        used = sum(item is not None for item in items) - 1
-        if items.count(...) > 1:
-            raise Refusal("a subscript may hold only one `...`")
-        if used > len(shape):
-            raise Refusal(f"{self.describe(x)} has {len(shape)} axes, but {used} are subscripted")
-        at = items.index(...)
-        items[at : at + 1] = [Range()] * (len(shape) - used)
-        bounds, steps, gone = {}, {}, []
-        for position, item in enumerate(item for item in items if item is not None):
-            assert item is not ...
-            if isinstance(item, Range):
-                steps[position] = ONE if item.step is None else self.size(item.step)
-                bounds[position] = self.slice_bounds(item, steps[position], shape[position])
-            else:
-                bounds[position] = self._element(item, position, shape[position])
-                gone.append(position)
-        x = self.slice(x, bounds)
-        for position, step in steps.items():
-            x = self._stepped(x, position, step)
-        flags = [item is None for item in items if item is None or isinstance(item, Range)]
-        return self.broadcast(self.squeeze(x, gone), flags)
-
-    def _element(self, item: Size, axis: int, size: Expr) -> tuple[Expr, Expr]:
-        if self.fusion.dtype_of(operand := as_operand(item)) is DType.BOOL:
-            raise Refusal("a bool is no subscript: write where(mask, x, 0)")
-        if self.fusion.is_tensor(operand):
-            advice = f"index_select(x, index, axis={axis}), or gather for an index in each row"
-            raise Refusal(f"a tensor is no subscript: write {advice}")
-        given = self.size(item)
-        index = given + is_negative(given) * size
-        reason = f"the subscript {given} must lie inside an axis of size {size}"
-        self.require(-given, "<=", size, reason)
-        self.require(given + 1, "<=", size, reason)
-        return index, index + 1
-
-    def slice_bounds(self, item: Range, step: Expr, size: Expr) -> tuple[Expr, Expr]:
-        """The span from which a range takes its elements."""
-        start, stop = (None if end is None else self.size(end) for end in item[:2])
-        if step.range[1] < 0:  # mirror it: -1 - i counts from the other end
-            first = ZERO if start is None else _clamped(-1 - start, size)
-            last = size if stop is None else _clamped(-1 - stop, size)
-            return size - maximum(last, first), size - first
-        self.require(ONE, "<=", step, "a slice's step must be positive, or a negative constant")
-        first = ZERO if start is None else _clamped(start, size)
-        skipped = (start or ZERO) - (stop or ZERO)
-        if (start is None or start.range[0] >= 0) and (stop is None or stop.range[1] < 0):
-            return first, first + _shortened(size, skipped)
-        return first, size if stop is None else maximum(_clamped(stop, size), first)
-
-    def _stepped(self, x: str, position: int, step: Expr) -> str:
-        if step == 1:
-            return x
-        shape = self.shape(x)
-        size, backward = shape[position], step.range[1] < 0
-        count = ceil_div(size, -step if backward else step)
-        if backward or step.constant is None or len(shape) == MAX_AXES:
-            index = self.iota(count, size - 1 if backward else 0, step)
-            return self.index_select(x, index, axis=position)
-        if count * step != size:
-            widths = [(ZERO, ZERO)] * len(shape)
-            widths[position] = ZERO, count * step - size
-            x = self.pad(x, widths)
-        x = self.reshape(x, [*shape[:position], count, step, *shape[position + 1 :]])
-        return self.squeeze(self.slice(x, {position + 1: (ZERO, ONE)}), position + 1)
+    def narrow(self, x: Value, start: Size, length: Size, *, axis: int) -> str:
+        """A slice that is refused, not clamped, if it does not lie inside `x`."""
+        x, first = self._tensor(x), self.size(start)
+        return self.slice(x, {self._position(axis, x): (first, first + self.size(length))})
 
     def cat(self, parts: Sequence[Value], *, axis: int = 0) -> str:
         tensors = [self._tensor(part) for part in parts]

@@ -10,15 +10,17 @@ from collections.abc import Sequence
 
 from fusec.errors import Refusal
 from fusec.ir.axes import AxisKind, Domain
-from fusec.ir.build_shapes import Range, ShapeBuilder, element_count
+from fusec.ir.build_assignments import AssignmentBuilder
+from fusec.ir.build_shapes import element_count
+from fusec.ir.build_subscripts import Range
 from fusec.ir.build_values import Size, Value, as_operand
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Operand, Reduce, Scan
+from fusec.ir.ops import Operand, Reduce, Scan, Sort
 from fusec.ir.sizes import open_requirements
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.verify import MAX_AXES, verify
-from fusec.symbolic import ONE, symbol
+from fusec.symbolic import ONE, ZERO, symbol
 
 __all__ = ["Builder", "Range"]
 
@@ -32,7 +34,7 @@ def _drop_dead(fusion: Fusion) -> None:
         fusion.remove(name)
 
 
-class Builder(ShapeBuilder):
+class Builder(AssignmentBuilder):
     """Each op's method takes and returns operands: names, constants or expressions of sizes."""
 
     def input(
@@ -159,7 +161,7 @@ class Builder(ShapeBuilder):
 
     def _accumulated(self, x: str, reducer: str) -> str:
         dtype = self.fusion[x].dtype.math
-        if reducer == "welford" and not dtype.is_float:
+        if reducer in ("welford", "logsumexp") and not dtype.is_float:
             dtype = DType.FLOAT
         elif reducer in ("add", "mul") and not dtype.is_float and dtype.size < 8:
             dtype = DType.INT64
@@ -237,17 +239,105 @@ class Builder(ShapeBuilder):
         )
         return self.broadcast(result, flags) if keepdims else result
 
-    def scan(self, reducer: str, x: Value, axis: int) -> str:
+    def _along(self, operands: Sequence[str], axis: int, dtype: DType) -> str:
+        """The result of an op that keeps the shape, and stores every place on `axis`."""
+        axes = self._meeting({each: each for each in operands})
+        axes[axis] = self._sized(axes[axis].size) if axes[axis].is_broadcast else axes[axis]
+        return self._result(dtype, axes)
+
+    def scan(self, reducer: str, x: Value, axis: int, reverse: bool = False) -> str:
         x = self._accumulated(self._tensor(x), reducer)
         axis = self._position(axis, x)
-        axes = [
-            self._sized(each.size) if position == axis else self._like(each)
-            for position, each in enumerate(self.axes(x))
-        ]
-        return self._define(Scan((self._result(self.fusion[x].dtype, axes),), (x,), reducer, axis))
+        result = self._along([x], axis, self.fusion[x].dtype)
+        return self._define(Scan((result,), (x,), reducer, axis, reverse))
 
-    def cumsum(self, x: Value, *, axis: int) -> str:
-        return self.scan("add", x, axis)
+    def cumsum(self, x: Value, *, axis: int, reverse: bool = False) -> str:
+        return self.scan("add", x, axis, reverse)
 
-    def cumprod(self, x: Value, *, axis: int) -> str:
-        return self.scan("mul", x, axis)
+    def cumprod(self, x: Value, *, axis: int, reverse: bool = False) -> str:
+        return self.scan("mul", x, axis, reverse)
+
+    def cummax(self, x: Value, *, axis: int, reverse: bool = False) -> str:
+        return self.scan("max", x, axis, reverse)
+
+    def cummin(self, x: Value, *, axis: int, reverse: bool = False) -> str:
+        return self.scan("min", x, axis, reverse)
+
+    def logcumsumexp(self, x: Value, *, axis: int, reverse: bool = False) -> str:
+        return self.scan("logsumexp", x, axis, reverse)
+
+    def recurrence(self, a: Value, b: Value, *, axis: int, reverse: bool = False) -> str:
+        """`h[t] = a[t] * h[t - 1] + b[t]`, from 0. The operands broadcast."""
+        given = [as_operand(a), as_operand(b)]
+        dtype = self._promoted(given, among_tensors=True).math
+        dtype = dtype if dtype.is_float else DType.INT64
+        shapes = [self.shape(each) for each in given]
+        rank = max(map(len, shapes))
+        typed = (
+            self._as_type(str(x), dtype) if self.fusion.is_tensor(x) else self.full([], x, dtype)
+            for x in given
+        )
+        operands = tuple(self._with_rank(x, rank, shapes) for x in typed)
+        axis = self._position(axis, operands[len(shapes[1]) == rank])
+        result = self._along(operands, axis, dtype)
+        return self._define(Scan((result,), operands, "recurrence", axis, reverse))
+
+    def sort_with_indices(
+        self, x: Value, *, axis: int = -1, descending: bool = False
+    ) -> tuple[str, str]:
+        """The values in order, and where each came from."""
+        x = self._tensor(x)
+        axis = self._position(axis, x)
+        values, indices = (self._along([x], axis, t) for t in (self.fusion[x].dtype, DType.INT64))
+        self._define(Sort((values, indices), (x,), axis, descending))
+        return values, indices
+
+    def sort(self, x: Value, *, axis: int = -1, descending: bool = False) -> str:
+        return self.sort_with_indices(x, axis=axis, descending=descending)[0]
+
+    def argsort(self, x: Value, *, axis: int = -1, descending: bool = False) -> str:
+        return self.sort_with_indices(x, axis=axis, descending=descending)[1]
+
+    def topk(self, x: Value, k: Size, *, axis: int = -1, largest: bool = True) -> tuple[str, str]:
+        x, count = self._tensor(x), self.size(k)
+        size = self.shape(x)[self._position(axis, x)]
+        self.require(ZERO, "<=", count, "the k of topk may not be negative")
+        self.require(count, "<=", size, f"topk takes no more elements than {self.describe(x)} has")
+        values, indices = self.sort_with_indices(x, axis=axis, descending=largest)
+        return self.narrow(values, 0, count, axis=axis), self.narrow(indices, 0, count, axis=axis)
+
+    def matmul(self, a: Value, b: Value) -> str:
+        """NumPy's. It is a sum over the last axis of a broadcast product."""
+        a, b = self._factors(a, b)
+        *batch, last = range(len(self.axes(b)))
+        turned = self.permute(b, [*batch[:-1], last, batch[-1]]) if batch else b
+        return self._contracted(a, turned, f"the rows of {self.describe(b)} {self.shape(b)}")
+
+    def linear(self, x: Value, w: Value, bias: Value | None = None) -> Operand:
+        """PyTorch's: `w` has a row for each element of the result's last axis."""
+        x, w = self._factors(x, w)
+        if len(self.axes(w)) > 2:
+            raise Refusal(f"the weight of linear has one or two axes, not {len(self.axes(w))}")
+        y = self._contracted(x, w, f"the columns of {self.describe(w)} {self.shape(w)}")
+        return y if bias is None else self.elementwise("add", y, bias)
+
+    def _factors(self, *values: Value) -> list[str]:
+        factors = [as_operand(each) for each in values]
+        for each in factors:
+            if not self.axes(each):
+                raise Refusal(f"{self.describe(each)} has no axis to contract: write a * b")
+        dtype = self._promoted(factors, among_tensors=True).math
+        if dtype is DType.BOOL:
+            raise Refusal("a matrix product has no meaning on bools; cast its operands")
+        wide = dtype if dtype.is_float or dtype.size == 8 else DType.INT64
+        return [self._as_type(str(each), wide) for each in factors]
+
+    def _contracted(self, a: str, b: str, others: str) -> str:
+        """Over the last axis of both. `others` is what a message calls that of `b`."""
+        reason = f"the columns of {self.describe(a)} {self.shape(a)} must be as many as {others}"
+        self.require(self.shape(a)[-1], "==", self.shape(b)[-1], reason)
+        if min(len(self.axes(a)), len(self.axes(b))) > 1:
+            a, b = self.unsqueeze(a, axis=-2), self.unsqueeze(b, axis=-3)
+        rank = max(len(self.axes(a)), len(self.axes(b)))
+        product = self.elementwise("mul", self._with_rank(a, rank), self._with_rank(b, rank))
+        return self.sum(product, axis=-1)

@@ -7,7 +7,6 @@ from fusec.ir.ops import Elementwise
 from fusec.read import parse_size, read_source, split_arguments
 from fusec.reference.evaluate import evaluate
 from fusec.symbolic import ceil_div, floor_div, minimum, mod, symbol
-from fusec.write import format_math
 from tests.lower.lowered import checked
 from tests.read.sources import read, run, shape, short
 
@@ -249,7 +248,7 @@ def test_a_value_may_be_named_like_a_type():
         ("y = dot(x, x);", "7:7", "dot: matrix multiplication"),
         ("y = x[0] // 2;", "7:12", "write a / b"),
         ("y = x @ x;", "7:9", "outside this release"),
-        ("y = x[:, iota(2)];", "7:7", "write index_select(x, index, axis=1)"),
+        ("y = x[x > 0];", "7:7", "write where(mask, x, 0)"),
         ("y = xx;", "7:7", "xx is not defined; did you mean x?"),
         ("y = t; t = x;", "7:7", "t is not defined yet"),
         ("y = x; y = x;", "7:10", "assigned once"),
@@ -296,8 +295,3 @@ def test_parse_size_reads_what_an_expression_prints():
         assert parse_size(str(size), {"M": m, "N": n}) == size
     with pytest.raises(Refusal, match="K is no size; the sizes are M"):
         parse_size("K + 1", {"M": m})
-
-
-def test_format_math_inlines_temporaries():
-    fusion = read(short("t = -(x + 1) * 2; y = t / sum(t, axis=1, keepdims=true);"))
-    assert format_math(fusion) == ["t = -(x + 1) * 2", "y = t / sum(t, axis=1)[:, None]"]
