@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, find_path, follow
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Gather, Relation, Scatter, Take
+from fusec.ir.ops import Constant, Iota, Relation, Take
 from fusec.ir.tensor import Tensor
-from fusec.symbolic import ZERO, Expr, Facts, is_negative, symbol, within
+from fusec.symbolic import ZERO, Expr, Facts, as_expr, is_negative, symbol, within
 
 Index = tuple[Expr, ...]
 """A position in a tensor's `axes`."""
@@ -35,8 +35,8 @@ def root_indices(tensor: Tensor, index: Index, facts: Facts) -> dict[Axis, Expr]
 def indexed_extent(fusion: Fusion, name: str) -> Expr | None:
     """The size of the axis along which the op that defines `name` takes positions from data."""
     op = fusion.definitions[name]
-    if isinstance(op, (Take, Gather, Scatter)):
-        return fusion[str(op.operands[0])].shape[op.axis]
+    if op.indexed_axis is not None:
+        return fusion[str(op.operands[0])].shape[op.indexed_axis]
     return None
 
 
@@ -46,7 +46,7 @@ def operand_reads(
     """For each named operand: its position, its index, and whether a broadcast repeats it."""
     op, result = fusion.definitions[name], fusion[name]
     for position, operand in enumerate(op.operands):
-        if not isinstance(operand, str) or (position == 0 and isinstance(op, Scatter)):
+        if not isinstance(operand, str) or (position == 0 and op.base is not None):
             continue  # a scatter's base is in place before the scatter runs
         axes = fusion[operand].axes
         index, repeated = [], False
@@ -66,7 +66,7 @@ def operand_reads(
 class Use:
     """One tensor at one index. A use of a tensor that is in memory has no `roots`."""
 
-    __slots__ = ("index", "name", "operands", "picked", "repeated", "roots", "users")
+    __slots__ = ("index", "looks_up", "name", "operands", "picked", "repeated", "roots", "users")
 
     def __init__(self, name: str, index: Index, repeated: bool = False) -> None:
         self.name = name
@@ -74,8 +74,23 @@ class Use:
         self.repeated = repeated  # many iterations read this one element
         self.roots: dict[Axis, Expr] | None = None
         self.operands: dict[int, Use] = {}
-        self.picked = ZERO  # the position that its index operand gives; -1 if out of range
+        self.picked = ZERO  # the position that its index operand gives
+        self.looks_up = False  # `picked` is a name for data, which is -1 if out of range
         self.users = 0
+
+
+def _counted_position(fusion: Fusion, use: Use) -> Expr | None:
+    """The position that a take reads, if its index is an `iota` of sizes, as a flip's is."""
+    op = fusion.definitions[use.name]
+    iota = fusion.definitions.get(str(op.operands[1]))
+    if not isinstance(op, Take) or not isinstance(iota, Iota) or use.roots is None:
+        return None
+    given = [each.value if isinstance(each, Constant) else each for each in iota.operands]
+    ends = [as_expr(each) for each in given if isinstance(each, (int, Expr))]
+    if len(ends) != 2 or fusion[iota.results[0]].dtype.size != 8:
+        return None
+    *_, (_, (count,), _) = operand_reads(fusion, use.name, use.roots, ZERO)
+    return ends[0] + ends[1] * count
 
 
 def trace(fusion: Fusion, top: Use, facts: Facts, fresh_name: Callable[[str], str]) -> list[Use]:
@@ -104,7 +119,11 @@ def trace(fusion: Fusion, top: Use, facts: Facts, fresh_name: Callable[[str], st
             advice = "keep a tensor near it in memory, with set-memory"
             raise Refusal(f"{problem}: {advice}", fusion.blame(use.name))
         if (extent := indexed_extent(fusion, use.name)) is not None:
-            use.picked = symbol(fresh_name(f"{use.name}.at"), low=-1, limit=extent)
+            if (counted := _counted_position(fusion, use)) is not None:
+                use.picked = counted
+            else:
+                use.picked = symbol(fresh_name(f"{use.name}.at"), low=-1, limit=extent)
+                use.looks_up = True
         operands = fusion.definitions[use.name].operands
         for position, index, repeated in operand_reads(fusion, use.name, use.roots, use.picked):
             key = str(operands[position]), index

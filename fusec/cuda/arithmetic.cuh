@@ -214,6 +214,26 @@ __device__ __forceinline__ float flushing_reciprocal(float x) {
   return x;
 }
 
+//: divisor_scale
+// The power of two that makes both a divisor and its reciprocal normal floats.
+__device__ __forceinline__ float divisor_scale(float d) {
+  return fabsf(d) < 0x1p-126f ? 0x1p24f : fabsf(d) > 0x1p126f ? 0.25f : 1;
+}
+
+//: normal_reciprocal
+// One step of Newton's method, which gives NaN for 0 and infinity.
+__device__ __forceinline__ float normal_reciprocal(float d) {
+  const float near = flushing_reciprocal(d), better = fmaf(fmaf(-d, near, 1), near, near);
+  return better == better ? better : near;
+}
+
+//: quotient_by_reciprocal
+// a / d, correctly rounded. Zeros and infinities need no correction, which would spoil them.
+__device__ __forceinline__ float quotient_by_reciprocal(float a, float d, float reciprocal) {
+  const float near = a * reciprocal, exact = fmaf(fmaf(-d, near, a), reciprocal, near);
+  return fabsf(exact) > 0 ? exact : near;
+}
+
 //: exp_of_nonpositive
 __device__ __forceinline__ float exp_of_nonpositive(float x) {
   return flushing_exp2(x * 1.442695041f);
@@ -226,6 +246,12 @@ __device__ __forceinline__ float fast_exp(float x) {
   return root * root;
 }
 
+//: close_sigmoid
+// The reciprocal is within one unit in the last place. The quarters keep it normal.
+__device__ __forceinline__ float close_sigmoid(float x) {
+  return 0.25f * flushing_reciprocal(fmaf(expf(-x), 0.25f, 0.25f));
+}
+
 //: fast_sigmoid
 // The quarters keep the reciprocal normal where the result is not.
 __device__ __forceinline__ float fast_sigmoid(float x) {
@@ -236,6 +262,83 @@ __device__ __forceinline__ float fast_sigmoid(float x) {
 __device__ __forceinline__ float fast_tanh(float x) {
   const float far = fmaf(-2, flushing_reciprocal(flushing_exp2(x * 2.885390082f) + 1), 1);
   return fabsf(x) < 0x1p-7f ? x : far;
+}
+
+//: fast_expm1
+__device__ __forceinline__ float fast_expm1(float x) {
+  const float near = x * fmaf(fmaf(x, 1 / 6.0f, 0.5f), x, 1);
+  return fabsf(x) < 0x1p-5f ? near : flushing_exp2(x * 1.442695041f) - 1;
+}
+
+//: fast_erf
+// erfc(x) is 2 to the power -x p(x), with p fitted on [0, 4.2] to an error of 6e-7 in erf.
+__device__ __forceinline__ float fast_erf(float x) {
+  const float a = fabsf(x), high = fmaf(fmaf(a, 0.00294410414f, -0.0295898635f), a, 0.148665443f);
+  const float far = 1 - flushing_exp2(-a * fmaf(fmaf(high, a, 0.918509424f), a, 1.62788904f));
+  return a < 0x1p-7f ? x * 1.128368f : copysignf(far, x);
+}
+
+//: fast_sqrt
+__device__ __forceinline__ float fast_sqrt(float x) {
+#ifdef __CUDA_ARCH__
+  asm("sqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return sqrtf(x);
+#endif
+}
+
+//: log2_near_one
+// Of x = 1 + t. The instruction's error is absolute, so small results come from the series.
+__device__ __forceinline__ float log2_near_one(float x, float t) {
+  const float near = t * fmaf(fmaf(t, 0.4808983470f, -0.7213475204f), t, 1.442695041f);
+  return either(fabsf(t) < 0x1p-6f, near, __log2f(x));
+}
+
+//: fast_log2
+__device__ __forceinline__ float fast_log2(float x) { return log2_near_one(x, x - 1); }
+
+//: fast_log
+__device__ __forceinline__ float fast_log(float x) { return 0.6931471806f * fast_log2(x); }
+
+//: fast_log10
+__device__ __forceinline__ float fast_log10(float x) { return 0.3010299957f * fast_log2(x); }
+
+//: fast_log1p
+__device__ __forceinline__ float fast_log1p(float x) {
+  return 0.6931471806f * log2_near_one(1 + x, x);
+}
+
+//: fast_pow
+// With a constant exponent, the tests of it fold away.
+__device__ __forceinline__ float fast_pow(float x, float y) {
+  const float a = fabsf(x), root = flushing_exp2(0.5f * y * fast_log2(a));
+  const bool whole = y == truncf(y), odd = whole && 0.5f * y != truncf(0.5f * y);
+  const float size = y == 0 || x == 1 || (a == 1 && whole) ? 1 : root * root;
+  return odd ? copysignf(size, x) : !whole && x < 0 && a != infinity() ? not_a_number() : size;
+}
+
+//: within_a_turn
+// x less the nearest multiple of 2 pi, which is held in two floats.
+__device__ __forceinline__ float within_a_turn(float x) {
+  const float turns = fmaf(x, 0.1591549431f, 0x1.8p23f) - 0x1.8p23f;
+  return fmaf(turns, 1.748455531e-7f, fmaf(turns, -6.283185482f, x));
+}
+
+//: far_sine
+static __device__ __noinline__ float far_sine(float x, bool cosine) {
+  return cosine ? cosf(x) : sinf(x);
+}
+
+//: fast_sin
+__device__ __forceinline__ float fast_sin(float x) {
+  if (fabsf(x) > 0x1p20f) return far_sine(x, false);
+  return either(fabsf(x) < 0x1p-5f, x * fmaf(x * x, -1 / 6.0f, 1), __sinf(within_a_turn(x)));
+}
+
+//: fast_cos
+__device__ __forceinline__ float fast_cos(float x) {
+  return fabsf(x) > 0x1p20f ? far_sine(x, true) : __cosf(within_a_turn(x));
 }
 
 //: philox

@@ -7,7 +7,14 @@ from functools import cache
 
 from fusec.cuda.layout import words_of
 
-_FILES = ("types.cuh", "indices.cuh", "memory.cuh", "clusters.cuh", "arithmetic.cuh")
+_FILES = (
+    "types.cuh",
+    "indices.cuh",
+    "memory.cuh",
+    "clusters.cuh",
+    "arithmetic.cuh",
+    "launches.cuh",
+)
 _HEADERS = {
     "cuda_bf16.h": re.compile(r"\b__\w*bfloat16"),
     "cuda_fp16.h": re.compile(r"\b__\w*half"),

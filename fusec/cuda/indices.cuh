@@ -88,19 +88,3 @@ __host__ __device__ constexpr int resident_blocks(int threads, int wanted) {
   return least(wanted, least(16, 32 / ((threads + 31) / 32)));
 #endif
 }
-
-//: CLUSTER_DIMS
-// Clusters need sm_90. Built for less, the kernel still compiles, and the launcher refuses it.
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 900
-#define CLUSTER_DIMS(x, y, z)
-#else
-#define CLUSTER_DIMS(x, y, z) __cluster_dims__(x, y, z)
-#endif
-
-//: built_for_clusters
-#ifndef __CUDACC_RTC__
-template <class Kernel> bool built_for_clusters(Kernel kernel) {
-  cudaFuncAttributes built;
-  return cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
-}
-#endif

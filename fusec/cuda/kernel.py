@@ -20,6 +20,8 @@ _PAIRWISE = {
     DType.HALF: "pack_half<{}>",
     DType.E4M3: "pack_float8<{}, __nv_fp8_e4m3, __NV_E4M3>",
     DType.E5M2: "pack_float8<{}, __nv_fp8_e5m2, __NV_E5M2>",
+    DType.INT8: "pack_saturated<{}, int8>",
+    DType.UINT8: "pack_saturated<{}, uint8>",
 }
 _NATIVE_ATOMICS = {
     "add": ("int", "unsigned", "uint64", "float", "double"),
@@ -78,6 +80,8 @@ class _KernelPrinter:
         for buffer in kernel.buffers:  # the arguments get first pick of the names
             self.values.name(buffer)
         self.indices.count(_memory_indices(kernel.body))
+        if kernel.overlaps:
+            self.add("follow_earlier_launch();")
         shared_bytes = self._declare_shared()
         self._assume_launch()
         self._statements(kernel.body)
@@ -299,6 +303,9 @@ class _KernelPrinter:
         return self.names.of("own", f"{barriers.name}.mailbox")
 
     def barrier(self, barrier: ir.Barrier) -> None:
+        if barrier.threads is not None:
+            self.add(f"sync_threads<{barrier.threads}>();")
+            return
         if barrier.mailbox is None:
             self.add("sync_cluster();" if barrier.cluster else "__syncthreads();")
             return

@@ -12,6 +12,23 @@ template <class T, int N> struct Packed {
   }
 };
 
+//: integer_at
+// An element as a float, with no conversion instruction: its bits go under those of 2^23.
+template <class T, int N> __device__ __forceinline__ float integer_at(Packed<T, N> v, int i) {
+  constexpr unsigned size = sizeof(T), bias = has_sign<T> << (8 * size - 1);
+  const unsigned word = v.word[i * size / 4] ^ bias * (size == 1 ? 0x01010101 : 0x00010001);
+  const unsigned picks = size == 1 ? 0x7650 + i % 4 : 0x7610 + i % 2 * 0x22;
+  return __uint_as_float(__byte_perm(word, 0x4b000000, picks)) - (0x1p23f + bias);
+}
+
+//: float8_at
+// Neighbours share the one instruction that converts both.
+template <__nv_fp8_interpretation_t Format, class T, int N>
+__device__ __forceinline__ float float8_at(Packed<T, N> v, int i) {
+  const __half2 pair = __nv_cvt_fp8x2_to_halfraw2(v.word[i / 4] >> i / 2 % 2 * 16, Format);
+  return i % 2 ? __high2float(pair) : __low2float(pair);
+}
+
 //: pack
 template <int N, class T> __device__ __forceinline__ Packed<T, N> pack(const T* from, int step = 1) {
   Packed<T, N> vector = {};
@@ -118,6 +135,30 @@ __device__ __forceinline__ Packed<T, N> pack_float8(const float* x) {
   for (int i = 0; i < N; i += 2) {
     const unsigned pair = __nv_cvt_float2_to_fp8x2({x[i], x[i + 1]}, __NV_SATFINITE, Format);
     v.word[i / 4] |= pair << i % 4 * 8;
+  }
+  return v;
+}
+
+//: saturated
+template <class T> __device__ __forceinline__ T saturated(float x) {
+  constexpr float low = has_sign<T> ? -128 : 0;
+  return x == x ? T(fminf(fmaxf(x, low), low + 255)) : T(0);
+}
+
+//: pack_saturated
+// One instruction rounds, clamps and packs each pair.
+template <int N, class T> __device__ __forceinline__ Packed<T, N> pack_saturated(const float* x) {
+  Packed<T, N> v = {};
+#pragma unroll
+  for (int i = N - 2; i >= 0; i -= 2) {
+    unsigned& word = v.word[i / 4];
+#ifdef __CUDA_ARCH__
+    const int low = __float2int_rz(x[i]), high = __float2int_rz(x[i + 1]);
+    if (has_sign<T>) asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+    else asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+#else
+    word = word << 16 | bits_of(saturated<T>(x[i + 1])) << 8 | bits_of(saturated<T>(x[i]));
+#endif
   }
   return v;
 }

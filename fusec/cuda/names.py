@@ -7,7 +7,7 @@ from functools import cache
 from fusec.cuda.helpers import helpers
 from fusec.cuda.layout import words_of
 from fusec.ir.dtypes import DType
-from fusec.ir.elementwise import FUNCTIONS
+from fusec.ir.elementwise import ALL_FUNCTIONS
 
 TYPES = {dtype: dtype.short for dtype in DType} | {
     DType.UINT32: "unsigned",
@@ -63,7 +63,7 @@ _LIBRARY = re.compile(
 @cache
 def _taken() -> frozenset[str]:
     spellings = " ".join(
-        row.cuda.replace("{f}", f) for row in FUNCTIONS.values() for f in ("", "f")
+        row.cuda.replace("{f}", f) for row in ALL_FUNCTIONS.values() for f in ("", "f")
     )
     return frozenset([*_WORDS.split(), *words_of(spellings), *helpers()])
 

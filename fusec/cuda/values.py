@@ -24,7 +24,7 @@ from fusec.cuda.layout import (
 )
 from fusec.cuda.names import TYPES
 from fusec.ir.dtypes import DType
-from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.elementwise import ALL_FUNCTIONS, TypeRule
 from fusec.ir.ops import Constant
 from fusec.lower.kernel_ir import (
     Apply,
@@ -49,6 +49,11 @@ _WITHOUT_SHORT_CIRCUIT = {
     "where": "either({0}, {1}, {2})",
     "and": "either({0}, {1}, false)",
     "or": "either({0}, true, {1})",
+}
+_AS_FLOAT = {
+    **dict.fromkeys((DType.INT8, DType.UINT8, DType.INT16, DType.UINT16), "integer_at"),
+    DType.E4M3: "float8_at<__NV_E4M3>",
+    DType.E5M2: "float8_at<__NV_E5M2>",
 }
 _SUFFIXES = {"int": "", "unsigned": "u", "int64": "ll", "uint64": "ull"}
 _INTRINSIC_NAMES = {"int": "int", "unsigned": "uint", "int64": "ll", "uint64": "ull"}
@@ -165,6 +170,12 @@ class Values:
             return self.code(value._replace(dtype=dtype))
         if isinstance(value, Constant) and value.dtype.is_float and dtype is not value.dtype:
             self.has_odd_constants |= dtype.is_integer or not 1e-37 < abs(value.value) < 1e38
+        is_packed = isinstance(value, Load) and value.buffer.packed and not value.guard
+        if is_packed and dtype is DType.FLOAT and value.dtype in _AS_FLOAT:
+            assert isinstance(value, Load)
+            place = self.indices.code(mod(value.at, value.buffer.packed), False)
+            vector = self.vector(value.buffer, value.at), PRIMARY
+            return call(_AS_FLOAT[value.dtype], vector, place)
         return cast(self.code(value), value.dtype, dtype)
 
     def name(self, buffer: Buffer) -> str:
@@ -201,10 +212,12 @@ class Values:
         name, operands = value.function, value.operands
         if name.startswith("random_"):
             return self._random(value)
-        row = FUNCTIONS["exp" if name == "exp_of_nonpositive" else name]
+        row = ALL_FUNCTIONS[name]
         if name == "bit_cast":
             bits = call("bits_of", self.code(operands[0]))
             return call(f"from_bits<{TYPES[value.dtype]}>", bits)
+        if name == "saturate":
+            return call(f"saturated<{TYPES[value.dtype]}>", self.code(operands[0]))
         if row.rule is TypeRule.CONVERT:
             return self.converted(operands[0], value.dtype)
         working = operands[-1].dtype if name == "where" else operands[-1].dtype.math
@@ -216,7 +229,7 @@ class Values:
         if not working.is_float:
             template = _ON_INTEGERS.get(name, template)
         elif value.approximate and working is DType.FLOAT:
-            template = row.approximate or template if name == row.name else name + "({0})"
+            template = row.approximate or template
         # Behind `?:` or `&&` a shuffle would diverge, and arithmetic would become a branch.
         if name in _WITHOUT_SHORT_CIRCUIT and any("(" in text for text, _ in codes[1:]):
             template = _WITHOUT_SHORT_CIRCUIT[name]

@@ -50,6 +50,23 @@ class DType(Enum):
         count = 1 << 8 * self.size
         return (-count // 2, count // 2 - 1) if self.is_signed else (0, count - 1)
 
+    @property
+    def saturates(self) -> bool:
+        """Whether a cast takes a value past its range to its nearest finite one."""
+        return self in _GREATEST
+
+    @property
+    def finite_limits(self) -> tuple[int | float, int | float]:
+        """`limits`, or where a cast saturates."""
+        return (-_GREATEST[self], _GREATEST[self]) if self.saturates else self.limits
+
+    def holds(self, low: int | float, high: int | float) -> bool:
+        """Whether it holds every index in this range, which is infinite where sizes are open."""
+        least, greatest = self.limits
+        return self in (DType.INT64, DType.INDEX) or (least <= low and high <= greatest)
+
+
+_GREATEST = {DType.E4M3: 448.0, DType.E5M2: 57344.0}
 
 DTYPE_NAMES = {name: dtype for dtype in DType for name in dtype.value[:3]}
 DTYPE_NAMES |= {"int32_t": DType.INT, "bool_": DType.BOOL}

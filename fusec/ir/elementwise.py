@@ -47,11 +47,13 @@ _FLOATING, _ARITHMETIC, _INTEGER, _PREDICATE, _LOGICAL, _SELECT, _CONVERT = Type
 _ROWS = [
     *(_library(name, "arc" + name[1:]) for name in ("acos", "acosh", "asin", "asinh")),
     *(_library(name, "arc" + name[1:]) for name in ("atan", "atanh")),
-    *(_library(name) for name in ("cos", "cosh", "erf", "erfc", "erfinv", "erfcinv", "exp2")),
-    *(_library(name) for name in ("expm1", "lgamma", "log", "log10", "log1p", "log2", "rsqrt")),
-    *(_library(name) for name in ("sin", "sinh", "sqrt", "tan")),
-    _library("exp", fast="fast_exp({0})"),
-    _library("tanh", fast="fast_tanh({0})"),
+    *(_library(name) for name in ("cosh", "erfc", "erfinv", "erfcinv", "exp2", "lgamma")),
+    *(_library(name) for name in ("rsqrt", "sinh", "tan")),
+    *(
+        _library(name, fast=f"fast_{name}({{0}})")
+        for name in ("cos", "erf", "exp", "expm1", "sin", "sqrt", "tanh")
+    ),
+    *(_library(name, fast=f"fast_{name}({{0}})") for name in ("log", "log10", "log1p", "log2")),
     _library("ceil", "ceil", continuous=False),
     _library("floor", "floor", continuous=False),
     _library("nearbyint", "rint", continuous=False),
@@ -90,7 +92,7 @@ _ROWS = [
     Function("atan2", 2, _FLOATING, "arctan2", "atan2{f}({0}, {1})", "", True, False),
     _helper("fmod", 2, _ARITHMETIC, "trunc_mod", continuous=False)._replace(suffixed=True),
     _helper("remainder", 2, _ARITHMETIC, "floor_mod", continuous=False),
-    _helper("pow", 2, _ARITHMETIC, "power"),
+    _helper("pow", 2, _ARITHMETIC, "power")._replace(approximate="fast_pow({0}, {1})"),
     Function("nextafter", 2, _FLOATING, "nextafter", "nextafter{f}({0}, {1})", continuous=False),
     Function("max", 2, _ARITHMETIC, "maximum", "max_or_nan({0}, {1})"),
     Function("min", 2, _ARITHMETIC, "minimum", "min_or_nan({0}, {1})"),
@@ -110,3 +112,21 @@ _ROWS = [
 ]
 
 FUNCTIONS = {row.name: row for row in _ROWS}
+
+# What only lowering writes. All but the last work on floats alone.
+_INSTRUCTIONS = [
+    # `exp`, except that with `approximate` a result below the least normal float may be 0.
+    _library("exp", fast="exp_of_nonpositive({0})")._replace(name="exp_of_nonpositive"),
+    # See Note [Division by a reciprocal].
+    _helper("divisor_scale", 1, _FLOATING, "divisor_scale"),
+    _helper("normal_reciprocal", 1, _FLOATING, "normal_reciprocal")._replace(
+        numpy="reciprocal", approximate="flushing_reciprocal({0})"
+    ),
+    _helper("quotient", 3, _FLOATING, "quotient_by_reciprocal"),
+    _helper("close_sigmoid", 1, _FLOATING, "close_sigmoid")._replace(numpy="sigmoid"),
+    # A cast from float to an 8-bit integer that clamps to its range, and gives 0 for NaN.
+    Function("saturate", 1, _CONVERT, "", ""),
+]
+
+ALL_FUNCTIONS = FUNCTIONS | {row.name: row for row in _INSTRUCTIONS}
+"""What an `Apply` of kernel IR may name, apart from the random ones."""

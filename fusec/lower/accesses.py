@@ -237,7 +237,8 @@ class Accesses:
             return
         self._require_alignment(target, run.width)
         value = converted(value, target.dtype)
-        if isinstance(value, Apply) and value.function == "cast" and target.dtype.is_float:
+        narrowing = "cast" if target.dtype.is_float else "saturate"
+        if isinstance(value, Apply) and value.function == narrowing:
             wide = value.operands[0]
             value = wide if wide.dtype is DType.FLOAT and target.dtype.size < 4 else value
         lanes, _ = code.allocate(f"{target.name}.lanes", value.dtype, lane.extent, depth=-2)
@@ -250,7 +251,9 @@ class Accesses:
             for at in range(0, run.lanes, run.width)
         ]
         if whole := guard([*every_lane, -run.shift]):
-            element = converted(Load(lanes, lane.counter), target.dtype)
+            element: Value = Load(lanes, lane.counter)
+            if lanes.dtype is not target.dtype:
+                element = apply(narrowing, element, dtype=target.dtype)
             one = Store(target, access.at, element, None, scattered)
             stores = [If(Holds(whole), stores, over([lane], when(run.partial, [one])))]
         code.frames[-1].after += when(run.uniform, stores)

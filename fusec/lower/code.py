@@ -18,6 +18,7 @@ from fusec.lower.kernel_ir import (
     For,
     Holds,
     If,
+    IndexValue,
     Let,
     Shuffle,
     Space,
@@ -30,7 +31,7 @@ from fusec.lower.kernel_ir import (
 )
 from fusec.lower.launch import Launch
 from fusec.lower.stages import Loop
-from fusec.symbolic import ZERO, Expr, Guard, as_expr, guard, product, symbol
+from fusec.symbolic import ZERO, Expr, Facts, Guard, as_expr, guard, product, symbol
 from fusec.target import MAX_REGISTER_BYTES
 
 _UNROLLED_ITERATIONS = 64
@@ -42,6 +43,8 @@ class Placed(NamedTuple):
     value: Value
     depth: int
     size: int = 0  # the operations in it that have no name yet
+    if_true: Guard = ()  # of a mask: what holds wherever it is set
+    if_false: Guard = ()
 
 
 class Frame:
@@ -68,6 +71,7 @@ class Code:
         self.shared: list[Buffer] = []
         self.private: list[Buffer] = []  # workspace that stands in for registers
         self.index_depths: dict[str, int] = {}
+        self.needed: Facts = ()  # see `only_where`
         self._counts = dict.fromkeys(taken, 1)
 
     @property
@@ -79,6 +83,14 @@ class Code:
         """The innermost open loop, if it is a Vectorize loop."""
         loop = self.frames[-1].loop
         return loop if loop and loop.kind is ParallelType.Vectorize else None
+
+    @property
+    def tile_depth(self) -> int:
+        """The depth just outside the innermost loops that are unrolled."""
+        depth = self.depth
+        while (loop := self.frames[depth].loop) and loop.kind is not ParallelType.Serial:
+            depth -= 1
+        return depth
 
     @property
     def rereading(self) -> bool:
@@ -138,7 +150,10 @@ class Code:
         return max((depths.get(name, 0) for index in indices for name in index.names), default=0)
 
     @contextmanager
-    def loop(self, loop: Loop, prefetched: bool = False, backward: bool = False) -> Iterator[None]:
+    def loop(
+        self, loop: Loop, prefetched: bool = False, backward: bool = False, descending: bool = False
+    ) -> Iterator[None]:
+        """A `backward` loop is a second pass, in any order; a `descending` one must count down."""
         self.frames.append(Frame(loop, prefetched, backward))
         self.index_depths[loop.name] = self.depth
         yield
@@ -156,7 +171,7 @@ class Code:
             loop.extent,
             frame.head + frame.body + frame.foot,
             unroll,
-            backward and not unroll,
+            descending or (backward and not unroll),
         )
         if frame.usual and not any(isinstance(n, (Barrier, Shuffle)) for n in walk(whole.body)):
             usual = guard(each for some in frame.usual.values() for each in some)
@@ -181,6 +196,13 @@ class Code:
         yield
         if condition is not None:
             body[start:] = [If(condition, body[start:])]
+
+    @contextmanager
+    def only_where(self, needed: Facts) -> Iterator[None]:
+        """What is loaded meanwhile may be anything where these conditions fail."""
+        self.needed = needed
+        yield
+        self.needed = ()
 
     def finish(self) -> list[Statement]:
         """The kernel's statements, as they are printed and simulated."""
@@ -246,4 +268,6 @@ def converted(value: Value, dtype: DType) -> Value:
         low, high = dtype.limits
         if low <= value.value <= high:
             return Constant(value.value, dtype)
+    if isinstance(value, IndexValue) and dtype.is_integer and dtype.holds(*value.expr.range):
+        return IndexValue(value.expr, dtype)
     return Apply("cast", (value,), dtype)

@@ -50,11 +50,9 @@ class Holds(NamedTuple):
 
 
 class Apply(NamedTuple):
-    """A row of `FUNCTIONS`. Operands have the types that it works in: "cast" converts.
+    """A row of `ALL_FUNCTIONS`. Operands have the types that it works in: "cast" converts.
 
-    Three more functions exist only here. "random_uniform" and "random_normal" take an int64
-    seed, offset and position. "exp_of_nonpositive" is `exp`, except that with `approximate`
-    a result below the least normal float may be 0.
+    There are also "random_uniform" and "random_normal", of an int64 seed, offset and position.
     """
 
     function: str
@@ -149,6 +147,12 @@ class VectorStore(NamedTuple):
     scattered: bool = False
     last_use: bool = False
 
+    @property
+    def saturates(self) -> bool:
+        """Floats go into 8-bit integers as by "saturate"."""
+        target = self.target.dtype
+        return self.source.dtype is DType.FLOAT and target.is_integer and target.size == 1
+
 
 class VectorMove(NamedTuple):
     """Copies one vector's worth of elements between packed register buffers.
@@ -167,7 +171,7 @@ class VectorMove(NamedTuple):
 
 
 class For(NamedTuple):
-    """Counts `name` from 0 to `extent`, which is the same for all threads."""
+    """Counts `name` from 0 to `extent`, which threads that meet inside it must share."""
 
     name: str
     extent: Expr
@@ -192,6 +196,7 @@ class Barrier(NamedTuple):
     cluster: bool = False  # else the block
     mailbox: Buffer | None = None
     incoming: Expr | None = None
+    threads: int | None = None  # only so many of the block's first threads, whole warps, take part
 
 
 Statement = (

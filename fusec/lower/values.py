@@ -3,50 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Set
+from math import inf, prod
+from typing import assert_never
 
 from fusec.analysis.uses import Use, indexed_extent
 from fusec.ir.axes import TransformKind, flatten
 from fusec.ir.dtypes import DType
-from fusec.ir.elementwise import FUNCTIONS
+from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Cat, Constant, Elementwise, Eye, Iota, Pad, Random, Reduce, Scan
-from fusec.lower.code import Code, Placed, apply, converted
-from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
+from fusec.ir.ops import (
+    Broadcast,
+    Cat,
+    Constant,
+    Elementwise,
+    Eye,
+    Gather,
+    Iota,
+    Pad,
+    Random,
+    Rearrange,
+    Reduce,
+    Scan,
+    Scatter,
+    Sort,
+    Squeeze,
+    Take,
+)
+from fusec.lower.arithmetic import Arithmetic, constant
+from fusec.lower.arithmetic import tolerant_tensors as tolerant_tensors
+from fusec.lower.code import Code, Placed, converted
+from fusec.lower.kernel_ir import Apply, Holds, LetIndex, Variable
 from fusec.lower.lanes import in_pieces
-from fusec.symbolic import ZERO, Expr, Facts, extreme, guard, symbol, within
-from fusec.target import Target
+from fusec.lower.masks import as_mask, index_value, on_indices
+from fusec.symbolic import ZERO, Expr, Facts, guard, within
 
 _LONGEST_EXPRESSION = 6
-
-
-def tolerant_tensors(fusion: Fusion, target: Target = Target()) -> set[str]:  # noqa: B008
-    """The tensors that may use approximate instructions.
-
-    By default they reach only 8- and 16-bit float outputs, and through continuous ops.
-    """
-    if target.exact_math or target.fast_math:
-        return set(fusion.tensors) if target.fast_math else set()
-    tolerant: set[str] = set()
-    outputs = set(fusion.outputs)
-
-    def is_continuous(name: str) -> bool:
-        op = fusion.definitions[name]
-        if isinstance(op, Elementwise):
-            return FUNCTIONS[op.function].continuous
-        return not (isinstance(op, (Reduce, Scan)) and op.reducer.startswith("arg"))
-
-    for name in reversed(fusion.ordered()):
-        dtype = fusion[name].dtype
-        # A count is exact whatever the values are, and an unused one reaches no output.
-        users = [
-            user
-            for user in fusion.consumers(name)
-            if fusion[user].dtype.is_float or len(fusion.siblings(user)) != 3
-        ]
-        narrow = name not in outputs or dtype.size < 4
-        if dtype.is_float and narrow and all(u in tolerant and is_continuous(u) for u in users):
-            tolerant.add(name)
-    return tolerant
+_DIVISORS_HELD = 8  # each takes three registers
+_MASK_OPS = 64  # a mask that takes more to compute is not waited for
 
 
 class Values:
@@ -67,27 +60,83 @@ class Values:
 
     def emit(self, uses: list[Use]) -> None:
         """Compute all of `uses` but the last, which is the stage's own."""
-        self.pickers = {name: use for use in uses for name in use.picked.names}
+        self.placed = {}
+        self.pickers = {name: use for use in uses if use.looks_up for name in use.picked.names}
+        early = self._mask_uses(uses)
         for use in uses[:-1]:
-            self._define_picks(*use.index)
-            # Indices were simplified under the facts, so only equal facts share a value.
-            key = use.name, use.index, self.facts if use.index else ()
-            known = next((f.values[key] for f in self.code.frames if key in f.values), None)
-            if known is not None:
+            if use in early:
+                self._emit(use, ())
+        needed = self._needed(uses)
+        for use in uses[:-1]:
+            if use not in early:
+                self._emit(use, needed[use])
+
+    def _emit(self, use: Use, needed: Facts) -> None:
+        self._define_picks(*use.index)
+        # Indices were simplified under the facts, so only equal facts share a value.
+        everywhere = use.name, use.index, self.facts if use.index else ()
+        key = (*everywhere, *needed)
+        for frame in self.code.frames:
+            if known := frame.values.get(everywhere) or frame.values.get(key):
                 self.placed[use] = known
-                continue
-            tensor = self.fusion[use.name]
-            if use.roots is not None:
-                placed = self.compute(use)
-            elif tensor.is_scalar:
-                placed = Placed(Variable(use.name, tensor.dtype), 0)
-            else:
+                return
+        tensor = self.fusion[use.name]
+        if use.roots is not None:
+            placed = self.compute(use)
+        elif tensor.is_scalar:
+            placed = Placed(Variable(use.name, tensor.dtype), 0)
+        else:
+            with self.code.only_where(needed):
                 placed = self.read(use)
-            is_pad = isinstance(self.fusion.definitions.get(use.name), Pad)
-            has_own_name = use.roots is not None and "." not in use.name and not is_pad
-            if placed.size and (use.users > 1 or has_own_name or placed.size > _LONGEST_EXPRESSION):
-                placed = self._named(use.name, placed)
-            self.placed[use] = self.code.frames[placed.depth].values[key] = placed
+        is_pad = isinstance(self.fusion.definitions.get(use.name), Pad)
+        has_own_name = use.roots is not None and "." not in use.name and not is_pad
+        if placed.size and (use.users > 1 or has_own_name or placed.size > _LONGEST_EXPRESSION):
+            placed = self._math(use).named(placed)
+        self.placed[use] = self.code.frames[placed.depth].values[key] = placed
+
+    def _function(self, use: Use) -> str | None:
+        op = self.fusion.definitions[use.name] if use.roots is not None else None
+        return op.function if isinstance(op, Elementwise) else None
+
+    def _mask_uses(self, uses: list[Use]) -> set[Use]:
+        """The masks that may spare loads, and what they read; see Note [Needed only where]."""
+        early: set[Use] = set()
+        for use in uses:
+            if self._function(use) == "where" and 0 in use.operands:
+                found = [use.operands[0]]
+                for each in found:
+                    if len(found) <= _MASK_OPS:
+                        found += [u for u in each.operands.values() if u not in found]
+                if len(found) <= _MASK_OPS and all(map(self._is_shared, found)):
+                    early.update(found)
+        return early
+
+    def _is_shared(self, use: Use) -> bool:
+        """Whether it is computed, or else read once for many elements."""
+        names, lane = {name for at in use.index for name in at.names}, self.code.lane
+        if not self.pickers.keys().isdisjoint(names):
+            return False
+        return use.roots is not None or (
+            lane.name not in names if lane else use.repeated or not names
+        )
+
+    def _needed(self, uses: list[Use]) -> dict[Use, Facts]:
+        """For each use, conditions that hold wherever its value is taken."""
+        needed: dict[Use, Facts] = {uses[-1]: ()}
+        for use in reversed(uses):
+            for position, operand in use.operands.items():
+                here = tuple(dict.fromkeys(needed[use] + self._taken_where(use, position)))
+                needed[operand] = tuple(c for c in needed.get(operand, here) if c in here)
+        return needed
+
+    def _taken_where(self, use: Use, position: int) -> Facts:
+        op = self.fusion.definitions[use.name]
+        if isinstance(op, Pad) and position == 0:
+            return guard(self._inside_padding(use))
+        if self._function(use) == "where" and position and use.operands.get(0) in self.placed:
+            mask = as_mask(self._math(use), self.placed[use.operands[0]])
+            return mask.if_true if position == 1 else mask.if_false
+        return ()
 
     def _define_picks(self, *indices: Expr) -> None:
         for name in sorted(self.pickers.keys() & set().union(*(each.names for each in indices))):
@@ -97,9 +146,8 @@ class Values:
             position, extent = self.operand(use, 1), indexed_extent(self.fusion, use.name)
             assert extent is not None
             if len(self.fusion.definitions[use.name].operands) > 3:  # a scatter's mask
-                keep, skip = self.operand(use, 3, DType.BOOL), Placed(Constant(-1, DType.INT64), 0)
-                wide = self.operand(use, 1, DType.INT64)
-                position = self._apply(use, "where", DType.INT64, keep, wide, skip)
+                keep, wide = self.operand(use, 3, DType.BOOL), self.operand(use, 1, DType.INT64)
+                position = self._math(use).apply("where", keep, wide, constant(-1, DType.INT64))
             self.code.add(LetIndex(name, position.value, extent), depth=position.depth)
             self.code.index_depths[name] = position.depth
             self.code.frames[position.depth].values[name] = position
@@ -108,38 +156,18 @@ class Values:
         self._define_picks(use.picked)
         return use.picked
 
-    def _named(self, name: str, placed: Placed) -> Placed:
-        return Placed(self.code.let(name, placed.value, placed.depth), placed.depth)
+    def _math(self, use: Use) -> Arithmetic:
+        return Arithmetic(self.code, use.name, use.name in self.tolerant)
 
     def operand(self, use: Use, position: int, dtype: DType | None = None) -> Placed:
         given = self.fusion.definitions[use.name].operands[position]
         if isinstance(given, Expr):
-            placed = self._index(given)
+            placed = index_value(self.code, given)
         elif isinstance(given, Constant):
             placed = Placed(given, 0)
         else:
             placed = self.placed[use.operands[position]]
-        if dtype is None or dtype is placed.value.dtype:
-            return placed
-        value = converted(placed.value, dtype)
-        return Placed(value, placed.depth, placed.size + isinstance(value, Apply))
-
-    def _index(self, index: Expr) -> Placed:
-        if index.constant is not None:
-            return Placed(Constant(index.constant, DType.INT64), 0)
-        return Placed(IndexValue(index), self.code.depth_of(index))
-
-    def _apply(self, use: Use, function: str, dtype: DType, *operands: Placed) -> Placed:
-        depth = max(operand.depth for operand in operands)
-        # What an outer loop can compute gets a name there.
-        parts = [
-            self._named(f"{use.name}.part", each) if each.size > 1 and each.depth < depth else each
-            for each in operands
-        ]
-        fast = dtype is DType.FLOAT and use.name in self.tolerant and function in FUNCTIONS
-        approximate = fast and bool(FUNCTIONS[function].approximate)
-        value = Apply(function, tuple(part.value for part in parts), dtype, approximate)
-        return Placed(value, depth, 1 + sum(part.size for part in parts))
+        return _converted(placed, dtype or placed.value.dtype)
 
     def _select(self, use: Use, conditions: Facts, inside: Placed, outside: Placed) -> Placed:
         if not (needed := guard(conditions)):
@@ -147,47 +175,60 @@ class Values:
         pieces = [in_pieces(each, self.code.lane) for each in needed]
         needed = tuple(p.joined if p else each for p, each in zip(pieces, needed, strict=True))
         holds = Placed(Holds(needed), self.code.depth_of(*needed))
-        return self._apply(use, "where", inside.value.dtype, holds, inside, outside)
+        return self._math(use).apply("where", holds, inside, outside)
 
     def compute(self, use: Use) -> Placed:
         """The op that defines `use`, on operands that have been emitted."""
-        placed, dtype = self._meaning(use), self.fusion[use.name].dtype
-        value = converted(placed.value, dtype)
-        return Placed(value, placed.depth, placed.size + (value is not placed.value))
+        return _converted(self._meaning(use), self.fusion[use.name].dtype)
 
     def _meaning(self, use: Use) -> Placed:
         op, tensor = self.fusion.definitions[use.name], self.fusion[use.name]
-        dtype, roots = tensor.dtype, use.roots or {}
-        zero = Placed(Constant(0, dtype), 0)
-        if isinstance(op, Elementwise):
-            return self._elementwise(use, op)
-        if isinstance(op, Pad):
-            padded = [t.inputs[0] for t in tensor.structure if t.kind is TransformKind.RESIZE]
-            inside = tuple(c for axis in padded for c in within(roots.get(axis, ZERO), axis.size))
-            # Inside the padding, the operand's value is whatever its guarded loads make of it.
-            return self._select(use, inside, *(self.operand(use, k, dtype) for k in (0, 1)))
-        if isinstance(op, Cat):
-            placed = self._unpadded(use, len(op.operands) - 1)
-            for position in reversed(range(len(op.operands) - 1)):
-                before_end = (op.ends[position] - 1 - use.index[op.axis],)
-                placed = self._select(use, before_end, self._unpadded(use, position), placed)
-                if placed.size > _LONGEST_EXPRESSION:
-                    placed = self._named(use.name, placed)
-            return placed
-        if isinstance(op, Iota):
-            return self._iota(use)
-        if isinstance(op, Eye):
-            one, gap = Placed(Constant(1, dtype), 0), use.index[0] - use.index[1]
-            return self._select(use, (gap, -gap), one, zero)
-        if isinstance(op, Random):
-            position_of = self._index(flatten(use.index, tensor.shape))
-            seed, offset = (self.operand(use, k, DType.INT64) for k in (0, 1))
-            function = f"random_{op.distribution}"
-            return self._apply(use, function, dtype.math, seed, offset, position_of)
-        if use.picked != 0 and use.operands[0].roots is not None:
-            # A guarded load gives 0 for an index out of range; a recomputed table must too.
-            return self._select(use, (self.picked(use),), self.operand(use, 0, dtype), zero)
-        return self.operand(use, 0)
+        dtype, zero = tensor.dtype, constant(0, tensor.dtype)
+        match op:
+            case Elementwise():
+                return self._elementwise(use, op)
+            case Broadcast() | Squeeze() | Rearrange():
+                return self.operand(use, 0)
+            case Pad():
+                # Inside the padding, the operand's value is whatever its guarded loads make of it.
+                operands = (self.operand(use, k, dtype) for k in (0, 1))
+                return self._select(use, self._inside_padding(use), *operands)
+            case Cat():
+                return self._cat(use, op)
+            case Iota():
+                return self._iota(use)
+            case Eye():
+                gap = use.index[0] - use.index[1]
+                return self._select(use, (gap, -gap), constant(1, dtype), zero)
+            case Random():
+                position = index_value(self.code, flatten(use.index, tensor.shape))
+                seed, offset = (self.operand(use, k, DType.INT64) for k in (0, 1))
+                function = f"random_{op.distribution}"
+                return self._math(use).apply(function, seed, offset, position, dtype=dtype.math)
+            case Take() | Gather():
+                if use.looks_up and use.operands[0].roots is None:
+                    return self.operand(use, 0)  # the load gives 0 for an index out of range
+                extent = self.fusion[str(op.operands[0])].shape[op.axis]
+                inside = within(self.picked(use), extent)
+                return self._select(use, inside, self.operand(use, 0, dtype), zero)
+            case Reduce() | Scan() | Sort() | Scatter():
+                raise AssertionError(f"{use.name} has loops of its own, so is no value")
+            case _:
+                assert_never(op)
+
+    def _inside_padding(self, pad: Use) -> Facts:
+        roots, structure = pad.roots or {}, self.fusion[pad.name].structure
+        padded = [each.inputs[0] for each in structure if each.kind is TransformKind.RESIZE]
+        return tuple(c for axis in padded for c in within(roots.get(axis, ZERO), axis.size))
+
+    def _cat(self, use: Use, op: Cat) -> Placed:
+        placed = self._unpadded(use, len(op.operands) - 1)
+        for position in reversed(range(len(op.operands) - 1)):
+            before_end = (op.ends[position] - 1 - use.index[op.axis],)
+            placed = self._select(use, before_end, self._unpadded(use, position), placed)
+            if placed.size > _LONGEST_EXPRESSION:
+                placed = self._math(use).named(placed)
+        return placed
 
     def _unpadded(self, cat: Use, position: int) -> Placed:
         """An operand of a cat is taken only outside its padding, so needs no test of its own."""
@@ -200,38 +241,82 @@ class Values:
     def _elementwise(self, use: Use, op: Elementwise) -> Placed:
         types, dtype = self.fusion.operand_types(op), self.fusion[use.name].dtype
         operands = [self.operand(use, position, each) for position, each in enumerate(types)]
-        row = FUNCTIONS[op.function]
-        if op.function != "bit_cast" and not row.cuda:
-            return operands[0]
-        if op.function == "eq" and (test := self._is_position(use, operands)):
-            return test
-        gives_bool = row.rule.value in ("predicate", "logical")
-        result = dtype if op.function == "bit_cast" else DType.BOOL if gives_bool else types[-1]
-        return self._apply(use, op.function, result, *operands)
+        row, math = FUNCTIONS[op.function], self._math(use)
+        if op.function == "bit_cast":
+            return math.apply("bit_cast", *operands, dtype=dtype)
+        if row.rule is TypeRule.CONVERT:
+            clamped = self._clamped(use.operands[0]) if 0 in use.operands else None
+            return (clamped and math.saturated(*clamped, dtype)) or operands[0]
+        if op.function == "div":
+            return math.quotient(operands[0], operands[1], self._shares_divisor(use, *operands))
+        if op.function == "sigmoid":
+            return math.sigmoid(operands[0])
+        if op.function == "silu":
+            x = math.named(operands[0], "x")
+            return math.apply("mul", x, math.sigmoid(x))
+        if op.function == "pow":
+            return math.power(*operands)
+        result = DType.BOOL if row.rule is TypeRule.PREDICATE else types[-1]
+        return on_indices(math, op.function, operands) or math.apply(
+            op.function, *operands, dtype=result
+        )
 
-    def _is_position(self, use: Use, operands: list[Placed]) -> Placed | None:
-        """`index == value` in the index type, as for a one-hot: the value is narrowed just once."""
-        outer, inner = sorted(operands, key=lambda each: each.depth)
-        if not isinstance(inner.value, IndexValue) or outer.depth == inner.depth:
-            return None
-        index = inner.value.expr
-        first, last = (extreme(index, upper) for upper in (False, True))
-        if first is None or last is None or inner.value.dtype is not DType.INT64:
-            return None
-        value = outer.value if first == 0 else apply("sub", outer.value, IndexValue(first))
-        name, extent = self.code.name(f"{use.name}.at"), last - first + 1
-        self.code.add(LetIndex(name, value, extent), depth=outer.depth)
-        self.code.index_depths[name] = outer.depth
-        gap = index - first - symbol(name, low=-1, limit=extent)
-        return Placed(Holds((gap, -gap)), inner.depth, 1)
+    def _copied(self, use: Use) -> Use:
+        """What `use` is a mere copy of."""
+        while use.roots is not None and 0 in use.operands:
+            op = self.fusion.definitions[use.name]
+            if not isinstance(op, (Broadcast, Squeeze, Rearrange)) and self._function(use) != "set":
+                break
+            use = use.operands[0]
+        return use
+
+    def _clamped(self, use: Use) -> tuple[Placed, float, float] | None:
+        """(x, low, high), if `use` keeps the float x between constants."""
+        low, high, inner = -inf, inf, None
+        while self.fusion[(use := self._copied(use)).name].dtype is DType.FLOAT:
+            function = self._function(use)
+            if function not in ("clamp", "max", "min") or 0 not in use.operands:
+                break
+            given = self.fusion.definitions[use.name].operands[1:]
+            ends = [each.value for each in given if isinstance(each, Constant)]
+            ends = [-inf] * (function == "min") + ends + [inf] * (function == "max")
+            if (
+                len(ends) != 2
+                or not max(ends[0], low) <= min(ends[1], high)
+                or not ends[0] <= ends[1]
+            ):
+                break
+            if self.fusion[use.operands[0].name].dtype is not DType.FLOAT:
+                break
+            low, high, use = max(ends[0], low), min(ends[1], high), use.operands[0]
+            inner = self.placed[use]
+        return inner and (inner, low, high)
+
+    def _shares_divisor(self, use: Use, dividend: Placed, divisor: Placed) -> bool:
+        """Whether a loop repeats the divisor, and so few of its values that they can be kept."""
+        if divisor.depth < dividend.depth or 1 not in use.operands:
+            return divisor.depth < dividend.depth
+        names = {name for at in self._copied(use.operands[1]).index for name in at.names}
+        inner: list[float] = []
+        for frame in self.code.frames[divisor.depth : 0 : -1]:
+            assert frame.loop
+            if frame.loop.name not in names:
+                return prod(inner) <= _DIVISORS_HELD
+            inner.append(frame.loop.extent.range[1])
+        return False
 
     def _iota(self, use: Use) -> Placed:
-        math = self.fusion[use.name].dtype.math
-        count = self._index(use.index[0])
-        placed = Placed(converted(count.value, math), count.depth, 1)
-        start, step = (self.operand(use, position, math) for position in (0, 1))
-        if step.value != Constant(1, math):
-            placed = self._apply(use, "mul", math, placed, step)
-        if start.value != Constant(0, math):
-            placed = self._apply(use, "add", math, start, placed)
+        dtype, math = self.fusion[use.name].dtype.math, self._math(use)
+        placed = _converted(index_value(self.code, use.index[0]), dtype)
+        for function, position, identity in (("mul", 1, 1), ("add", 0, 0)):
+            if (given := self.operand(use, position, dtype)).value != Constant(identity, dtype):
+                pair = [placed, given]
+                placed = on_indices(math, function, pair) or math.apply(function, *pair)
         return placed
+
+
+def _converted(placed: Placed, dtype: DType) -> Placed:
+    if dtype is placed.value.dtype:
+        return placed
+    value = converted(placed.value, dtype)
+    return Placed(value, placed.depth, placed.size + isinstance(value, Apply))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusec.ir.dtypes import DType
-from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.elementwise import ALL_FUNCTIONS, FUNCTIONS, TypeRule
 from fusec.ir.ops import Constant
 
 Array = NDArray[Any]
@@ -108,6 +108,27 @@ def _lerp(start: Array, end: Array, weight: Array) -> Any:
     return np.where(weight < 0.5, start + weight * span, end - span * (1 - weight))
 
 
+def _divisor_scale(d: Array) -> Array:
+    size = np.abs(d)
+    return np.select([size < 2.0**-126, size > 2.0**126], [2.0**24, 0.25], 1).astype(d.dtype)
+
+
+def _quotient(a: Array, d: Array, reciprocal: Array) -> Array:
+    """A product of two floats is exact in a double, which so stands for a fused multiply-add."""
+    near = a * reciprocal
+    rest = (a - near.astype(np.float64) * d).astype(a.dtype)
+    exact = _rounded_to_odd_double(near, rest.astype(np.float64) * reciprocal).astype(a.dtype)
+    return np.where(np.abs(exact) > 0, exact, near)
+
+
+def _rounded_to_odd_double(large: Array, small: Array) -> Array:
+    """Their sum, as a double that rounds to a float as the exact sum would."""
+    total = np.asarray(large + small)
+    lost = small - (total - large)
+    inexact_and_even = (np.abs(lost) > 0) & (total.view(np.uint64) % 2 == 0)
+    return np.where(inexact_and_even, np.nextafter(total, lost * np.inf), total)
+
+
 _OWN: dict[str, Callable[..., Any]] = {
     "erf": _in_double(lambda x: _each(math.erf, x)),
     "erfc": _in_double(lambda x: _each(math.erfc, x)),
@@ -125,14 +146,18 @@ _OWN: dict[str, Callable[..., Any]] = {
     "clamp": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "threshold": lambda x, limit, value: np.where(x <= limit, value, x),
     "lerp": _lerp,
+    "divisor_scale": _divisor_scale,
+    "quotient": _quotient,
 }
 
 
 def apply(function: str, operands: Sequence[Array], dtype: DType) -> Array:
     """A row of `FUNCTIONS`, in its operands' type. Only casts look at `dtype`, the result's."""
-    row, first = FUNCTIONS[function], operands[0]
+    row, first = ALL_FUNCTIONS[function], operands[0]
     if function == "bit_cast":
         return first.view(np.uint8) != 0 if dtype is DType.BOOL else first.view(numpy_type(dtype))
+    if function == "saturate":
+        return convert(np.clip(np.nan_to_num(first), *dtype.limits), dtype)
     if row.rule is TypeRule.CONVERT:
         return convert(first, dtype)
     counts = row.rule is TypeRule.ARITHMETIC or function in ("lshift", "rshift", "gcd")

@@ -89,8 +89,8 @@ class Interpreter:
                     self.vector_store(statement, mask)
                 case ir.VectorMove():
                     self.vector_move(statement, mask)
-                case ir.Barrier(cluster, mailbox, incoming):
-                    self.barrier(cluster, mask)
+                case ir.Barrier(cluster, mailbox, incoming, threads):
+                    self.barrier(cluster, threads, mask)
                     if mailbox:
                         self.receive(mailbox, incoming, mask)
                 case _:
@@ -100,16 +100,13 @@ class Interpreter:
 
     def loop(self, loop: ir.For, mask: Mask) -> None:
         extent = self.index(loop.extent, mask)
-        if not isinstance(extent, int):
-            extents = self.lanes.active(extent, mask)
-            if (extents != extents[0]).any():
-                raise Fault(f"the extent {loop.extent} of loop {loop.name} differs between threads")
-            extent = int(extents[0])
+        most = extent if isinstance(extent, int) else int(self.lanes.active(extent, mask).max())
         if loop.name in self.indices:
             raise Fault(f"{loop.name} is defined twice in one scope")
-        positions = range(extent)[:: -1 if loop.backward else 1]
-        for self.indices[loop.name] in positions:
-            self.execute(loop.body, mask)
+        positions = range(most)[:: -1 if loop.backward else 1]
+        for position in positions:
+            self.indices[loop.name] = position
+            self.execute(loop.body, _narrowed(mask, position < extent))
         self.indices.pop(loop.name, None)
 
     def index(self, expr: Expr, mask: Mask) -> Any:
@@ -190,7 +187,7 @@ class Interpreter:
         if function.startswith("random_"):
             seed, offset, position = operands
             return draw(function.removeprefix("random_"), seed, offset, position, call.dtype)
-        return apply("exp" if function == "exp_of_nonpositive" else function, operands, call.dtype)
+        return apply(function, operands, call.dtype)
 
     def locate(self, buffer: ir.Buffer, at: Any, mask: Mask, verb: str) -> Memory | Registers:
         """The buffer's storage, once it is known to hold `at`."""
@@ -299,6 +296,8 @@ class Interpreter:
         how = ir.Store(store.target, store.target_at, element, scattered=store.scattered)
         for k in range(store.width):
             value = self.read(store.source, source + k, mask)
+            if store.saturates:
+                value = apply("saturate", [value], store.target.dtype)
             self.write(store.target, target + k, value, mask, how)
 
     def vector_move(self, move: ir.VectorMove, mask: Mask) -> None:
@@ -334,9 +333,16 @@ class Interpreter:
                 f"divergence: {hit[0]} reaches a {what} without all {count} threads that must"
             )
 
-    def barrier(self, cluster: bool, mask: Mask) -> None:
+    def barrier(self, cluster: bool, threads: int | None, mask: Mask) -> None:
         lanes = self.lanes
-        self.together(mask, lanes.threads * (lanes.cluster_blocks if cluster else 1), "barrier")
+        if threads is None:
+            self.together(mask, lanes.threads * (lanes.cluster_blocks if cluster else 1), "barrier")
+        else:
+            present = np.broadcast_to(True if mask is None else mask, lanes.shape)
+            wrong = (present != (np.arange(lanes.threads) < threads)).any(1, keepdims=True)
+            if hit := lanes.first_where(wrong, mask):
+                problem = f"a barrier of the first {threads} threads with others than those"
+                raise Fault(f"divergence: {hit[0]} reaches {problem}")
         lanes.pass_barrier(
             ... if mask is None else np.broadcast_to(mask, lanes.shape)[:, 0], cluster
         )

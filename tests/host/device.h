@@ -80,6 +80,11 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
   return result;
 }
 
+#define __log2f log2f
+#define __sinf sinf
+#define __cosf cosf
+#define __noinline__
+
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 inline double cospi(double x) { return cosl(M_PIl * x); }
 inline double erfinv(double y) {
