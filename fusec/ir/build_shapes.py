@@ -41,6 +41,18 @@ def element_count(sizes: Sequence[Expr]) -> Expr:
     return count
 
 
+def remaining(old: list[Expr], given: list[Expr]) -> Expr:
+    """The size that -1 stands for."""
+    if ZERO in given:
+        raise Refusal("beside a size of 0, -1 could stand for any size: write it out")
+    left = list(old)
+    unmatched: list[Expr] = []
+    for size in given:
+        (left.remove if size in left else unmatched.append)(size)
+    count, divisor = element_count(left), element_count(unmatched)
+    return exact_quotient(count, divisor) or ceil_div(count, divisor)
+
+
 class ShapeBuilder(ValueBuilder):
     def _shape(self, shape: Sequence[Size]) -> list[Axis]:
         return [self._sized(self.size(size)) for size in shape]
@@ -131,7 +143,7 @@ class ShapeBuilder(ValueBuilder):
         if new.count(-ONE) > 1 or any(size.range[1] < -1 for size in new):
             raise Refusal(f"the shape {new} may hold one -1, and no other negative size")
         if -ONE in new:
-            new[new.index(-ONE)] = self._remaining(old, [size for size in new if size != -1])
+            new[new.index(-ONE)] = remaining(old, [size for size in new if size != -1])
         if old == new:
             return x
         reason = f"a reshape from {old} to {new} must keep the number of elements"
@@ -148,17 +160,6 @@ class ShapeBuilder(ValueBuilder):
             result = self._result(self.fusion[x].dtype, logical, root, steps)
             x = self._define(Rearrange((result,), (x,), "reshape"))
         return self.broadcast(x, [size == 1 for size in new])
-
-    def _remaining(self, old: list[Expr], given: list[Expr]) -> Expr:
-        """The size that -1 stands for."""
-        if ZERO in given:
-            raise Refusal("beside a size of 0, -1 could stand for any size: write it out")
-        left = list(old)
-        unmatched: list[Expr] = []
-        for size in given:
-            (left.remove if size in left else unmatched.append)(size)
-        count, divisor = element_count(left), element_count(unmatched)
-        return exact_quotient(count, divisor) or ceil_div(count, divisor)
 
     def unsqueeze(self, x: Value, *, axis: int) -> str:
         x = self._tensor(x)

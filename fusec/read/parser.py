@@ -13,7 +13,8 @@ from lark.lexer import PatternRE, TerminalDef
 
 from fusec.cache_folder import cache_folder
 from fusec.errors import Location, Refusal
-from fusec.read.paste import MATMUL, check_nesting, locate, refuse_outside_release
+from fusec.read.paste import check_nesting, refuse_outside_release
+from fusec.read.spellings import locate
 from fusec.read.syntax import Document, Node, shorten
 
 MAX_STATEMENTS = 20_000
@@ -117,8 +118,6 @@ class _Nodes:
         left, sign, right = children
         node = self._node("binary", sign, (left, right))
         bare = left.text if left.kind in ("unary", "binary") and not left.grouped else ""
-        if sign == "@":
-            raise node.refusal(f"@: {MATMUL} is outside this release")
         if sign == "**":
             raise node.refusal("there is no `**`: write pow(a, b)")
         if sign == "//":
@@ -179,10 +178,12 @@ def _parser(reads_dumps: bool) -> Lark:
 
 def _parse(text: str, start: str, source: str) -> Any:
     _SOURCE.set(source)
+    is_dump = bool(_DUMP_SIGNS.search(text))
     try:
-        return _parser(bool(_DUMP_SIGNS.search(text))).parse(text, start)
+        return _parser(is_dump).parse(text, start)
     except (UnexpectedInput, Refusal) as error:
-        refuse_outside_release(text, source)
+        if is_dump:
+            refuse_outside_release(text, source)
         raise error if isinstance(error, Refusal) else _syntax_error(error, text, source) from None
 
 

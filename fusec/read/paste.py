@@ -4,15 +4,16 @@ every line and column stays where it was."""
 import re
 from itertools import islice
 
-from fusec.errors import Location, Refusal
+from fusec.errors import Location, Notice, Refusal
+from fusec.read.spellings import AXES, AXIS, KERNEL, TENSOR, blank, closing, locate
 
 MAX_BYTES = 16 << 20
 MAX_NESTING = 200
 MAX_TOKENS = 100_000
-MATMUL = "matrix multiplication (matmul, linear, mma)"
 
-_KERNEL = r"%kernel(?:_math)?\s*\{"
-_AXIS = r"[a-z?][A-Za-z.]+\d+\{"
+_SEGMENTS = r"Segmented_Fusion|\bg\{(?=\s*\(\w+\)|\s*(?:group|inputs)\b)"
+_FUNCTION = r"\bdef\s+\w+\s*\([^{};]*\)\s*\{"
+_HEADER_WORD = rf"{TENSOR}|[idfb]\d+\b|\w*(?:float|double|int|half|bool|index)\w*|(?i:outputs?\s*:)"
 _BOLD_ENDS = r"(?m)^[^\S\n]*\*\*|\*\*[^\S\n]*$"
 _BOLD_LINE = r"(?m)^([ \t>]*)\*\*(.*)\*\*(?=[^\S\n]*$)"
 _NOISE = (
@@ -23,19 +24,17 @@ _NOISE = (
 _SLASHES = r"(?://(?: ?%kernel\w*|(?:(?!%schedule).)*)\s*)+"
 _ELISION = r"(?m)^[^\S\n]*([\[(<]?(?:\.{3,}|…|snip)[\])>]?)[^\S\n]*$"
 _DOMAIN = r"\b(?:root|logical|rfactor|allocation|loop|leaf)\s+domain\s*:(?=\s*\()"
-_AXES = rf"(?:[\s,]*{_AXIS}[^{{}}]*\}}\w*)*"
-_TENSOR = rf"(?<![\w.])[\w.]+\s*\[(?:\s*0|{_AXES})\s*\](?:\s*(?:\w+\s*)?\([^()]*\))*"
-_TRANSFORM = rf"(?:Split|Outer\s+split|Merge|Resize|Align|Xor\(2D\))\s*:[^:]*?->{_AXES}"
+_TRANSFORM = rf"(?:Split|Outer\s+split|Merge|Resize|Align|Xor\(2D\))\s*:[^:]*?->{AXES}"
 _REST_OF_ENTRY = (  # after its last `domain:`
-    rf"\s*\({_AXES}(?:\s*\))?"
+    rf"\s*\({AXES}(?:\s*\))?"
     rf"(?:\s*(?:contiguity\s*:(?:\s*[tfn]\b)*|{_TRANSFORM}|,\s*st\w+\s+offset\s*:\s*\w+))*"
 )
 _OUTSIDE_RELEASE = {
-    r"(?:matmul|dot|einsum|linear|(?:\w*_)?mma?|sdpa\w*)\s*\(": MATMUL,
-    r"(?:argsort|sort|topk)\s*\(": "sorting (sort, top-k)",
+    r"\w+_mma?\s*\(": "a grouped or scaled matrix product",
+    r"sdpa\w*\s*\(": "attention",
     r"(?:T\d+_[gls]_)?std::(?:complex|real|imag)|view_as_scalar|vS\d+\{": "complex arithmetic",
     r"CpAsyncBulk\w*\s*\(|[a-z]B\d+\{": "TMA (bulk copy)",
-    r"[a-z]MMA\d+\{|[LS][dt](?:Matrix|TMem)\w*\s*\(": "mma",
+    r"[a-z]MMA\d+\{|[LS][dt](?:Matrix|TMem)\w*\s*\(": "a tensor-core schedule",
     r"T\d+_(?:t|sym)(?:_\w+)?\[": "tensor or symmetric memory",
     r"[gs][A-Za-z.]+\d+\{|shift(?=\s*\(\s*T\d+_)": "a halo (shift, window gather)",
     r"(?!Xor)[A-Z]\w+\(2D\)": "a swizzle other than Xor",
@@ -45,35 +44,29 @@ _OUTSIDE_RELEASE = {
 }
 
 
-def locate(text: str, offset: int, source: str) -> Location:
-    return Location(source, text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset))
-
-
-def _blank(text: str) -> str:
-    return "\n".join(" " * len(line) for line in text.split("\n"))
-
-
 def _without_noise(match: re.Match[str]) -> str:
     kept = match["kept"] or match["before"] or ""
-    return kept + _blank(match[0][len(kept) :])
+    return kept + blank(match[0][len(kept) :])
 
 
 def _without_margin(text: str) -> str:
     """`text` less what starts each line as it does the section's: a quote mark, a time, a rank."""
-    kernels = list(islice(re.finditer(_KERNEL, text), 2))
-    if len(kernels) != 1:  # one of two may be commented out
+    kernels = list(islice(re.finditer(KERNEL, text), 2))
+    first = kernels[0] if len(kernels) == 1 else None  # one of two may be commented out
+    first = first or re.search(r"Segmented_Fusion|\bg\{" + r"|\bT\d+_[gls]" * (not kernels), text)
+    if first is None:
         return text
-    start = kernels[0].start()
+    start = first.start()
     margin = text[text.rfind("\n", 0, start) + 1 : start]
     if not 0 < len(margin.strip()) < 200:
         return text
     words = (re.sub(r"\d+", r"\\d+", re.escape(word)) for word in margin.split())
-    blank, end = r"[^\S\n]", r"(?!\S)" * margin[-1].isspace()
-    pattern = re.compile(rf"(?m)^{blank}*{f'{blank}+'.join(words)}{end}")
+    gap, end = r"[^\S\n]", r"(?!\S)" * margin[-1].isspace()
+    pattern = re.compile(rf"(?m)^{gap}*{f'{gap}+'.join(words)}{end}")
     following = text.find("\n", start) + 1
     if not following or not pattern.match(text, following):
         return text
-    return pattern.sub(lambda match: _blank(match[0]), text)
+    return pattern.sub(lambda match: blank(match[0]), text)
 
 
 def unwrapped(text: str) -> str:
@@ -88,36 +81,72 @@ def unwrapped(text: str) -> str:
     return "".join("".join(parts) + "\n" * len(parts) for parts in joined)
 
 
-def sections(text: str, source: str) -> str:
-    """`text` with nothing left but its sections."""
+def _cleaned(text: str, source: str) -> tuple[str, bool]:
+    """`text` without margins and comments, and whether it holds a dump."""
     if len(text.encode(errors="replace")) > MAX_BYTES:
         raise Refusal("the text is larger than the limit of 16 MiB", Location(source))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\ufeff", " ").replace("\u200b", " ")
     text = _without_margin(re.sub(_BOLD_LINE, r"\1  \2  ", text))
-    is_dump = re.search(rf"\[\s*{_AXIS}", text)
+    is_dump = re.search(rf"\[\s*{AXIS}", text)
     # In the short form, a lone `**`, and `//` after a bracket, are NumPy's operators, which have
     # messages of their own.
     if is_dump:
-        text = re.sub(_BOLD_ENDS, lambda match: _blank(match[0]), text)
+        text = re.sub(_BOLD_ENDS, lambda match: blank(match[0]), text)
     ends = r"[;{}\])]" if is_dump else "[;{}]"
-    text = re.sub(rf"{_NOISE}|(?P<before>{ends}\s*){_SLASHES}", _without_noise, text)
-    kernels = re.finditer(_KERNEL, text)
+    return re.sub(rf"{_NOISE}|(?P<before>{ends}\s*){_SLASHES}", _without_noise, text), bool(is_dump)
+
+
+def _completed(text: str, is_dump: bool, source: str) -> tuple[str, Notice | None]:
+    """`text` with a whole `%kernel { }` section, if it holds what can be made into one."""
+    kernel = re.search(KERNEL, text)
+    is_segmented = is_dump and re.search(_SEGMENTS, text)
+    if kernel and not is_segmented and closing(text, kernel.end()):
+        return text, None
+    from fusec.read import fragments  # most files start faster without it
+
+    if is_segmented:
+        return fragments.segments(text, source)
+    if kernel:
+        return fragments.unclosed(text, kernel.end(), is_dump, source)
+    return fragments.bare(text, source) if is_dump and "%Kernel" not in text else (text, None)
+
+
+def _with_headings(text: str, is_dump: bool) -> str:
+    """The text before the section, with `inputs:` and the like spelled as the grammar has them."""
+    for heading in ("Outputs", "Inputs"):
+        if re.search(rf"\b{heading}\s*:", text):
+            continue
+        # A log may say `inputs:` too, and a tensor may be called so.
+        listed = r"\s*[A-Za-z_]\w*\s*:" if heading == "Inputs" else r"\s*[A-Za-z_]"
+        listed = rf"(?:[\s,]*+(?>{_HEADER_WORD}))++\s*$" if is_dump else listed
+        found = list(re.finditer(rf"(?im)^[^\S\n]*({heading}?)\s*:(?=(?-m:{listed}))", text))
+        if plural := [match for match in found if len(match[1]) == len(heading)] or found:
+            text = text[: plural[-1].start(1)] + heading + text[plural[-1].end(1) :]
+    return text
+
+
+def sections(text: str, source: str) -> tuple[str, Notice | None]:
+    """`text` with nothing left but its sections, and a note if it was not whole."""
+    text, is_dump = _cleaned(text, source)
+    text, note = _completed(text, is_dump, source)
+    kernels = re.finditer(KERNEL, text)
     kernel, second = next(kernels, None), next(kernels, None)
     if kernel is None:
         problem = "there is no `%kernel_math { ... }` or `%kernel { ... }` section"
         if "%Kernel" in text:
             problem += "; `%Kernel` is lowered code, so dump the fusion before lowering"
-        elif is_dump:
-            problem += "; if these are a dump's statements, put that around them"
         raise Refusal(problem if text.strip() else "the file is empty", Location(source, 1, 1))
     if second:
         problem = "a second fusion starts here, and a file holds only one: delete one of them"
         raise Refusal(problem, locate(text, second.start(), source))
-    start = kernel.start()
+    header = _with_headings(text[: kernel.start()], is_dump)
+    text, start = header + text[kernel.start() :], len(header)
+    body = start + len(kernel[0])
     for heading in (r"\bOutputs\s*:(?=\s*[A-Za-z_%]|\s*$)", r"\bInputs\s*:(?=\s*[A-Za-z_%]|\s*$)"):
         start = max((m.start() for m in re.finditer(heading, text[:start])), default=start)
-    end = _closing_brace(text, start, kernel.end(), source)
+    end = closing(text, body) or len(text)
+    check_nesting(text, start, end, source)
     if is_dump and (gap := re.compile(_ELISION).search(text, start, end)):
         problem = "the paste leaves lines out here, and fusec needs the whole dump"
         raise Refusal(problem, locate(text, gap.start(1), source))
@@ -132,11 +161,20 @@ def sections(text: str, source: str) -> str:
                 raise Refusal(problem, locate(text, match.start(), source))
             spans.append(match.span())
             check_nesting(text, *match.span(), source)
+    for match in () if is_dump else re.finditer(_FUNCTION, text):
+        if not any(first <= match.start() < last for first, last in (spans[0], spans[-1])):
+            stop = closing(text, match.end()) or len(text)
+            if match.start() < start < stop:
+                problem = "this function lacks its closing brace"
+                raise Refusal(problem, locate(text, match.start(), source))
+            spans.append((match.start(), stop))
+            check_nesting(text, *spans[-1], source)
+            _check_lengths(text, *spans[-1], source)
     pieces, done = [], 0
     for first, last in sorted(spans):
-        pieces += [_blank(text[done:first]), text[max(first, done) : last]]
+        pieces += [blank(text[done:first]), text[max(first, done) : last]]
         done = max(done, last)
-    return "".join(pieces)
+    return "".join(pieces), note
 
 
 def check_nesting(text: str, start: int, end: int, source: str) -> None:
@@ -156,20 +194,9 @@ def _check_lengths(text: str, start: int, end: int, source: str) -> None:
             raise Refusal(problem, locate(text, run.start(1), source))
 
 
-def _closing_brace(text: str, start: int, body: int, source: str) -> int:
-    depth, end = 1, len(text)
-    for match in re.compile(r"[{}]").finditer(text, body):
-        depth += 1 if match[0] == "{" else -1
-        if not depth:
-            end = match.end()
-            break
-    check_nesting(text, start, end, source)
-    return end
-
-
 def _trailing_transforms(text: str, start: int, source: str) -> list[tuple[int, int]]:
     last = max((each.end() for each in re.compile(_DOMAIN).finditer(text, start)), default=start)
-    found = re.compile(rf"(?:{_TENSOR}\s*)?{_DOMAIN}").search(text, start)
+    found = re.compile(rf"(?:{TENSOR}\s*)?{_DOMAIN}").search(text, start)
     rest = re.compile(_REST_OF_ENTRY).match(text, last)
     if not found or not rest:
         return []

@@ -50,7 +50,7 @@ def read_source(text: str, source_name: str) -> Source:
 
 
 def _read(text: str, source_name: str) -> Source:
-    text = sections(text, source_name)
+    text, note = sections(text, source_name)
     document = parse_document(text, source_name)
     try:
         if _is_full_form(document):
@@ -64,4 +64,5 @@ def _read(text: str, source_name: str) -> Source:
             fusion = ShortReader(document).read()
     except Refusal as refusal:
         raise refusal.at(document.location) from None
+    fusion.notices[:0] = [note] if note else []
     return Source(fusion, tuple(map(read_step, document.steps)))

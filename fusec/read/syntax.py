@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from fusec.errors import Location, Refusal
@@ -78,6 +78,14 @@ def fold(root: Node, visit: Callable[[Node, list[T]], T], leaves: Iterable[str] 
         except Refusal as refusal:
             raise refusal.at(node.location) from None
     return values[0]
+
+
+def walk(*roots: Node) -> Iterator[Node]:
+    """The nodes under `roots`, in the order of the text."""
+    stack = list(reversed(roots))
+    while stack:
+        yield (node := stack.pop())
+        stack.extend(reversed(node.args))
 
 
 def number(text: str) -> Constant:

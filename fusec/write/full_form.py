@@ -1,13 +1,13 @@
 """IR to text: today's full form, extended only where a fact would otherwise be lost."""
 
 from collections.abc import Iterable
+from typing import assert_never
 
 from fusec.ir.axes import Axis, Domain, ParallelType, Transform, TransformKind
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import (
-    REDUCERS,
     Broadcast,
     Cat,
     Constant,
@@ -23,6 +23,7 @@ from fusec.ir.ops import (
     Reduce,
     Scan,
     Scatter,
+    Sort,
     Squeeze,
     Take,
     identity,
@@ -156,10 +157,9 @@ class _Printer:
         args = [self.operand(operand) for operand in op.operands]
         if isinstance(op, Reduce) and len(op.results) > 1:
             return self.state_reduction(op, args)
-        if isinstance(op, Elementwise):
-            value = self.elementwise(op, result, args)
-        else:
-            value = self.call(op, result, args)
+        value = self.value(op, result, args)
+        if isinstance(op, Sort):
+            return f"{self.siblings(op, ('Value', 'Index'))}\n = {value}"
         same_line = isinstance(op, Rearrange) and op.kind in ("reshape", "expand")
         joint = " = " if result.is_scalar or same_line else "\n   = "
         return self.typed(result.name) + joint + value
@@ -180,19 +180,25 @@ class _Printer:
         suffix = "f" * (row.suffixed and result.dtype is DType.FLOAT)
         return f"{op.function}{suffix}({', '.join(args)});"
 
+    def siblings(self, op: Op, roles: Iterable[str]) -> str:
+        pairs = zip(op.results, roles, strict=True)
+        return ",\n".join(f"{self.mentions[name]}({role})" for name, role in pairs)
+
     def state_reduction(self, op: Reduce, args: list[str]) -> str:
-        roles = REDUCERS[op.reducer]
-        results = ",\n".join(
-            f"{self.mentions[r]}({p})" for r, p in zip(op.results, roles, strict=True)
-        )
+        roles = op.row.roles(len(op.results))
+        results = self.siblings(op, roles)
         if op.reducer != "welford":
             return f"{results}\n = reduction( {', '.join(args)}, op = {op.reducer} )"
         parts = "\n  ".join(f"{arg}({role})" for arg, role in zip(args, roles, strict=False))
         return f"{results}\n = Welford ( {parts},\n  allreduce = false )"
 
-    def call(self, op: Op, result: Tensor, args: list[str]) -> str:
+    def value(self, op: Op, result: Tensor, args: list[str]) -> str:
         x, dtype = "".join(args[:1]), result.dtype.nvfuser
         match op:
+            case Elementwise():
+                return self.elementwise(op, result, args)
+            case Sort():
+                return f"sort( {x}, dim = {op.axis}, descending = {op.descending} )"
             case Rearrange(kind="slice"):
                 ranges = [
                     _braces([-left, axis.size + right, 1])
@@ -216,8 +222,10 @@ class _Printer:
                 options = f"op = {op.reducer}, initial value = {start}, allreduce = false"
                 return f"reduction( {x}, {options} )"
             case Scan():
-                start = format_constant(identity(op.reducer, [result.dtype])[0])
-                return f"scan({x}, dim={op.axis}, op_type={op.reducer}, init={start})"
+                options = f"dim={op.axis}, op_type={op.reducer}"
+                if len(op.row.parts) == 1:
+                    options += f", init={format_constant(identity(op.reducer, [result.dtype])[0])}"
+                return f"scan({', '.join(args)}, {options}{', reverse=true' * op.reverse})"
             case Iota():
                 return f"iota({format_size(result.root[0].size)}, {', '.join(args)}, {dtype});"
             case Eye():
@@ -236,10 +244,11 @@ class _Printer:
                 return f"takeAlongAxis( {x}, {args[1]}, dim = {op.axis} )"
             case Gather():
                 return f"{op.kind}( {x}, dim = {op.axis}, {args[1]} )"
-        assert isinstance(op, Scatter)
-        options = f", accumulate = {op.accumulate}" if op.accumulate else ""
-        options += "".join(f", mask = {mask}" for mask in args[3:])
-        return f"scatter(in = {x}, dim = {op.axis}, src = {args[2]}, idx = {args[1]}{options} )"
+            case Scatter():
+                options = f"in = {x}, dim = {op.axis}, src = {args[2]}, idx = {args[1]}"
+                options += f", accumulate = {op.accumulate}" if op.accumulate else ""
+                return f"scatter({options}{''.join(f', mask = {mask}' for mask in args[3:])} )"
+        assert_never(op)
 
     def entry(self, tensor: Tensor) -> list[str]:
         def domain(word: str, axes: Domain) -> str:

@@ -33,6 +33,10 @@ def run(text, **arrays):
     return evaluate(fusion, inputs, sizes)
 
 
+def warnings(fusion):
+    return [each.message for each in fusion.notices if not each.is_note]
+
+
 def shape(fusion, name):
     return [str(size) for size in fusion[name].shape]
 

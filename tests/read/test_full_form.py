@@ -12,7 +12,7 @@ from fusec.read import read_source
 from fusec.schedule import apply_steps
 from fusec.write import print_fusion
 from tests.read.facts import facts
-from tests.read.sources import OLD, dump, read, run, shape, short
+from tests.read.sources import OLD, dump, read, run, shape, short, warnings
 
 SAMPLES = sorted((Path(__file__).parents[2] / "samples").rglob("*.fir"))[::3]
 A = "T0_g_float[iS0{2}, iS1{3}]"
@@ -247,7 +247,7 @@ def test_scheduled_inputs_that_share_sizes_share_their_order_and_rank():
 def test_axis_numbers_say_which_side_of_a_square_is_reduced(loops, reduced, warns):
     fusion = read(dump(f"T1_g[{loops}] = reduction( T0_g[iS0{{8}}, iS1{{8}}], op = add )"))
     assert fusion["T1"].root[reduced].is_reduction
-    assert ["equal axes T1" in each.message for each in fusion.notices] == [True] * warns
+    assert ["equal axes T1" in each for each in warnings(fusion)] == [True] * warns
 
 
 @pytest.mark.parametrize("loops", ["bS2{1}, iS1{3}", "bS3{( ceilDiv(1, 4) )}, bS4{4}, iS1{3}"])
@@ -289,7 +289,7 @@ def test_a_partner_s_loops_show_where_a_broadcast_without_flags_adds_axes(full, 
     t2 = f"T2_l[{narrow}] ca_pos( 1 )"
     text = dump(f"{t2} = broadcast( T1_g[iS2{{i2}}] )\nT3_g[{full(20)}] = T0_g[{full(40)}] + {t2};")
     fusion = read(text)
-    assert (shape(fusion, "T2"), fusion.notices) == (expected, [])
+    assert (shape(fusion, "T2"), warnings(fusion)) == (expected, [])
 
 
 def test_the_halves_of_a_split_broadcast_are_not_taken_for_logical_axes():
@@ -308,7 +308,7 @@ def test_the_halves_of_a_split_broadcast_are_not_taken_for_logical_axes():
 )
 def test_an_input_that_a_merge_may_hide_axes_of_is_not_taken_silently(own, other, message):
     body = f"T2_g[iblockIdx.x10{{{other}}}] = T0_g[iS14{{{other}}}] + T1_g[{own}];"
-    assert message in read(dump(body)).notices[-1].message
+    assert message in warnings(read(dump(body)))[-1]
 
 
 def test_a_split_broadcast_may_be_merged_into_tiles():
@@ -334,7 +334,7 @@ def test_a_broadcast_axis_is_merged_into_the_loop_where_its_partner_has_that_axi
 def test_a_split_factor_may_be_split_again_by_what_does_not_divide_it():
     loops = "iS{}{{( ceilDiv(i0, 6) )}}, iS{}{{2}}, iS{}{{4}}".format
     fusion = read(dump(f"T1_g[{loops(2, 4, 5)}] ca_pos( 1 ) = -T0_g[{loops(6, 8, 9)}];"))
-    assert (shape(fusion, "T0"), fusion.notices) == (["i0"], [])
+    assert (shape(fusion, "T0"), warnings(fusion)) == (["i0"], [])
     assert [str(each.parameters[0]) for each in fusion["T1"].transforms] == ["6", "4"]
 
 
@@ -397,7 +397,7 @@ def test_loops_that_nothing_explains_are_dropped_with_a_warning():
         (f"T1_g_float[iS2{{2}}, iS3{{3}}] = {A} + T0_g_float[iS0{{2}}];", "T0 has other axes here"),
         (f"T1_g_float[iS2{{2}}, iS3{{3}}] = expff({A});", "unknown op expff; did you mean exp"),
         (f"T1_g_int[iS2{{2}}, iS3{{3}}] = expand( {A} )", "with no cast"),
-        (f"T1_g_float[iS2{{2}}, iS3{{3}}] = argsort( {A}, dim = 1 )", "sort, top-k) is outside"),
+        (f"T1_g_float[iS2{{2}}, iS3{{3}}] = scaled_mm( {A} )", "scaled matrix product is outside"),
         (f"T1_g_float[iS2{{2}}, iB3{{3}}] = Set( {A} )", "TMA (bulk copy) is outside"),
         (f"T1_g_std::complex<float>[iS2{{2}}, iS3{{3}}] = -{A};", "complex arithmetic is outside"),
         (f"T1_g_float[iS2{{2}}, iS3{{3}}] (DeviceMesh{{0 1}}) = -{A};", "multi-device"),

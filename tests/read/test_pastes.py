@@ -70,6 +70,20 @@ def test_logs_around_trailing_transforms_may_name_tensors_and_transforms():
     assert facts(read_source(text, "f.fir").fusion) == facts(read(OLD))
 
 
+@pytest.mark.parametrize("headings", [("inputs:", "outputs:"), ("INPUT:", "Output :")])
+def test_headings_may_be_spelled_otherwise(headings):
+    text = SHORT.replace("Inputs:", headings[0]).replace("Outputs:", headings[1])
+    assert facts(read_source(text, "f.fir").fusion) == facts(read(SHORT))
+    named = short("outputs = -inputs;", "inputs: float[N]", "outputs: half")
+    assert read(named).inputs == ["inputs"]
+
+
+def test_a_short_file_may_lack_its_last_brace():
+    fusion = read_source(SHORT.rstrip("}\n"), "f.fir").fusion
+    assert facts(fusion) == facts(read(SHORT))
+    assert [each.is_note for each in fusion.notices] == [True]
+
+
 def test_steps_can_be_appended_to_any_file():
     for text in (OLD, OLD + "```\nlog\n", print_fusion(read(OLD), transforms=False).rstrip()):
         source = read_source(text + "%schedule {\n  reset\n}\n", "f.fir")
@@ -81,7 +95,7 @@ def test_steps_can_be_appended_to_any_file():
     [
         ("", "f.fir:1:1: the file is empty"),
         ("y = x;", "there is no `%kernel_math"),
-        ("T1_g[ iS1{4} ] = -T0_g[ iS0{4} ];", "put that around them"),
+        ("%Kernel {\nT1_g[ iS1{4} ] = -T0_g[ iS0{4} ];", "is lowered code"),
         (short("y = x" + " + 1" * 20_001 + ";"), "more ops than the limit"),
         (short("y = cat([" + "x," * 20_001 + "]);"), "more ops than the limit"),
         (short("y = " + "-" * 100_000 + "x;"), "f.fir:7:3: this statement has more words"),

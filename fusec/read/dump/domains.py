@@ -16,7 +16,7 @@ from fusec.ir.tensor import Tensor
 from fusec.read.dump.guides import followed, placements
 from fusec.read.dump.numbering import by_name, by_number, is_run
 from fusec.read.dump.recovery import Recovery, rfactor_domain, template
-from fusec.read.dump.tensors import Spelled
+from fusec.read.dump.tensors import Spelled, without_reductions
 from fusec.read.dump.undo import Part, State
 from fusec.symbolic import ONE, Expr, Symbol
 
@@ -58,6 +58,7 @@ class Domains:
         self.old = False  # whether the dump is from before September 2025
         self.scheduled = False  # whether anything so far shows a schedule
         self.lost: Tensor | None = None  # the first tensor whose schedule was not recovered
+        self.composite: Tensor | None = None  # the first that fusec computes with several ops
         self._input_sizes: set[str] = set()
 
     @contextmanager
@@ -290,13 +291,26 @@ class Domains:
 
         return map_axes(tensor, unit)
 
-    def drop_schedule_if_lost(self) -> None:
-        if self.lost is None:
-            return
-        self.fusion.warn(
-            f"the text does not say how the loops of {self.lost.name} were made, "
-            f"so the schedule is dropped: {ASK}",
-            self.lost.location,
+    def composed(self, name: str, wanted: Sequence[Axis]) -> Tensor:
+        """The result of an op that is several of fusec's, whose loops the dump cannot give."""
+        tensor = self.spelled[name].as_given()
+        self.scheduled |= bool(tensor.transforms) or len(tensor.axes) != len(wanted)
+        self.composite = self.composite or tensor
+        if not self.scheduled:
+            return without_reductions(tensor)._replace(memory=tensor.memory)
+        axes = self._fresh(wanted)
+        return Tensor(name, tensor.dtype, axes, axes, axes, location=tensor.location)._replace(
+            memory=tensor.memory
         )
+
+    def drop_schedule_if_lost(self) -> None:
+        if self.lost:
+            problem = f"the text does not say how the loops of {self.lost.name} were made"
+            self.fusion.warn(f"{problem}, so the schedule is dropped: {ASK}", self.lost.location)
+        elif self.composite and self.scheduled:
+            problem = f"fusec computes {self.composite.name} with several ops"
+            self.fusion.warn(f"{problem}, so the schedule is dropped", self.composite.location)
+        else:
+            return
         for tensor in list(self.fusion.tensors.values()):
             self.fusion.put(tensor.unscheduled(tensor.memory))

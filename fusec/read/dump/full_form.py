@@ -11,18 +11,19 @@ from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion, Requirement
-from fusec.ir.ops import Cat, Elementwise, Reduce, Scan
+from fusec.ir.ops import Cat
 from fusec.ir.sizes import substitute_sizes
 from fusec.ir.tensor import Memory, Tensor
+from fusec.read.dump.age import Age
 from fusec.read.dump.numbering import number_in
 from fusec.read.dump.ops import OpReader
 from fusec.read.dump.recovery import Recovery
-from fusec.read.dump.scalars import Scalars, measured, without_metadata
-from fusec.read.dump.shapes import ShapeDomains
+from fusec.read.dump.scalars import Scalars, measured, without_metadata, without_unused
+from fusec.read.dump.shapes import ShapeDomains, with_rests
 from fusec.read.dump.statements import Statement, head_of, infer_types, name_of
-from fusec.read.dump.tensors import Spelled, axis_fields, walk
+from fusec.read.dump.tensors import Spelled, axis_fields, without_reductions
 from fusec.read.dump.undo import Undoer
-from fusec.read.syntax import NAMED_CONSTANTS, Document, Node, dtype_named, implied_type
+from fusec.read.syntax import NAMED_CONSTANTS, Document, Node, dtype_named, implied_type, walk
 
 _LAUNCH_SIZES = {  # the axes that each counts, and its value if none of them has a constant one
     "blockDim.x": ("threadIdx.x", 128),
@@ -60,9 +61,10 @@ class FullReader:
     def __init__(self, document: Document) -> None:
         if document.outputs:
             document.outputs.args = _with_old_types(document.outputs.args)
-        self.document = document = document._replace(
+        document = document._replace(
             inputs=_with_old_types(document.inputs), lines=without_metadata(document.lines)
         )
+        self.document = document = document._replace(lines=without_unused(document))
         self.builder = Builder()
         self.fusion = self.builder.fusion
         self.scalars = Scalars(self.builder)
@@ -70,6 +72,7 @@ class FullReader:
             line: Statement(line) for line in document.lines if line.kind == "definition"
         }
         self.spelled: dict[str, Spelled] = {}
+        self.untyped: set[str] = set()  # the tensors whose type is assumed
         self.axes: list[Node] = []
         self._collect()
         numbers = {axis_fields(axis)[2] for axis in self.axes}
@@ -88,7 +91,8 @@ class FullReader:
 
     def read(self) -> Fusion:
         self._read_types()
-        self.scalars.nan_returning = self.domains.old = self._is_old()
+        age = Age(self.document.lines, list(self.statements.values()), self.spelled, self.axes)
+        self.scalars.nan_returning, self.domains.old = age.fmax_returns_nan, age.seems_old
         self.domains.scheduled = any(
             axis_fields(node)[1] != "S" if node.kind == "axis" else node.text.startswith("ca_pos")
             for each in self.spelled.values()
@@ -112,9 +116,13 @@ class FullReader:
         self._settle_layouts()
         self.domains.drop_schedule_if_lost()
         self._resolve_measures()
+        self.builder.fusion = with_rests(self.builder.fusion, self.scalars.inferred)
         with self.domains.blaming_the_schedule(self.spelled):
-            self._warn_of_defaults(self.builder.finish())
-        return self.builder.fusion
+            fusion = self.builder.finish()
+        self._warn_of_pads(fusion)
+        self._note_assumed_types(fusion)
+        age.note_extrema(fusion)
+        return fusion
 
     def _collect(self) -> None:
         """Find every tensor's mentions and transforms entry. Its definition speaks for it."""
@@ -171,24 +179,10 @@ class FullReader:
             if word and types.setdefault(name, dtype := dtype_named(word, node.location)) != dtype:
                 raise node.refusal(f"{name} is {dtype} here and {types[name]} elsewhere")
         if len(types) < len(self.spelled):
-            types = infer_types(list(self.statements.values()), types)
+            types, told = infer_types(list(self.statements.values()), types)
+            self.untyped = self.spelled.keys() - told
         for name, each in self.spelled.items():
             each.dtype = types.get(name, DType.FLOAT)
-
-    def _is_old(self) -> bool:
-        """Whether some spelling is from before September 2025, when `fmax` returned NaN."""
-        for each in self.spelled.values():
-            head, (_, line, column) = each.mention.text, each.mention.location
-            padded = [(line, column + len(head) + 1)] == [
-                a.location[1:] for a in each.mention.args[:1]
-            ]
-            if not head_of(each.mention).dtype or (padded and each.mention.first("axis")):
-                return True
-        return (
-            any(each.is_old for each in self.statements.values())
-            or any(node.kind == "cast" for node in walk(*self.document.lines))
-            or any(node.text in ("fmax", "fmin") for node in walk(*self.axes))
-        )
 
     def _used(self) -> list[Node]:
         """The tensors and scalars that statements read, in order."""
@@ -258,7 +252,7 @@ class FullReader:
                 self.domains.warn_of_constants(name, earliest[name])
 
     def _put_input(self, tensor: Tensor) -> None:
-        tensor = self.domains.with_unit_broadcasts(_without_reductions(tensor))
+        tensor = self.domains.with_unit_broadcasts(without_reductions(tensor))
         self.fusion.put(tensor._replace(memory=Memory.GLOBAL))
 
     def _implied_inputs(self, defined: set[str]) -> list[Node]:
@@ -320,7 +314,9 @@ class FullReader:
         for declaration in header.args if header else ():
             name = name_of(declaration.args[0])
             if name not in fusion.tensors and name not in self.scalars.values:
-                raise declaration.refusal(f"the output {name} is never defined")
+                raise declaration.refusal(
+                    f"the output {name} is never defined: is the text cut short?"
+                )
             if name not in fusion.tensors or fusion[name].is_scalar:
                 raise declaration.refusal(f"the scalar {name} is an input, so it is no output")
             for each in declaration.all("attribute"):
@@ -376,7 +372,14 @@ class FullReader:
         if values:
             self.builder.fusion = substitute_sizes(self.fusion, values)
 
-    def _warn_of_defaults(self, fusion: Fusion) -> None:
+    def _note_assumed_types(self, fusion: Fusion) -> None:
+        if assumed := [name for name in fusion.inputs if name in self.untyped]:
+            types = ", ".join(f"{name} as {fusion[name].dtype}" for name in assumed)
+            advice = f"for another, write it in one mention, as in {assumed[0]}_g_double[...]"
+            message = f"the text does not give every input's type; fusec takes {types}; {advice}"
+            fusion.note(message, fusion[assumed[0]].location)
+
+    def _warn_of_pads(self, fusion: Fusion) -> None:
         for name in self.ops.default_pads:
             users = [fusion.definitions[each] for each in fusion.consumers(name)]
             if name in fusion.outputs or not all(isinstance(op, Cat) for op in users):
@@ -384,33 +387,3 @@ class FullReader:
                 fusion.warn(
                     f"{message} (write `, value = V` after the widths)", fusion[name].location
                 )
-        for statement in self.statements.values():
-            words = [statement.value, *(statement.options.get(key) for key in ("op", "op_type"))]
-            op = fusion.definitions.get(statement.results[0])
-            spelled = any(node and node.text.startswith(("fmax", "fmin")) for node in words)
-            if (
-                spelled
-                and isinstance(op, Elementwise | Reduce | Scan)
-                and fusion[op.results[0]].dtype.is_float
-            ):
-                meaning = (
-                    "return NaN, as they did before September 2025: this dump has older spellings"
-                    if self.scalars.nan_returning
-                    else "ignore NaN, as they do today; write max and min for those that return it"
-                )
-                fusion.warn(f"fusec takes fmax and fmin to {meaning}", statement.line.location)
-
-
-def _without_reductions(tensor: Tensor) -> Tensor:
-    """The input of a segment may still show the axes that an earlier segment reduced."""
-    if tensor.root == tensor.logical == tensor.axes:
-        return tensor
-    axes = tensor.axes
-    return Tensor(
-        tensor.name,
-        tensor.dtype,
-        *(axes, axes, axes),
-        allocation=tensor.allocation and tensor.memory_order,
-        strided=tensor.strided,
-        location=tensor.location,
-    )

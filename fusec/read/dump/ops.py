@@ -8,7 +8,6 @@ from fusec.ir.build_values import ROUNDINGS
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.ops import (
-    REDUCERS,
     Broadcast,
     Cat,
     Constant,
@@ -24,14 +23,16 @@ from fusec.ir.ops import (
     Reduce,
     Scan,
     Scatter,
+    Sort,
     Squeeze,
     Take,
     identity,
 )
+from fusec.ir.reducers import REDUCERS
 from fusec.ir.resizes import cat_ends
 from fusec.ir.tensor import Memory, Tensor
 from fusec.read.dump.domains import ASK, like, sized
-from fusec.read.dump.scalars import Scalars
+from fusec.read.dump.scalars import Scalars, bit_ceil
 from fusec.read.dump.shapes import ShapeDomains
 from fusec.read.dump.statements import Statement, cast_types
 from fusec.read.dump.tensors import axis_fields
@@ -71,6 +72,12 @@ class OpReader:
             "cat": self._cat,
             "scatter": self._scatter,
             "scan": self._scan,
+            "sort": self._sort,
+            **dict.fromkeys(("argsort", "topk"), self._order),
+            **dict.fromkeys(("matmul", "linear"), self._product),
+            "mma": self._mma,
+            "indexPutAccumulate": self._index_put,
+            "bit_ceil": self._bit_ceil,
         }
 
     def read(self, statement: Statement) -> None:
@@ -78,8 +85,10 @@ class OpReader:
         if reader is None:
             name = statement.value.text
             raise statement.value.refusal(f"unknown op {name}{suggestion(name, self._readers)}")
-        if len(statement.results) > 1 and statement.function not in ("reduction", "Welford"):
-            raise Refusal(f"{statement.function} has one result, not {len(statement.results)}")
+        function, count = statement.function, len(statement.results)
+        wanted = 2 if function in ("sort", "topk") else 1
+        if count != wanted and function not in ("reduction", "Welford"):
+            raise Refusal(f"{function} has {wanted} result(s), not {count}")
         self.builder.begin(statement.results[0])
         with self.domains.blaming_the_schedule(statement.results):
             reader(statement, statement.results[0])
@@ -129,6 +138,64 @@ class OpReader:
         else:
             self._define(Elementwise((name,), tuple(operands), function), result)
 
+    def _compose(self, name: str, value: Operand) -> None:
+        """Define `name` as what the builder has made of several ops."""
+        result = self.domains.composed(name, [like(axis) for axis in self.builder.axes(value)])
+        function = "set" if self.fusion.dtype_of(value) is result.dtype else "cast"
+        self._define(Elementwise((name,), (value,), function), result)
+
+    def _flag(self, statement: Statement, word: str) -> bool:
+        return word in statement.options and bool(self.scalars.integer(statement.options[word]))
+
+    def _bit_ceil(self, statement: Statement, name: str) -> None:
+        self._compose(name, bit_ceil(self.builder, self._tensor(statement.arguments(1)[0])[0]))
+
+    def _index_put(self, statement: Statement, name: str) -> None:
+        (x, base), (index, own), (value, given) = map(self._tensor, statement.arguments(3))
+        rank = max(len(given) - len(base) + 1, 0)  # the index may have been broadcast beyond it
+        index = self.builder.squeeze(index, range(rank, len(own)))
+        self._compose(name, self.builder.assign(x, [index], value, accumulate=True))
+
+    def _product(self, statement: Statement, name: str) -> None:
+        has_bias = statement.function == "linear" and len(statement.args) == 3
+        a, b, *bias = (self._tensor(arg)[0] for arg in statement.arguments(2 + has_bias))
+        if statement.function == "linear":
+            self._compose(name, self.builder.linear(a, b, *bias))
+        else:
+            self._compose(name, self.builder.matmul(a, b))
+
+    def _mma(self, statement: Statement, name: str) -> None:
+        """Its operands are already broadcast, and its result shows which axes it reduces."""
+        factors = [self._tensor(arg)[0] for arg in statement.arguments(2)]
+        result = self.domains.result(name, self._meet(factors), reduces=True)
+        if result.root != result.logical:
+            raise Refusal("an mma that is part of a larger one is outside this release")
+        reduced = [at for at, axis in enumerate(result.root) if axis.is_reduction]
+        product = self.builder.elementwise("mul", *factors)
+        self._compose(name, self.builder.sum(product, axis=reduced))
+
+    def _sort(self, statement: Statement, name: str) -> None:
+        x, axes = self._tensor(statement.arguments(1)[0])
+        axis, wanted = self._dim(statement.option("dim"), axes), [like(each) for each in axes]
+        op = Sort(tuple(statement.results), (x,), axis, self._flag(statement, "descending"))
+        self._define(op, *(self.domains.result(each, wanted) for each in statement.results))
+
+    def _order(self, statement: Statement, name: str) -> None:
+        """A stable and sorted answer is one of those that nvFuser allows."""
+        is_topk = statement.function == "topk"
+        operand, *count = statement.arguments(1 + is_topk)
+        x, axes = self._tensor(operand)
+        axis = self._dim(statement.option("dim"), axes)
+        values: Sequence[str]
+        if is_topk:
+            largest = "largest" not in statement.options or self._flag(statement, "largest")
+            values = self.builder.topk(x, self._operand(count[0]), axis=axis, largest=largest)
+        else:
+            descending = self._flag(statement, "descending")
+            values = [self.builder.argsort(x, axis=axis, descending=descending)]
+        for result, value in zip(statement.results, values, strict=True):
+            self._compose(result, value)
+
     def _elementwise(self, statement: Statement, name: str) -> None:
         function = self.scalars.function(statement.value)
         operands = [self._operand(arg) for arg in statement.arguments(FUNCTIONS[function].arity)]
@@ -151,7 +218,7 @@ class OpReader:
             return
         elif kind == "reshape":
             x, axes = (x, axes) if axes else self._with_one_axis(x)
-            result = self.domains.reshaped(name, axes)
+            result = self.domains.reshaped(name, axes, self.scalars.inferred)
         elif listed and len(sizes := self._sizes(statement.args[1])) == len(axes):
             wanted = [
                 Axis(-1, AxisKind.BROADCAST, ONE, size)
@@ -266,20 +333,11 @@ class OpReader:
 
     def _random(self, statement: Statement, name: str) -> None:
         distribution, count = _RANDOM[statement.function]
-        shape, *parameters = statement.arguments(max(count + 2, len(statement.args)))[: count + 1]
-        sizes = self._sizes(shape)
-        state: tuple[Operand, Operand]
+        args = statement.arguments(min(max(count + 2, len(statement.args)), count + 4))
+        sizes, parameters = self._sizes(args[0]), args[1 : count + 1]
         if "seed" in statement.options:
-            state = (
-                self._operand(statement.option("seed")),
-                self._operand(statement.option("offset")),
-            )
-        else:
-            if self._seed is None:
-                taken = "seed" in self.scalars.values or "seed" in self.domains.spelled
-                self._seed = self.builder.scalar_input("rng.seed" if taken else "seed", DType.INT64)
-            state = self._seed, Constant(self._streams, DType.INT64)
-            self._streams += 1
+            args = [*args[: count + 2], statement.option("seed"), statement.option("offset")]
+        state = self._random_state([self._operand(arg) for arg in args[count + 2 :]])
         if not parameters:
             self._define(Random((name,), state, distribution), self._made(name, sizes))
             return
@@ -288,6 +346,19 @@ class OpReader:
             scale = self.builder.elementwise("sub", scale, low)
         draw = self.builder.rand if distribution == "uniform" else self.builder.randn
         self._apply(name, "add", [self.builder.elementwise("mul", draw(sizes, *state), scale), low])
+
+    def _random_state(self, given: list[Operand]) -> tuple[Operand, Operand]:
+        """The seed and the offset. nvFuser prints a seed if one was given, but never an offset."""
+        if len(given) == 2:
+            return given[0], given[1]
+        if given:
+            message = "a dump gives a random op's seed but not its offset; fusec takes 0, 1, ..."
+            self.fusion.note(f"{message} (write it after the seed)", self.builder.location)
+        elif self._seed is None:
+            taken = "seed" in self.scalars.values or "seed" in self.domains.spelled
+            self._seed = self.builder.scalar_input("rng.seed" if taken else "seed", DType.INT64)
+        self._streams += 1
+        return given[0] if given else str(self._seed), Constant(self._streams - 1, DType.INT64)
 
     def _take(self, statement: Statement, name: str) -> None:
         if statement.function == "select":
@@ -357,13 +428,19 @@ class OpReader:
         return reducer
 
     def _scan(self, statement: Statement, name: str) -> None:
-        x, axes = self._tensor(statement.arguments(1)[0])
-        reducer = self._reducer(
-            statement.option("op_type"), ("add", "mul", "max", "min", "fmax", "fmin")
+        legal = [row.name for row in REDUCERS.values() if row.scans]
+        row = REDUCERS[self._reducer(statement.option("op_type"), legal)]
+        count = 1 if row.element else len(row.parts)
+        operands = tuple(self._tensor(arg)[0] for arg in statement.arguments(count))
+        if "init" in statement.options and len(row.parts) > 1:
+            raise Refusal(f"a scan with {row.name} takes no init")
+        wanted, reverse = self._meet(operands), self._flag(statement, "reverse")
+        axis = self._dim(statement.option("dim"), tuple(wanted))
+        self._from(
+            statement.options.get("init"),
+            self.domains.result(name, wanted),
+            lambda result: Scan((result,), operands, row.name, axis, reverse),
         )
-        axis = self._dim(statement.option("dim"), axes)
-        result = self.domains.result(name, [like(each) for each in axes])
-        self._from(statement.options.get("init"), result, lambda r: Scan((r,), (x,), reducer, axis))
 
     def _reduction(self, statement: Statement, name: str) -> None:
         args = statement.args
@@ -376,12 +453,13 @@ class OpReader:
                 raise Refusal("a Welford that starts from a count above 0 is outside this release")
             args = [part.args[0] for part in args[:start] if part.args]
         else:
-            reducer = self._reducer(word := statement.option("op"), list(REDUCERS))
+            legal = [row.name for row in REDUCERS.values() if row.reduces]
+            reducer = self._reducer(word := statement.option("op"), legal)
             if reducer in ("and", "or") and self.domains.spelled[name].dtype is not DType.BOOL:
                 if word.text != reducer:
                     raise word.refusal(f"{word.text} gives a bool, and {name} is none")
                 reducer = f"bitwise_{reducer}"  # old dumps have one word for both
-        parts = len(REDUCERS[reducer])
+        parts = len(REDUCERS[reducer].roles(len(statement.results)))
         if len(statement.results) != parts or len(args) not in (1, parts):
             raise Refusal(f"{reducer} has {parts} result(s), and one operand or as many")
         operands = (self._tensor(args[0])[0], *map(self._operand, args[1:]))

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable
 
 from fusec.errors import Refusal
+from fusec.ir.build_values import as_operand
 from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.elementwise import FUNCTIONS
@@ -15,14 +16,16 @@ from fusec.ir.tensor import Tensor
 from fusec.read.dump.statements import cast_types, function_of, name_of
 from fusec.read.syntax import (
     NAMED_CONSTANTS,
+    Document,
     Node,
     dtype_named,
     fold,
     implied_type,
     number,
     suggestion,
+    walk,
 )
-from fusec.symbolic import Expr, as_expr, symbol
+from fusec.symbolic import ONE, Expr, as_expr, is_negative, symbol
 
 _OF_SIZES = ("ceilDiv", "floorDiv", "floorMod", "isNegative")
 _FOLDED: dict[str, Callable[..., float]] = {
@@ -73,16 +76,54 @@ def without_metadata(lines: list[Node]) -> list[Node]:
     return kept
 
 
+def without_unused(document: Document) -> list[Node]:
+    """Its lines, less the unused scalar statements on `blockIdx.x` and its like."""
+    assignments = [line for line in document.lines if line.kind == "assignment"]
+    if not assignments:
+        return document.lines
+    others = [line for line in document.lines if line.kind != "assignment"]
+    used = {node.text for node in walk(*document.header, *others)}
+    for line in reversed(assignments):
+        if line.args[0].text in used:
+            used.update(node.text for node in walk(line.args[-1]))
+    dropped: set[str] = set()
+    for line in assignments:
+        names = [node.text for node in walk(line.args[-1]) if node.kind == "name"]
+        foreign = (name for name in names if not (implied_type(name) or name in NAMED_CONSTANTS))
+        if line.args[0].text not in used and (any(foreign) or not dropped.isdisjoint(names)):
+            dropped.add(line.args[0].text)
+    return [x for x in document.lines if x.kind != "assignment" or x.args[0].text not in dropped]
+
+
+def bit_ceil(builder: Builder, x: Operand) -> Operand:
+    """The least power of two that is not less than `x`."""
+    dtype = builder.fusion.dtype_of(x)
+    if not dtype.is_integer:
+        raise Refusal(f"bit_ceil needs an integer, not a {dtype}")
+    if not builder.fusion.is_tensor(x):
+        size = builder.size(x)
+        return as_operand(sum((is_negative((1 << k) - size) * (1 << k) for k in range(62)), ONE))
+    bits = builder.elementwise("sub", builder.elementwise("max", x, 1), 1)
+    for shift in (1, 2, 4, 8, 16, 32)[: 2 + dtype.size.bit_length()]:
+        bits = builder.elementwise("bitwise_or", bits, builder.elementwise("rshift", bits, shift))
+    return builder.elementwise("add", bits, 1)
+
+
 class Scalars:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         self.values: dict[str, Operand] = {}
         self.measures: dict[str, tuple[str, int]] = {}  # sizes that stand for `T0.size[1]`
+        self.inferred: set[str] = set()  # sizes that stand for an extent of -1
         self.nan_returning = False  # whether fmax means max
         self._floats: dict[str, float] = {}  # floating scalars that are constant
 
     def add_size(self, name: str) -> None:
         self.values.setdefault(name, symbol(name))
+
+    def infer(self, name: str) -> Expr:
+        self.inferred.add(name)
+        return symbol(name)
 
     def size(self, node: Node) -> Expr:
         try:
@@ -148,6 +189,8 @@ class Scalars:
         return function[1:] if function in ("fmax", "fmin") and self.nan_returning else function
 
     def _apply(self, node: Node, args: list[Operand], dtype: DType | None) -> Operand:
+        if node.text == "bit_ceil" and len(args) == 1:
+            return bit_ceil(self.builder, args[0])
         builder, function = self.builder, self.function(node)
         if len(args) != FUNCTIONS[function].arity:
             raise Refusal(f"{function} takes {FUNCTIONS[function].arity} operand(s)")

@@ -1,18 +1,41 @@
 """The domains of the results of ops that change a shape: what a dump leaves out of those."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import combinations, islice
 
 from fusec.errors import Refusal
 from fusec.ir import transforms
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind, find_path
-from fusec.ir.build_shapes import element_count
-from fusec.ir.sizes import map_axes
+from fusec.ir.build_shapes import element_count, remaining
+from fusec.ir.fusion import Fusion
+from fusec.ir.sizes import map_axes, substitute_sizes
 from fusec.ir.tensor import Tensor
 from fusec.ir.verify import MAX_AXES
 from fusec.read.dump.domains import ASK, Domains, hidden_shape, like, sized
 from fusec.read.dump.numbering import by_number, is_run
-from fusec.symbolic import Expr
+from fusec.symbolic import Expr, substitute
+
+
+def with_rests(fusion: Fusion, rests: Set[str]) -> Fusion:
+    """With each extent of -1 as the ops make it: a reshape's rest, or an operand's size."""
+    if not rests:
+        return fusion
+    equal = [(each.left, each.right) for each in fusion.requirements if each.relation == "=="]
+    equal += [
+        (link.consumer.size, link.producer.size)
+        for name in fusion.ordered()
+        for link in fusion.links(name)
+        if link.consumer and not link.producer.is_broadcast
+    ]
+    values: dict[str, Expr] = {}
+    while missing := rests - values.keys():
+        for rest, size in equal:
+            if str(rest) in missing and (size.names & rests) <= values.keys():
+                values.setdefault(str(rest), substitute(size, values))
+        if missing.isdisjoint(values):
+            name = min(missing).rpartition(".")[0]
+            raise Refusal(f"nothing gives the -1 of {name} a size")
+    return substitute_sizes(fusion, values)
 
 
 class ShapeDomains(Domains):
@@ -146,7 +169,7 @@ class ShapeDomains(Domains):
             reached.update(transform.ends(forward)[1])
         return bool(self.spelled[tensor.name].entry) and reached.issuperset(tensor.root)
 
-    def reshaped(self, name: str, operand: Domain) -> Tensor:
+    def reshaped(self, name: str, operand: Domain, inferred: Set[str]) -> Tensor:
         spelled = self.spelled[name]
         if spelled.entry or not self.scheduled:
             tensor = self._own(name, operand)
@@ -172,6 +195,12 @@ class ShapeDomains(Domains):
         if not 0 < len(tensor.logical) <= MAX_AXES:
             raise Refusal(f"a reshape gives between 1 and {MAX_AXES} axes")
         old, new = ([axis.size for axis in axes] for axes in (operand, tensor.logical))
+        rest = [size for size in new if str(size) in inferred]
+        if len(rest) > 1:
+            raise Refusal("a reshape may have only one extent of -1")
+        for size in rest:
+            value = remaining(old, [other for other in new if other != size])
+            self.builder.require(size, "==", value, f"the -1 of {name} takes what is left")
         before, after = element_count(old), element_count(new)
         if all(size == 1 for size in old) or None not in (before.constant, after.constant):
             self.builder.require(before, "==", after, f"{name} must keep the number of elements")

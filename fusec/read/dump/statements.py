@@ -21,9 +21,9 @@ _RENAMED = {
     **{name + "f": name for name, row in FUNCTIONS.items() if row.suffixed},
     **{name + "f": name for name in ("pow", "fmax", "fmin", "nextafter", "remainder")},
     "fabs": "abs",
+    "view": "reshape",
 }
 _BEFORE_SEPTEMBER_2025 = {
-    "view": "reshape",
     "transpose": "permute",
     "index_select": "indexSelect",
     "torch_gather": "torchGather",
@@ -72,6 +72,8 @@ def function_of(node: Node) -> str:
     if node.kind == "call" and node.text not in DTYPE_NAMES:
         return _RENAMED.get(node.text) or _BEFORE_SEPTEMBER_2025.get(node.text, node.text)
     if node.kind in ("unary", "binary"):
+        if node.text == "@":
+            return "matmul"
         return OPERATORS.get((node.text, len(node.args)), "set")
     return "set"
 
@@ -105,6 +107,13 @@ class Statement:
         raise Refusal(f"{self.function} needs `{names[0]} = ...`")
 
     @property
+    def extremum(self) -> str | None:
+        """Which of max, min, fmax and fmin it applies, as spelled."""
+        word = self.options.get("op") or self.options.get("op_type")
+        name = word.text if word else self.function
+        return name if name in ("max", "min", "fmax", "fmin") else None
+
+    @property
     def is_old(self) -> bool:
         """Whether it is spelled as it last was before September 2025."""
         return (
@@ -124,11 +133,17 @@ def _constant_type(node: Node | None) -> DType | None:
     return cast[1] if cast else DTYPE_NAMES.get(node.text) if node.kind != "tensor" else None
 
 
+def _start_of_sum(statement: Statement) -> DType | None:
+    options = statement.options
+    is_sum = "op" in options and options["op"].text == "add"
+    return _constant_type(options.get("initial")) if is_sum else None
+
+
 _Clue = tuple[int, list[Node | str], DType | None]
 """How weak it is (0 is certain), tensors that have one type, and perhaps that type."""
 
 
-def _clues(statement: Statement) -> Iterator[_Clue]:
+def _clues(statement: Statement, typed_starts: bool) -> Iterator[_Clue]:
     function, args, options = statement.function, statement.args, statement.options
     results: list[Node | str] = [*statement.results]
     row = FUNCTIONS.get(function)
@@ -159,13 +174,21 @@ def _clues(statement: Statement) -> Iterator[_Clue]:
     elif function in ("reduction", "scan"):
         start = options.get("initial") or options.get("init")
         yield 0, [*results[:1], *args[:1]], None
-        # Only a sum starts from a constant of its own type; the others start from a double.
-        dtype, sums = _constant_type(start), "op" in options and options["op"].text == "add"
-        yield 1, results[:1], dtype if sums or dtype is not DType.DOUBLE else None
+        # Only a sum may start from a constant of its own type; the others start from a double.
+        dtype, is_own = _constant_type(start), typed_starts and _start_of_sum(statement)
+        yield 1, results[:1], dtype if is_own or dtype is not DType.DOUBLE else None
         yield 2, results[:1], DType.INT64 if start and start.kind in ("number", "unary") else None
     elif function in ("full", "iota", "eye") or function.startswith("rng_"):
         yield 0, results, _constant_type(args[-1] if args else None)
         yield 2, results, DType.INT64 if args and args[-1].kind in ("number", "unary") else None
+    elif function in ("argsort", "sort", "topk"):
+        yield 0, [*results[:-1], *args[:1]], None
+        yield 0, results[-1:], DType.INT64
+    elif function in ("matmul", "linear", "mma"):
+        yield 0, [*args] if function == "mma" else [*results, *args], None
+    elif function == "indexPutAccumulate":
+        yield 0, [*results, *args[::2]], None
+        yield 2, [*args[1:2]], DType.INT64
     elif function == "scatter":
         yield 0, [*results, *(options[k] for k in ("in", "self", "src") if k in options)], None
         yield 2, [options[k] for k in ("idx",) if k in options], DType.INT64
@@ -176,13 +199,20 @@ def _clues(statement: Statement) -> Iterator[_Clue]:
         yield 2, [*data[count:], *(options[k] for k in ("index",) if k in options)], DType.INT64
 
 
-def infer_types(statements: list[Statement], given: dict[str, DType]) -> dict[str, DType]:
-    """`given`, and the types of the tensors that lack one, as far as definitions and uses tell."""
+def infer_types(
+    statements: list[Statement], given: dict[str, DType]
+) -> tuple[dict[str, DType], set[str]]:
+    """`given`, and the types of the tensors that lack one, as far as definitions and uses tell.
+
+    Also gives the names whose type is more than a guess.
+    """
+    # Until the summer of 2023, every floating sum started from `double(0)`.
+    typed_starts = DType.FLOAT in map(_start_of_sum, statements)
     types = dict(given)
     alike: dict[str, list[str]] = {}
     facts: list[list[tuple[str, DType]]] = [[], [], []]
     for statement in statements:
-        for weakness, members, dtype in _clues(statement):
+        for weakness, members, dtype in _clues(statement, typed_starts):
             names = [
                 each if isinstance(each, str) else name_of(each)
                 for each in members
@@ -200,8 +230,10 @@ def infer_types(statements: list[Statement], given: dict[str, DType]) -> dict[st
                     types[other] = types[name]
                     reached.append(other)
 
+    told: set[str] = set()
     for known in facts:
+        told = set(types)  # in the end, before the weakest clues
         for name, dtype in known:
             types.setdefault(name, dtype)
         spread(list(types))
-    return types
+    return types, told

@@ -1,7 +1,6 @@
 """What a dump says of each tensor in so many words: its spelling and its transforms entry."""
 
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from fusec.errors import Refusal
@@ -10,7 +9,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.tensor import Memory, Tensor
 from fusec.read.dump.scalars import Scalars
 from fusec.read.dump.statements import head_of
-from fusec.read.syntax import COUNTED_SUFFIXES, Node
+from fusec.read.syntax import COUNTED_SUFFIXES, Node, walk
 
 _AXIS = re.compile(r"(.)(\D+)(\d+)\{(.*)")
 _KINDS = {kind.value: kind for kind in AxisKind}
@@ -35,14 +34,6 @@ def axis_fields(node: Node) -> tuple[str, str, int, str]:
     if not match or len(match[3]) > 9:
         raise node.refusal("this axis number is too long")
     return match[1], match[2], int(match[3]), match[4]
-
-
-def walk(*roots: Node) -> Iterator[Node]:
-    """The nodes under `roots`, in the order of the text."""
-    stack = list(reversed(roots))
-    while stack:
-        yield (node := stack.pop())
-        stack.extend(reversed(node.args))
 
 
 def _axes_text(mention: Node) -> list[str]:
@@ -74,6 +65,8 @@ class Spelled:
         kind, extent = _KINDS[letter], self._scalars.size(node.args[0])
         if node.args[1:] and (kind is AxisKind.SYMBOLIC or (letter == "r" and extent == 1)):
             extent = self._scalars.size(node.args[1])  # only a b axis can hold less than its size
+        if extent == -1 and kind is not AxisKind.BROADCAST:
+            extent = self._scalars.infer(f"{self.name}.rest{number}")
         if extent.range[1] < 0:
             raise node.refusal(f"an extent cannot be negative, but this is {extent}")
         if known := self.axes.get(number):
@@ -191,3 +184,18 @@ class Spelled:
                 return tuple(axis for axis in tensor.logical if axis in free and axis in stored)
         problem = f"{self.name} has {len(axes)} axes, but {len(letters)} letters of contiguity"
         raise Refusal(problem, line.location)
+
+
+def without_reductions(tensor: Tensor) -> Tensor:
+    """The input of a segment may still show the axes that an earlier segment reduced."""
+    if tensor.root == tensor.logical == tensor.axes:
+        return tensor
+    axes = tensor.axes
+    return Tensor(
+        tensor.name,
+        tensor.dtype,
+        *(axes, axes, axes),
+        allocation=tensor.allocation and tensor.memory_order,
+        strided=tensor.strided,
+        location=tensor.location,
+    )

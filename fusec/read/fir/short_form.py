@@ -10,7 +10,6 @@ from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Operand
 from fusec.read.parser import MAX_STATEMENTS
-from fusec.read.paste import refuse_outside_release
 from fusec.read.syntax import (
     NAMED_CONSTANTS,
     OPERATORS,
@@ -276,6 +275,8 @@ class ShortReader:
                 return Range(*(None if arg is None else _operand(arg) for arg in args))
             case "unary" if node.text == "+":
                 return _operand(args[0])
+            case "binary" if node.text == "@":
+                return builder.matmul(*map(_operand, args))
             case "unary" | "binary":
                 return builder.elementwise(OPERATORS[node.text, len(args)], *map(_operand, args))
             case "subscript":
@@ -334,10 +335,6 @@ class ShortReader:
             if keywords:
                 raise Refusal(f"{name} is elementwise, and takes no `{keywords[0].name}=`")
             return self.builder.elementwise(_ALIASES.get(name, name), *map(_operand, given))
-        try:
-            refuse_outside_release(f"{name}(", "")
-        except Refusal as refusal:
-            raise Refusal(refusal.message) from None
         if name in DTYPE_NAMES:
             raise Refusal(f"a cast is written cast(x, {name})")
         known = [*SIGNATURES, *_ALIASES, *FUNCTIONS]
