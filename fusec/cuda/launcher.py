@@ -1,7 +1,7 @@
 """The C functions that run a launch plan: the launcher, and the size of its workspace."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from math import prod
 
 from fusec.cuda.indices import Indices
@@ -11,8 +11,8 @@ from fusec.cuda.names import TYPES, Names, launcher_name
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Requirement
 from fusec.lower.plan import WORKSPACE_ALIGNMENT, Argument, Program, Variant
-from fusec.symbolic import ZERO, Expr, product
-from fusec.target import PORTABLE_CLUSTER, VECTOR_BYTES
+from fusec.symbolic import ZERO, Expr, as_expr, product
+from fusec.target import VECTOR_BYTES
 
 _OPPOSITE = {"==": "!=", "<=": ">", ">=": "<"}
 
@@ -122,16 +122,29 @@ class Launcher(_Function):
                 self.open_if([*self.holding(variant.conditions), *aligned], heads)
                 self.derive(variant)
                 self.open_if(self.holding(variant.limits), heads)
+                self.open_if([(each, PRIMARY) for each in self._granted(kernels)], heads)
             else:
                 self._require(variant.conditions, "InvalidValue")
                 self.derive(variant)
                 self._require(variant.limits, "InvalidConfiguration")
                 self._refuse([f"!{text}" for text, _ in aligned], "InvalidDevicePointer")
+                self._refuse([f"!{each}" for each in self._granted(kernels)], "NotSupported")
             self._run(variant, kernels)
             self.close(heads)
             if not heads:
                 break
         return self.finish(signature)
+
+    def _granted(self, kernels: Sequence[Entry]) -> Iterator[str]:
+        """Calls that ask the device for what not every device gives."""
+        for entry in kernels:
+            kernel = entry.kernel
+            if entry.shared_bytes.range[1] > STATIC_SHARED_BYTES:
+                yield f"gets_shared_memory({entry.name}, {self.indices.text(entry.shared_bytes)})"
+            if prod(kernel.cluster) > 1:
+                cluster, block = self._dim3([*map(as_expr, kernel.cluster)]), self._dim3(kernel.block)
+                shared = self.indices.text(entry.shared_bytes)
+                yield f"gets_cluster({entry.name}, {cluster}, {block}, {shared})"
 
     def _is_null(self, pointer: str, count: Expr) -> str:
         if count.constant is not None:
@@ -158,8 +171,6 @@ class Launcher(_Function):
             first = variant.workspace[0].size if len(offsets) == 1 else total
             faults = [self._is_null("workspace", first), f"!is_aligned(workspace, {VECTOR_BYTES})"]
             self._refuse(faults, "InvalidDevicePointer")
-        clustered = [entry.name for entry in kernels if prod(entry.kernel.cluster) > 1]
-        self._refuse([f"!built_for_clusters({name})" for name in clustered[:1]], "NotSupported")
         for buffer in variant.workspace:
             name, kind = self.names.renew("buffer", buffer.name), TYPES[buffer.dtype]
             start = "workspace"
@@ -175,23 +186,11 @@ class Launcher(_Function):
         unsure = [extent for extent in (*kernel.grid, *kernel.block) if extent.range[0] < 1]
         self.open_if([self.indices.compare(extent, ">", ZERO) for extent in unsure], heads)
         shared = self.indices.text(entry.shared_bytes)
-        attributes = {}
-        if entry.shared_bytes.range[1] > STATIC_SHARED_BYTES:
-            # A fixed amount, so that calls from two threads cannot undercut each other.
-            most = min(entry.shared_bytes.range[1], self.program.target.shared_bytes)
-            attributes["MaxDynamicSharedMemorySize"] = int(most)
-        if prod(kernel.cluster) > PORTABLE_CLUSTER:
-            attributes["NonPortableClusterSizeAllowed"] = 1
-        for name, value in attributes.items():
-            self._check(f"cudaFuncSetAttribute({entry.name}, cudaFuncAttribute{name}, {value})")
-        shape = f"{self._dim3(kernel.grid)}, {self._dim3(kernel.block)}, {shared}, stream"
-        arguments = ", ".join(self._argument(p, entry, in_workspace) for p in entry.parameters)
-        self.add(f"{entry.name}<<<{shape}>>>({arguments});")
-        self._check("cudaGetLastError()")
+        shape = self._dim3(kernel.grid), self._dim3(kernel.block), shared, "stream"
+        arguments = [self._argument(each, entry, in_workspace) for each in entry.parameters]
+        listed = ", ".join([entry.name, *shape, str(kernel.overlaps).lower(), *arguments])
+        self.add(f"if (const cudaError_t status = launch({listed})) return status;")
         self.close(heads)
-
-    def _check(self, call: str) -> None:
-        self.add(f"if (const cudaError_t status = {call}) return status;")
 
     def _dim3(self, extents: Sequence[Expr]) -> str:
         texts = [self.indices.text(extent) for extent in extents]

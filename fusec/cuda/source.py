@@ -63,8 +63,8 @@ def print_header(program: Program) -> str:
             "cudaErrorInvalidValue if the sizes break a precondition, "
             "cudaErrorInvalidConfiguration if they pass a launch limit, "
             "cudaErrorInvalidDevicePointer for a null or misaligned pointer, "
-            "cudaErrorNotSupported if it has clusters but was built for less than sm_90, "
-            "or else the status of the launches."
+            "cudaErrorNotSupported if the device lacks the clusters or shared memory that it needs, "
+            "or else the status of its own launches."
         ]
     )
     paragraphs = [

@@ -199,6 +199,7 @@ class _VariantBuilder:
             cluster=(x, y, z),
             index_bits=self._index_bits(indices),
             resident_blocks=max(resident) or None,
+            overlaps=self.target.arch >= 90,
         )
 
     def _index_bits(self, indices: list[Expr]) -> int:

@@ -21,6 +21,9 @@ class LaunchAttribute(Structure):
     _fields_ = (("id", c_int), ("padding", c_int), ("value", c_int * 16))
 
 
+OVERLAP = LaunchAttribute(6, 0, (1,))  # PROGRAMMATIC_STREAM_SERIALIZATION
+
+
 class LaunchConfig(Structure):
     """A CUlaunchConfig."""
 

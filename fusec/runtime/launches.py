@@ -4,7 +4,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Mapping, Sequence
-from ctypes import byref, c_void_p
+from ctypes import byref, c_void_p, pointer
 from functools import partial
 from math import prod
 from typing import Any
@@ -100,6 +100,8 @@ class Launches:
             shape = shape_of((*entry.kernel.grid, *entry.kernel.block), known)
             if min(shape) > 0:
                 config = driver.LaunchConfig(shape, entry.shared_bytes.evaluate(known))
+                if entry.kernel.overlaps:
+                    config.attributes, config.attribute_count = pointer(driver.OVERLAP), 1
                 parameters = self._parameters(entry, places, known)
                 self._launches.append((config, (byref(config), handle, parameters, None)))
         self._lock = threading.Lock()  # the driver reads the table without holding the GIL

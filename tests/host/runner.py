@@ -28,7 +28,7 @@ INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
 COMPILER = ["g++", "-std=c++17", "-w", f"-I{INCLUDE}", f"-I{INCLUDE}/cccl", f"-I{HERE}"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 STOOD_IN_FOR = ["fast_div", "flushing_exp2", "flushing_reciprocal", "sync_cluster"]
-STOOD_IN_FOR += ["Mailbox", "open_mailbox", "send", "receive"]
+STOOD_IN_FOR += ["Mailbox", "open_mailbox", "send", "receive", "sync_threads", "launch"]
 REFUSED = 77  # an exit status
 
 
@@ -64,12 +64,8 @@ def _as_cpp(source):
         name: f"dim3{cluster or '()'}, {threads}"
         for threads, cluster, name in re.findall(head, source)
     }
-    launch = r"(\w+)<<<(.*?)>>>(\(.*?\));"
     source = re.sub(
-        launch,
-        lambda m: f"host::launch({kernels[m[1]]}, {m[2]}, [&] {{ {m[1]}{m[3]}; }});",
-        source,
-        flags=re.S,
+        r"\blaunch\(\s*(\w+),", lambda m: f"host::launch({kernels[m[1]]}, {m[1]},", source
     )
     source = re.sub(
         r"extern __shared__ .* (\w+)\[\];", r"auto \1 = host::dynamic_shared();", source

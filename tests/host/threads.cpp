@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <string>
 #include <vector>
 
 uint3 threadIdx, blockIdx;
@@ -14,7 +15,7 @@ uint3 threadIdx, blockIdx;
 namespace host {
 namespace {
 
-constexpr size_t STACK_BYTES = 1 << 18, SHARED_BYTES = 227 << 10, UNASKED_SHARED_BYTES = 48 << 10;
+constexpr size_t STACK_BYTES = 1 << 18, UNASKED_SHARED_BYTES = 48 << 10;
 
 struct Barrier {
   size_t arrived = 0, passed = 0;
@@ -23,7 +24,7 @@ struct Barrier {
 struct Block {
   uint3 index;
   char* shared;
-  Barrier barrier, warps[32];
+  Barrier barrier, partial, warps[32];
   unsigned long long offered[1024];
   std::map<std::pair<size_t, unsigned>, size_t> mail;  // bytes, by mailbox and turn
 };
@@ -43,12 +44,19 @@ std::vector<Block> blocks;
 std::vector<Thread> threads;
 Thread* current;
 Barrier cluster_barrier;
-size_t progress, shared_allowed = UNASKED_SHARED_BYTES;
+size_t progress;
+std::map<const void*, size_t> shared_asked;
 void (*kernel_now)(void*);
 void* arguments_now;
 
 void require(bool holds, const char* problem) {
   if (!holds) fprintf(stderr, "%s\n", problem), _Exit(1);
+}
+
+// An H100's, unless the environment describes another device.
+size_t device(const char* property, size_t usual) {
+  const char* given = getenv((std::string("DEVICE_") + property).c_str());
+  return given ? atoi(given) : usual;
 }
 
 size_t volume(dim3 shape) { return size_t(shape.x) * shape.y * shape.z; }
@@ -103,13 +111,15 @@ size_t shared_offset(const void* address) { return (const char*)address - curren
 
 }  // namespace
 
-void launch(dim3 grid, dim3 block, size_t shared_bytes, dim3 cluster, int most_threads,
-            void (*kernel)(void*), void* arguments) {
+void launch(const void* function, dim3 grid, dim3 block, size_t shared_bytes, dim3 cluster,
+            int most_threads, void (*kernel)(void*), void* arguments) {
   require(volume(grid) && grid.y < 65536 && grid.z < 65536, "the grid passes a launch limit");
   require(volume(block) - 1 < size_t(most_threads) && block.z <= 64, "a block is out of bounds");
-  require(shared_bytes <= shared_allowed, "more shared memory than was asked for");
+  const size_t allowed = std::max(UNASKED_SHARED_BYTES, shared_asked[function]);
+  require(shared_bytes <= allowed, "more shared memory than was asked for");
+  require(volume(cluster) <= device("CLUSTER", 16), "the device has no such cluster");
   require(!(grid.x % cluster.x | grid.y % cluster.y | grid.z % cluster.z), "a partial cluster");
-  kernel_now = kernel, arguments_now = arguments, shared_allowed = UNASKED_SHARED_BYTES;
+  kernel_now = kernel, arguments_now = arguments;
   const dim3 clusters(grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z);
   const size_t room = shared_bytes ? shared_bytes : UNASKED_SHARED_BYTES;
   blocks.assign(volume(cluster), {});
@@ -143,6 +153,7 @@ void* static_shared(size_t bytes) {
 
 unsigned char* dynamic_shared() { return (unsigned char*)current->block->shared; }
 void sync_block() { wait(current->block->barrier, threads.size() / blocks.size()); }
+void sync_threads(size_t count) { wait(current->block->partial, count); }
 void sync_cluster() { wait(cluster_barrier, threads.size()); }
 int lane() { return current->number % 32; }
 
@@ -190,15 +201,32 @@ Argument::~Argument() {
 
 }  // namespace host
 
-cudaError_t cudaGetLastError() { return cudaSuccess; }
+using host::device;
 
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* found, const void*) {
-  found->ptxVersion = 90;
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaPeekAtLastError() { return cudaSuccess; }
+cudaError_t cudaGetDevice(int* number) { return *number = 0, cudaSuccess; }
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr name, int) {
+  if (name == cudaDevAttrComputeCapabilityMajor) *value = device("ARCH", 90) / 10;
+  else if (name == cudaDevAttrComputeCapabilityMinor) *value = device("ARCH", 90) % 10;
+  else if (name == cudaDevAttrMaxSharedMemoryPerBlockOptin) *value = device("SHARED", 227 << 10);
+  else return cudaErrorInvalidValue;
   return cudaSuccess;
 }
 
-cudaError_t cudaFuncSetAttribute(const void*, cudaFuncAttribute name, int value) {
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* found, const void*) {
+  found->ptxVersion = device("ARCH", 90);
+  return cudaSuccess;
+}
+
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute name, int value) {
   if (name != cudaFuncAttributeMaxDynamicSharedMemorySize) return cudaSuccess;
-  host::shared_allowed = value;
-  return size_t(value) <= host::SHARED_BYTES ? cudaSuccess : cudaErrorInvalidValue;
+  host::shared_asked[function] = value;
+  return size_t(value) <= device("SHARED", 227 << 10) ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+cudaError_t cudaOccupancyMaxActiveClusters(int* count, const void*, const cudaLaunchConfig_t* c) {
+  *count = host::volume(c->gridDim) <= device("CLUSTER", 16);
+  return cudaSuccess;
 }

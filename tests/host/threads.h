@@ -8,14 +8,19 @@ extern uint3 threadIdx, blockIdx;
 
 namespace host {
 
-void launch(dim3 grid, dim3 block, size_t shared_bytes, dim3 cluster, int most_threads,
-            void (*kernel)(void*), void* arguments);
+void launch(const void* function, dim3 grid, dim3 block, size_t shared_bytes, dim3 cluster,
+            int most_threads, void (*kernel)(void*), void* arguments);
 
-template <class Call> void launch(dim3 cluster, int most_threads, dim3 grid, dim3 block,
-                                  size_t shared_bytes, cudaStream_t, Call call) {
-  launch(grid, block, shared_bytes, cluster, most_threads, [](void* f) { (*(Call*)f)(); }, &call);
+template <class Kernel, class... Arguments>
+cudaError_t launch(dim3 cluster, int most_threads, Kernel kernel, dim3 grid, dim3 block,
+                   size_t shared_bytes, cudaStream_t, bool, Arguments... arguments) {
+  auto call = [&] { kernel(arguments...); };
+  const auto run = [](void* f) { (*(decltype(call)*)f)(); };
+  launch((const void*)kernel, grid, block, shared_bytes, cluster, most_threads, run, &call);
+  return cudaSuccess;
 }
 
+void sync_threads(size_t count);
 void* static_shared(size_t bytes);  // the calling thread's next declaration
 unsigned char* dynamic_shared();
 void sync_block();
@@ -42,3 +47,5 @@ class Argument {
 void* poisoned(size_t bytes);
 
 }  // namespace host
+
+template <int N> void sync_threads() { host::sync_threads(N); }
