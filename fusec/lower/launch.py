@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, ParallelType
 from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.shared_loops import carried_loops
 from fusec.ir.tensor import Memory, Tensor
 from fusec.symbolic import ONE, ZERO, Expr, as_expr, maximum, product, symbol
 from fusec.target import MAX_BLOCK, MAX_GRID, MAX_THREADS, Target
@@ -47,7 +48,8 @@ class Launch:
         """An axis that its memory distributes is computed only where a consumer runs."""
         memories = self._memories(tensor)
         shared = Memory.SHARED in memories and tensor.parallel_type(axis).is_thread
-        return axis.is_reduction or shared or Memory.GLOBAL in memories
+        carried = axis in carried_loops(self.fusion.definitions[tensor.name], tensor)
+        return carried or shared or Memory.GLOBAL in memories
 
     def _extent(self, kind: ParallelType, stored: list[str]) -> Expr:
         users = self.users[kind]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence, Set
 
-from fusec.errors import Notice
+from fusec.errors import Notice, Refusal
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.sizes import (
     check_requirements,
@@ -33,6 +33,14 @@ from fusec.lower.values import tolerant_tensors
 from fusec.schedule import share_parallel_types
 from fusec.symbolic import ZERO, Expr, as_expr
 from fusec.target import VECTOR_BYTES, Target
+
+
+class KernelRefusal(Refusal):
+    """One kernel cannot be lowered, or passes a limit. `stored` has the tensors that it stores."""
+
+    def __init__(self, refusal: Refusal, stored: Sequence[str]) -> None:
+        super().__init__(refusal.message, refusal.location)
+        self.stored = tuple(stored)
 
 
 class _Overwritten(Exception):
@@ -128,6 +136,15 @@ class _VariantBuilder:
         )
 
     def _kernel(self, part: Part) -> Kernel:
+        known = len(self.limits)
+        try:
+            kernel = self._lower(part)
+            check_requirements(self.limits[known:], {})
+        except Refusal as refusal:
+            raise KernelRefusal(refusal, part.stored) from None
+        return kernel
+
+    def _lower(self, part: Part) -> Kernel:
         fusion = self.fusion
         # A tensor that another kernel stores, and this one computes again, is local here.
         elsewhere = [
