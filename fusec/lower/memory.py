@@ -1,13 +1,13 @@
 """Global memory: which buffer holds each tensor, and at what address."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from fusec.analysis.uses import Index, bounds
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
 from fusec.lower.kernel_ir import Buffer, Space
 from fusec.lower.runs import Access
-from fusec.symbolic import ONE, ZERO, Expr, product, recombine
+from fusec.symbolic import ONE, ZERO, Expr, Facts, product, recombine
 
 
 def address(tensor: Tensor, index: Index) -> Expr:
@@ -40,7 +40,8 @@ class GlobalMemory:
             name = self.owners[name]
         return self.fusion[name]
 
-    def access(self, name: str, index: Index) -> Access:
+    def access(self, name: str, index: Index, facts: Facts = ()) -> Access:
+        """`facts` hold wherever the element is needed."""
         owner = self.owner(name)
         buffer = Buffer(owner.name, owner.dtype, span(owner), Space.GLOBAL)
         steady = owner.name not in self.written
@@ -49,4 +50,11 @@ class GlobalMemory:
             # The span of an empty strided tensor says nothing of what may be read.
             extents = [axis.extent for axis in owner.axes if not axis.is_broadcast]
             conditions += tuple(extent - 1 for extent in extents)
+        if not steady:  # an element that is not needed may be another thread's to write
+            names = _varying(index)
+            conditions += tuple(each for each in facts if _varying([each]) <= names)
         return Access(buffer, address(owner, index), conditions, steady)
+
+
+def _varying(indices: Iterable[Expr]) -> set[str]:
+    return {each.name for index in indices for each in index.symbols if each.varies}
