@@ -142,8 +142,8 @@ class Launcher(_Function):
             if entry.shared_bytes.range[1] > STATIC_SHARED_BYTES:
                 yield f"gets_shared_memory({entry.name}, {self.indices.text(entry.shared_bytes)})"
             if prod(kernel.cluster) > 1:
-                cluster, block = self._dim3([*map(as_expr, kernel.cluster)]), self._dim3(kernel.block)
-                shared = self.indices.text(entry.shared_bytes)
+                cluster = self._dim3([*map(as_expr, kernel.cluster)])
+                block, shared = self._dim3(kernel.block), self.indices.text(entry.shared_bytes)
                 yield f"gets_cluster({entry.name}, {cluster}, {block}, {shared})"
 
     def _is_null(self, pointer: str, count: Expr) -> str:

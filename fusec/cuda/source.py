@@ -63,7 +63,7 @@ def print_header(program: Program) -> str:
             "cudaErrorInvalidValue if the sizes break a precondition, "
             "cudaErrorInvalidConfiguration if they pass a launch limit, "
             "cudaErrorInvalidDevicePointer for a null or misaligned pointer, "
-            "cudaErrorNotSupported if the device lacks the clusters or shared memory that it needs, "
+            "cudaErrorNotSupported if the device has too small clusters or shared memory, "
             "or else the status of its own launches."
         ]
     )

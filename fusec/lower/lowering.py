@@ -41,6 +41,7 @@ class KernelRefusal(Refusal):
     def __init__(self, refusal: Refusal, stored: Sequence[str]) -> None:
         super().__init__(refusal.message, refusal.location)
         self.stored = tuple(stored)
+        self.variant = 0  # its place among the schedules given to `lower`
 
 
 class _Overwritten(Exception):
@@ -49,7 +50,13 @@ class _Overwritten(Exception):
 
 def lower(name: str, math: Fusion, schedules: Sequence[Fusion], target: Target) -> Program:
     """One variant for each of `schedules`, which are schedules of `math`."""
-    lowered = [_lower_variant(each, target, each is schedules[-1]) for each in schedules]
+    lowered = []
+    for number, each in enumerate(schedules):
+        try:
+            lowered.append(_lower_variant(each, target, number + 1 == len(schedules)))
+        except KernelRefusal as refusal:
+            refusal.variant = number
+            raise
     inputs = [math[name] for name in math.inputs]
     strides = [s for tensor in inputs for stride in tensor.strides for s in stride.symbols]
     sizes = size_names(math)
