@@ -79,6 +79,7 @@ class Fusion:
         self.bound: dict[str, int] = {}  # sizes that have been replaced by their values
         self.notices: list[Notice] = []
         self.history: list[tuple[str, Location, tuple[str, ...]]] = []  # steps, what they touched
+        self.late_steps: list[StepText] = []  # those that lowering carries out, on kernels
         self.next_axis = 0
         self.next_segment = 0
         # Copies share each set of readers until one changes it, and so takes it for its own.

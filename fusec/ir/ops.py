@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import ClassVar, NamedTuple, TypeVar, dataclass_transform
 
-from fusec.ir import reducers
 from fusec.ir.axes import Axis, Domain
 from fusec.ir.dtypes import DType
+from fusec.ir.reducers import REDUCERS, Reducer
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr
 
@@ -41,13 +41,13 @@ _Class = TypeVar("_Class", bound=type)
 
 
 @dataclass_transform(frozen_default=True)
-def _record(cls: _Class) -> _Class:
+def record(cls: _Class) -> _Class:
     """Frozen for the type checker alone, which takes a third of the time to define."""
     dataclass(eq=False, repr=False)(cls)
     return cls
 
 
-@_record
+@record
 class _Op:
     """Results are named; several results (Welford's) are siblings, with one loop nest."""
 
@@ -66,6 +66,11 @@ class _Op:
         return ()
 
     @property
+    def direction(self) -> int:
+        """1 or -1 if it must go along its `carried` axes upward or downward; 0 for any order."""
+        return 0
+
+    @property
     def ends_kernel(self) -> bool:
         """Whether only a later kernel can read its result."""
         return False
@@ -81,7 +86,7 @@ class _Op:
         return None
 
 
-@_record
+@record
 class Elementwise(_Op):
     """A row of `FUNCTIONS`. `full` is a `set` whose operand is a scalar."""
 
@@ -92,7 +97,7 @@ class Elementwise(_Op):
         return self.function == "segmenter_set"
 
 
-@_record
+@record
 class Rearrange(_Op):
     """A copy whose meaning lies in the result's domains.
 
@@ -106,7 +111,7 @@ class Pad(_Op):
     """Operands: the tensor and the scalar that fills. The widths are the result's resizes."""
 
 
-@_record
+@record
 class Broadcast(_Op):
     flags: tuple[bool, ...]  # per result axis: whether it is new
 
@@ -114,7 +119,7 @@ class Broadcast(_Op):
         return _same([axis for axis, new in zip(result.root, self.flags, strict=True) if not new])
 
 
-@_record
+@record
 class Squeeze(_Op):
     flags: tuple[bool, ...]  # per operand axis: whether it is removed
 
@@ -123,7 +128,7 @@ class Squeeze(_Op):
         return [(Relation.DROPPED, None) if gone else next(kept) for gone in self.flags]
 
 
-@_record
+@record
 class Cat(_Op):
     """The operands are padded to the result's size; operand k supplies [ends[k - 1], ends[k])."""
 
@@ -131,7 +136,7 @@ class Cat(_Op):
     ends: tuple[Expr, ...]
 
 
-@_record
+@record
 class _Accumulation(_Op):
     """It has an operand for each part of its reducer's state, or one of plain elements."""
 
@@ -140,8 +145,8 @@ class _Accumulation(_Op):
     needs_loops = True
 
     @property
-    def row(self) -> reducers.Reducer:
-        return reducers.REDUCERS[self.reducer]
+    def row(self) -> Reducer:
+        return REDUCERS[self.reducer]
 
 
 class Reduce(_Accumulation):
@@ -153,7 +158,7 @@ class Reduce(_Accumulation):
         return tuple(axis for axis in result.logical if axis.is_reduction)
 
 
-@_record
+@record
 class Scan(_Accumulation):
     """Each element is the finished state of all up to it or, in `reverse`, of all from it on."""
 
@@ -162,11 +167,15 @@ class Scan(_Accumulation):
 
     verb = "scanned"
 
+    @property
+    def direction(self) -> int:
+        return -1 if self.reverse else 1
+
     def carried(self, result: Tensor) -> Domain:
         return (result.logical[self.axis],)
 
 
-@_record
+@record
 class Sort(_Op):
     """A stable sort, in which NaN is the largest. Results: the values, and their int64 positions.
 
@@ -191,7 +200,7 @@ class Eye(_Op):
     """1 where the two indices are equal."""
 
 
-@_record
+@record
 class Random(_Op):
     """Operands: seed and offset, as scalars or 0-d tensors.
 
@@ -205,7 +214,7 @@ class Random(_Op):
         return []
 
 
-@_record
+@record
 class _Indexing(_Op):
     axis: int
 
@@ -214,7 +223,7 @@ class _Indexing(_Op):
         return self.axis
 
 
-@_record
+@record
 class Take(_Indexing):
     """NumPy's `take`, which is also `select` and `embedding`. Operands: table and index."""
 
@@ -227,7 +236,7 @@ class Take(_Indexing):
         return [*links[: self.axis], (Relation.INDEXED, None), *links[end:]]
 
 
-@_record
+@record
 class Gather(_Indexing):
     """Operands: table and an index of the same rank.
 
@@ -246,7 +255,7 @@ class Gather(_Indexing):
         return links
 
 
-@_record
+@record
 class Scatter(_Indexing):
     """Operands: base, index, source and, optionally, a mask. It loops over its index."""
 
@@ -289,9 +298,6 @@ Op = (
 """Every op, so that a `match` on one can end in `assert_never`."""
 
 
-REDUCERS = {name: row.parts for name, row in reducers.REDUCERS.items() if row.reduces}
-
-
 def identity(reducer: str, dtypes: Sequence[DType]) -> list[Constant]:
     """The state that changes nothing."""
-    return list(map(Constant, reducers.REDUCERS[reducer].start(dtypes), dtypes))
+    return list(map(Constant, REDUCERS[reducer].start(dtypes), dtypes))

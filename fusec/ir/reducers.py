@@ -52,6 +52,7 @@ class Reducer(NamedTuple):
     rounds: Rounds | None = None
     reduces: bool = True  # reductions may use it, which merge in any order
     scans: bool = False
+    commutes: bool = True
     takes: str = "any"  # "float" or "integer": the types that its first part may have
     repeats_last: bool = False  # the state may have its last part any number of times
     tally: str = ""  # the last part is a "count" of elements or a "position", which is exact
@@ -210,6 +211,7 @@ _ROWS = [
         lambda *_: (1, 0),
         _compose,
         finish=lambda f, state: state[1],
+        commutes=False,
         reduces=False,
         scans=True,
     ),

@@ -134,4 +134,4 @@ def carried_loops(op: Op, tensor: Tensor) -> list[Axis]:
             order[min(places) : min(places)] = targets
             order = [axis for axis in order if axis not in sources]
     reduced = [axis for axis in tensor.loop if axis.is_reduction]
-    return reduced or [axis for axis in order if axis in tensor.loop]
+    return [axis for axis in dict.fromkeys([*order, *reduced]) if axis in tensor.loop]

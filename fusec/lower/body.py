@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Set
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence, Set
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
+from typing import NamedTuple, assert_never
 
 from fusec.analysis.uses import Use
-from fusec.errors import Refusal
 from fusec.ir.axes import ParallelType
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
 from fusec.ir.tensor import Memory
 from fusec.lower.accesses import Accesses
-from fusec.lower.code import Code, Frame, Placed, apply, converted, position_in, when
-from fusec.lower.collectives import TIDX, all_reduce, warp_scan
-from fusec.lower.kernel_ir import Barrier, Buffer, Holds, Load, Store, Value
+from fusec.lower.code import Code, Frame, Placed, converted, when
+from fusec.lower.collectives import all_reduce
+from fusec.lower.kernel_ir import Barrier, Buffer, Load, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.memory import GlobalMemory
-from fusec.lower.nesting import Item, Nest, Task
+from fusec.lower.nesting import Item, Nest, Phase, Task
 from fusec.lower.reducers import State, absorb_tile
 from fusec.lower.runs import Access
+from fusec.lower.scans import Scanner
 from fusec.lower.stages import Loop, Stage
 from fusec.lower.values import Values
 from fusec.symbolic import ZERO, Expr, guard, product
-from fusec.target import WARP, Target
+from fusec.target import Target
 
 
 class Home(NamedTuple):
@@ -52,7 +54,7 @@ class Body:
         ahead = [stage.indices[axis] for stage in stages if (axis := stage.tensor.prefetch)]
         self.prefetched = {loop for stage in stages for loop in stage.nest if loop.counter in ahead}
         self.accesses = Accesses(code)
-        self.scans = any(isinstance(stage.op, Scan) for stage in stages)
+        self.scanners: dict[Stage, Scanner] = {}
         self.homes: dict[str, Home] = {}
         self.states: dict[Stage, State] = {}
         self.unsynchronized: set[Stage] = set()
@@ -66,31 +68,50 @@ class Body:
                 # A second pass starts where the first ended, since that is what L2 still holds.
                 prefetched, again = item.loop in self.prefetched, passes[item.loop] % 2 == 1
                 passes[item.loop] += item.loop.kind is ParallelType.Serial
-                backward = again and not (prefetched or self.scans)
-                with self.code.loop(item.loop, prefetched, backward):
+                with self._open(item.loop, item.direction, again and not prefetched):
                     self.emit(item.items)
                 continue
-            self._finish([task.stage for task in item if task.finish])
+            self._merge([task for task in item if task.phase is Phase.MERGE])
             for task in item:
-                if not task.finish:
-                    self._compute(task)
+                self._run(task)
 
-    def _compute(self, task: Task) -> None:
-        stage, code = task.stage, self.code
-        top = stage.uses[-1]
-        values = Values(
-            self.fusion, code, stage.conditions, self.tolerant, lambda use: self._read(stage, use)
-        )
+    def _open(
+        self, loop: Loop, direction: int, again: bool = False
+    ) -> AbstractContextManager[None]:
+        prefetched = loop in self.prefetched and direction >= 0
+        return self.code.loop(loop, prefetched, again and not direction, descending=direction < 0)
+
+    def _run(self, task: Task) -> None:
+        stage = task.stage
+        match task.phase:
+            case Phase.START:
+                depths = [tile.depth for tile in stage.tiles]
+                self._scanner(stage).start_tile(depths.index(len(task.nest)))
+            case Phase.BODY:
+                self._compute(stage)
+            case Phase.MERGE:
+                pass  # done for all at once
+            case Phase.STORE:
+                for name, value in zip(stage.op.results, self.states[stage].values, strict=True):
+                    self._write(stage, name, value)
+            case _:
+                assert_never(task.phase)
+
+    def _values(self, stage: Stage) -> Values:
+        read = partial(self._read, stage)
+        return Values(self.fusion, self.code, stage.conditions, self.tolerant, read)
+
+    def _compute(self, stage: Stage) -> None:
+        top, values = stage.uses[-1], self._values(stage)
         if isinstance(stage.op, Reduce):
             self._reduce(stage, stage.op, values)
-            return
-        values.emit(stage.uses)
-        if isinstance(stage.op, Scatter):
-            self._scatter(stage, stage.op, values)
         elif isinstance(stage.op, Scan):
-            element = values.operand(top, 0, stage.tensor.dtype.math).value
-            self._write(stage, top.name, self._scan(stage, stage.op, element))
+            self._scan(stage, stage.op)
+        elif isinstance(stage.op, Scatter):
+            values.emit(stage.uses)
+            self._scatter(stage, stage.op, values)
         else:
+            values.emit(stage.uses)
             self._write(stage, top.name, values.compute(top).value)
 
     def _read(self, reader: Stage, use: Use) -> Placed:
@@ -176,6 +197,9 @@ class Body:
             values.emit(stage.uses)
             return [values.operand(top, k, types[k]).value for k in range(len(op.operands))]
 
+        if op.direction:
+            self._scanner(stage).total(state)
+            return
         if len(op.results) == 1:
             given = operands()
             with code.guarded(lane_condition(code, stage.reduced_conditions)):
@@ -185,44 +209,40 @@ class Body:
         kept = [each for a, each in stage.loops.items() if each in tile and a not in stage.carried]
         absorb_tile(code, state, tile, kept, stage.reduced_conditions, operands)
 
-    def _finish(self, stages: list[Stage]) -> None:
-        """Reduce across threads, all independent states in one exchange, and store results."""
-        batches: dict[frozenset[ParallelType], list[State]] = {}
-        for stage in stages:
-            kinds = frozenset(stage.launched(carried=True))
-            batches.setdefault(kinds, []).append(self.states[stage])
-        for kinds, states in batches.items():
-            if kinds:
-                all_reduce(self.code, states, kinds)
-        for stage in stages:
-            for name, value in zip(stage.op.results, self.states[stage].values, strict=True):
-                self._write(stage, name, value)
+    def _merge(self, tasks: list[Task]) -> None:
+        """Reduce across threads, all independent states in one exchange."""
+        batches: dict[tuple[frozenset[ParallelType], tuple[Loop, ...]], list[State]] = {}
+        for task in tasks:
+            stage = task.stage
+            key = frozenset(stage.launched(carried=True)), tuple(stage.kept_nest[len(task.nest) :])
+            batches.setdefault(key, []).append(self.states[stage])
+        for (kinds, loops), states in batches.items():
+            all_reduce(self.code, states, kinds, loops)
 
-    def _scan(self, stage: Stage, op: Scan, element: Value) -> Value:
-        code, tensor = self.code, stage.tensor
-        along = [axis for axis in stage.axes if axis in stage.carried]
-        kinds = [tensor.parallel_type(axis) for axis in along]
-        across_warp = kinds[-1:] == [TIDX] and along[-1].extent == code.launch.extent(TIDX) == WARP
-        if not stage.walks_in_order(along, tensor.axes[op.axis]) or any(
-            kind.is_launched for kind in kinds[: len(kinds) - across_warp]
-        ):
-            raise Refusal(
-                f"the loops over the scanned axis of {tensor.name} must run in order in one "
-                f"thread, except that the innermost may be all {WARP} threads of TIDx",
-                self.fusion.blame(tensor.name),
-            )
-        inner = stage.nest[stage.prefix :]
-        kept = [each for a, each in stage.loops.items() if each in inner and a not in along]
-        nothing = identity(op.reducer, [element.dtype])[0]
-        size = product(each.extent for each in kept)
-        buffer, start = code.allocate("carry", element.dtype, size, stage.prefix, nothing)
-        carry = State(op.row, [(buffer, start + position_in(kept))], False)
-        if valid := guard(stage.conditions):
-            element = apply("where", Holds(valid), element, nothing)
-        if across_warp:
-            return warp_scan(code, carry, element)
-        carry.absorb(code, [element])
-        return carry.values[0]
+    def _scanner(self, stage: Stage) -> Scanner:
+        op = stage.op
+        assert isinstance(op, Scan | Reduce)
+
+        @contextmanager
+        def open_loops(loops: Sequence[Loop]) -> Iterator[None]:
+            with ExitStack() as stack:
+                for loop in loops:
+                    stack.enter_context(self._open(loop, stage.direction(loop)))
+                yield
+
+        def operands() -> list[Value]:
+            values, top, dtype = self._values(stage), stage.uses[-1], stage.tensor.dtype.math
+            values.emit(stage.uses)
+            return [values.operand(top, k, dtype).value for k in range(len(op.operands))]
+
+        if stage not in self.scanners:
+            approximate = not self.exact_math
+            self.scanners[stage] = Scanner(self.code, stage, op, approximate, open_loops, operands)
+        return self.scanners[stage]
+
+    def _scan(self, stage: Stage, op: Scan) -> None:
+        for name, value in zip(op.results, self._scanner(stage).results(), strict=True):
+            self._write(stage, name, value)
 
     def _scatter(self, stage: Stage, op: Scatter, values: Values) -> None:
         top, tensor = stage.uses[-1], stage.tensor

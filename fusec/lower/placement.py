@@ -14,7 +14,7 @@ from fusec.analysis.ownership import crossings
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, ParallelType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Reduce, Scan
+from fusec.ir.ops import Reduce
 from fusec.ir.shared_loops import paired_labels
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import Launch
@@ -47,7 +47,7 @@ def place_stages(
     for name in reversed(leaders):
         stage = stages[name]
         cap = caps.get(name, 1 << 30)
-        if Memory.GLOBAL in stage.memories or isinstance(stage.op, Scan):
+        if Memory.GLOBAL in stage.memories or stage.op.direction:
             stage.build([], fresh_name)
             _share_equal_loops(stage, cap)
         elif _bind(stage, cap):
@@ -194,7 +194,7 @@ def _check_readers(stage: Stage) -> None:
 
 def _share_equal_loops(stage: Stage, cap: int) -> None:
     """A global tensor or a scan runs all its own loops. Readers in its kernel get a local copy."""
-    stage.depth = stage.prefix
+    stage.depth = min(stage.prefix, stage.tile_start)
     if not stage.readers:
         return
     axes = {loop: axis for axis, loop in stage.loops.items()}

@@ -68,12 +68,23 @@ class State(NamedTuple):
     def absorb(self, code: Code, other: Sequence[Value]) -> None:
         """Merge another state into this one."""
         if self.row.combine:
-            self.assign(code, self.row.combine(self.formulas(code), self.values, other))
+            self._combine(code, self.values, other)
             return
         own = self.saved(code)
         self.absorb_centre(code, other)
         self.start_spreads(code, own)
         self.absorb_spreads(code, self.spreads_of(code, other))
+
+    def follow(self, code: Code, earlier: Sequence[Value]) -> None:
+        """Merge in the state of elements that come before this one's."""
+        self._combine(code, earlier, self.values)
+
+    def _combine(self, code: Code, earlier: Sequence[Value], later: Sequence[Value]) -> None:
+        assert self.row.combine
+        *first, last = self.row.combine(self.formulas(code), earlier, later)
+        # No part may change until all are computed.
+        merged = [code.let("merged", each) for each in (*first, last)] if first else [last]
+        self.assign(code, merged)
 
     def _part(self, reducer: str, position: int) -> State:
         return State(REDUCERS[reducer], [self.slots[position]], self.approximate)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fusec.analysis.ownership import iteration_of
@@ -40,6 +40,21 @@ class Loop(NamedTuple):
         return start + (self.extent - 1) * slope if (slope < 0) == every else start
 
 
+def unrolled_from(nest: Sequence[Loop], floor: int) -> int:
+    """Where the last loops of `nest` begin that are not serial; at least `floor`."""
+    start = len(nest)
+    while start > floor and nest[start - 1].kind is not ParallelType.Serial:
+        start -= 1
+    return start
+
+
+class Tile(NamedTuple):
+    """Loops and threads along a scan's axis that one exchange serves, and where it is made."""
+
+    depth: int
+    axes: list[Axis]  # the last is a thread or block axis
+
+
 class Stage:
     """One op that has loops of its own."""
 
@@ -56,6 +71,7 @@ class Stage:
         self.depth = 0  # how many loops it shares with its readers
         self.nest: list[Loop] = []
         self.loops: dict[Axis, Loop] = {}
+        self.tiles: list[Tile] = []  # of a scan, from outer to inner
         self.indices: dict[Axis, Expr] = {}
         self.conditions: Facts = ()  # for an iteration to be an element
         self.reduced_conditions: Facts = ()  # those of them that concern a reduced axis
@@ -76,13 +92,41 @@ class Stage:
         return min(carrying, default=len(self.nest))
 
     @property
+    def kept_nest(self) -> list[Loop]:
+        """The loops along which it carries no state."""
+        carrying = [loop for axis, loop in self.loops.items() if axis in self.carried]
+        return [loop for loop in self.nest if loop not in carrying]
+
+    @property
     def tile_start(self) -> int:
         """Where the loops begin that the stage runs by itself, in several passes."""
-        start = len(self.nest)
+        if self.op.direction:
+            return self.tiles[0].depth if self.tiles else len(self.nest)
         if len(self.op.results) > 1:
-            while start > self.prefix and self.nest[start - 1].kind is not ParallelType.Serial:
-                start -= 1
-        return start
+            return unrolled_from(self.nest, self.prefix)
+        return len(self.nest)
+
+    def direction(self, loop: Loop) -> int:
+        """1 or -1 if it needs one of its loops to count up or down, else 0."""
+        return self.op.direction * any(self.loops.get(axis) == loop for axis in self.carried)
+
+    def _scan_tiles(self) -> Iterator[Tile]:
+        """A serial loop along the scanned axis ends a tile."""
+        floor, axes = 0, list[Axis]()
+        for axis in (*self.carried, None):
+            loop = self.loops.get(axis) if axis else None
+            if axis and not (loop and loop.kind is ParallelType.Serial):
+                is_cut = loop or self.launch.extent(self.tensor.parallel_type(axis)) != 1
+                axes += [axis] * bool(is_cut)
+                continue
+            while axes and axes[-1] in self.loops:
+                axes.pop()
+            if axes:
+                inside = (
+                    d for d, each in enumerate(self.nest) if d >= floor and self.direction(each)
+                )
+                yield Tile(unrolled_from(self.nest[: min(inside, default=None)], floor), axes)
+            floor, axes = self.nest.index(loop) + 1 if loop else 0, []
 
     def launched(self, carried: bool) -> dict[ParallelType, Axis]:
         """Its own block and thread axes: those that it accumulates along, or the others."""
@@ -93,17 +137,6 @@ class Stage:
             and self.tensor.parallel_type(axis).is_launched
             and (axis in self.carried and axis.is_reduction) == carried
         }
-
-    def walks_in_order(self, loops: list[Axis], axis: Axis) -> bool:
-        """Whether `loops`, from outer to inner, count up the logical `axis`."""
-        # Not through `follow`, whose shortcuts drop the loops that only add idle iterations.
-        found = {each: self.indices[each] for each in self.tensor.loop}
-        for transform, forward in find_path(self.tensor.transforms, found, [axis]):
-            sources, targets = transform.ends(forward)
-            given = [found.get(each, ZERO) for each in sources]
-            found.update(zip(targets, transform.cross(forward, given, ()), strict=True))
-        position = flatten([found[each] for each in loops], [each.extent for each in loops])
-        return position in (self.indices[axis], found.get(axis))
 
     def demand(self, reader: Stage, index: Index) -> dict[Axis, Expr]:
         """The iteration of each loop that computes the element which `reader` reads."""
@@ -129,6 +162,7 @@ class Stage:
                 known[axis] = symbol(name, limit=axis.extent)
                 self.loops[axis] = Loop(name, axis.extent, self._loop_kind(axis), known[axis])
                 self.nest.append(self.loops[axis])
+        self.tiles = list(self._scan_tiles()) if self.op.direction else []
         conditions = tuple(each for some in limits.values() for each in some)
         results = tuple(c for axis, some in limits.items() if not axis.is_reduction for c in some)
         # A pad has elements where its root has none, so its root puts no condition on the loops.

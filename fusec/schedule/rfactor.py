@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fusec.errors import Refusal
-from fusec.ir.axes import Axis, AxisKind, Domain, find_path
+from fusec.ir.axes import Axis, AxisKind, Domain, TransformKind, find_path
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Elementwise, Reduce
 from fusec.ir.sizes import map_axes
@@ -56,6 +56,31 @@ def _with_reduction_apart(tensor: Tensor) -> Tensor:
 
 def _renamed(tensor: Tensor, axes: dict[Axis, Axis]) -> Tensor:
     return map_axes(tensor, lambda axis: axes.get(axis, axis))
+
+
+def as_reduction(fusion: Fusion, tensor: Tensor, place: int) -> Tensor | None:
+    """A tensor with new axes and the same loops, which reduces one logical axis.
+
+    None if some loop runs over that axis and another.
+    """
+    reduced = {tensor.logical[place]}
+    for transform, _ in find_path(tensor.transforms, tensor.logical, tensor.loop):
+        by_rows = transform.kind is TransformKind.ALIGN and transform.inputs[0] not in reduced
+        if reduced.issuperset(transform.inputs[by_rows:]):
+            reduced.update(transform.outputs[by_rows:])
+        elif reduced.intersection(transform.inputs):
+            return None
+
+    def twin(axis: Axis) -> Axis:
+        kind = AxisKind.REDUCTION if axis in reduced else axis.kind
+        return fusion.new_axis(kind, axis.extent, axis.expanded)
+
+    return map_axes(tensor, twin)
+
+
+def first_stage(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> Tensor:
+    """A tensor with new axes and the same loops, which reduces only `chosen`."""
+    return _stages(fusion, tensor, chosen)[0]
 
 
 def _stages(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> tuple[Tensor, Tensor]:
