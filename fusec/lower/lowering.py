@@ -14,6 +14,7 @@ from fusec.ir.sizes import (
 from fusec.ir.tensor import Memory, Tensor
 from fusec.lower.body import Body
 from fusec.lower.code import Code
+from fusec.lower.grid_scans import split_grid_scans
 from fusec.lower.index_range import INDEX_32_MAX, peaks
 from fusec.lower.kernel_ir import Buffer, Space, Statement, Variable, walk
 from fusec.lower.launch import BLOCK_TYPES, THREAD_TYPES, Launch
@@ -85,6 +86,7 @@ def _lower_variant(scheduled: Fusion, target: Target, last: bool) -> tuple[Varia
     # A shared loop must have its one type before reductions across blocks can be recognised.
     share_parallel_types(prepared)
     split_grid_reductions(prepared)
+    split_grid_scans(prepared)
     # Whether a tensor can stay in its reader's kernel, or be written straight over its input,
     # shows only in the indices. So try that, and fall back for each tensor that cannot.
     cuts: set[str] = set()

@@ -96,7 +96,6 @@ def test_launch_limits_are_checked_as_soon_as_sizes_are_known(steps, size, most,
         (CHAIN, "split t,1,4; split y,1,3; par t 2:TIDx; par y 2:TIDx", "on the same loops"),
         (SUM, "par t 0:TIDx", "same loops as its reader$"),
         (CHAIN, "inline-most; par t 0:BIDx; par y 0:TIDx", "share a loop, but run it as"),
-        ((X, "y", "y = cumsum(x, axis=1)"), "par y 1:BIDx", "must run in order"),
     ],
 )
 def test_an_illegal_schedule_is_refused_at_its_last_step(parts, steps, message):

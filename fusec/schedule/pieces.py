@@ -1,0 +1,72 @@
+"""The steps that cut a tensor into pieces, so that an in-place output stores only what changes."""
+
+from dataclasses import replace
+
+from fusec.errors import Refusal
+from fusec.ir.builder import Builder
+from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.ops import Elementwise
+from fusec.ir.tensor import Memory, Tensor
+from fusec.schedule.step import read_integer, read_size, read_tensor, rely_on, step
+from fusec.schedule.storage import cache_before
+from fusec.symbolic import ZERO, product
+
+
+def _set_aside(fusion: Fusion, tensor: Tensor) -> tuple[Builder, str]:
+    """Compute a tensor as `T.whole`, which an output's readers then read; give a builder too."""
+    if tensor.name not in fusion.definitions:
+        raise Refusal(f"{tensor.name} is an input, which nothing computes; name a computed tensor")
+    name, whole = tensor.name, fusion.fresh_name(f"{tensor.name}.whole")
+    cache_before.rewrite(fusion, name, whole)
+    if name in fusion.outputs:
+        for op in dict.fromkeys(fusion.definitions[each] for each in fusion.consumers(name)):
+            operands = tuple(whole if each == name else each for each in op.operands)
+            fusion.define(replace(op, operands=operands))
+    builder = Builder()
+    builder.fusion, builder.location = fusion, tensor.location
+    builder.begin(f"{name}.joined")
+    return builder, whole
+
+
+@step("T,AXIS,SIZE")
+def pieces(fusion: Fusion, name: str, axis_text: str, size_text: str) -> list[str]:
+    """Make a tensor the cat of two global ones: its first SIZE along a logical axis, and the rest.
+
+    pieces y,0,4:  y = f(x)  ->  y.whole = f(x); y.piece0 = y.whole[:4]; y.piece1 = y.whole[4:]
+
+    The pieces of an in-place output are stored in its input, unless they are there already.
+    """
+    tensor, axis = read_tensor(fusion, name), read_integer(axis_text, "an axis")
+    name, rank = tensor.name, len(tensor.axes)
+    if not -rank <= axis < rank:
+        raise Refusal(f"{name} has no axis {axis}: it has {rank} logical axes")
+    size, cut = tensor.shape[axis], read_size(fusion, size_text, tensor)
+    if cut in (ZERO, size):
+        raise Refusal(f"one piece would be all of {name}; give a size between 0 and {size}")
+    for least, most in ((ZERO, cut), (cut, size)):
+        rely_on(fusion, Requirement(least, "<=", most, f"a piece of {name} must lie inside it"))
+    builder, whole = _set_aside(fusion, tensor)
+    parts = []
+    for number, span in enumerate(((ZERO, cut), (cut, size))):
+        parts.append(fusion.fresh_name(f"{name}.piece{number}"))
+        builder.name(builder.slice(whole, {axis % rank: span}), parts[-1])
+        fusion.put(fusion[parts[-1]]._replace(memory=Memory.GLOBAL))
+    fusion.define(Elementwise((name,), (builder.cat(parts, axis=axis),), "set"))
+    return [name, whole, *parts]
+
+
+@step("T,SIZE...")
+def view(fusion: Fusion, name: str, *size_texts: str) -> list[str]:
+    """Make a tensor the reshape of `T.view`, which has other sizes and can be cut along those.
+
+    view y,2,4:  y = f(x)  ->  y.whole = f(x); y.view = reshape(y.whole); y = reshape(y.view)
+    """
+    tensor = read_tensor(fusion, name)
+    name, shape = tensor.name, [read_size(fusion, each, tensor) for each in size_texts]
+    if product(shape) != product(tensor.shape) or any(size.range[1] < 0 for size in shape):
+        raise Refusal(f"the sizes must have the product {product(tensor.shape)}, as {name}'s do")
+    builder, whole = _set_aside(fusion, tensor)
+    viewed = fusion.fresh_name(f"{name}.view")
+    builder.name(builder.reshape(whole, shape), viewed)
+    fusion.define(Elementwise((name,), (builder.reshape(viewed, tensor.shape),), "set"))
+    return [name, whole, viewed]
