@@ -95,7 +95,7 @@ class _FullForm:
     """Edits the IR and prints it, since a dump spells each tensor in many places."""
 
     def __init__(self, source: Source) -> None:
-        self.fusion, self.steps = source
+        self.fusion, self.steps = source.fusion, source.steps
         self.names = [name for name in self.fusion.ordered() if name in self.fusion.definitions]
 
     def with_outputs(self, names: Sequence[str]) -> str:

@@ -45,7 +45,7 @@ def functions(text):
 def test_one_op_of_the_least_size_is_left_in_the_same_form(form):
     text = FUSION if form == "short" else print_fusion(read_source(FUSION, "t").fusion)
     small = smallest(text, lambda each: "erf" in functions(each))
-    fusion, steps = read_source(small, "t")
+    fusion, steps = read_source(small, "t")[:2]
     assert (functions(small), steps) == (["erf"], ())
     assert all(size == 1 for tensor in fusion.tensors.values() for size in tensor.shape)
     assert ("iS" in small or "bS" in small) == (form == "full")
@@ -63,7 +63,7 @@ def test_outputs_that_share_a_line_are_dropped_one_by_one():
 
 def test_the_step_that_matters_stays():
     def splits_z(text):
-        fusion, steps = read_source(text, "t")
+        fusion, steps = read_source(text, "t")[:2]
         return "z" in fusion.outputs and any(step.arguments[0] == "z" for step in steps)
 
     assert len(read_source(smallest(FUSION, splits_z), "t").steps) == 1
