@@ -205,13 +205,13 @@ class ShapeBuilder(ValueBuilder):
     def narrow(self, x: Value, start: Size, length: Size, *, axis: int) -> str:
         """A slice that is refused, not clamped, if it does not lie inside `x`."""
         x, first = self._tensor(x), self.size(start)
-        return self.slice(x, {self._position(axis, x): (first, first + self.size(length))})
+        return self.slice(x, {self.position(axis, x): (first, first + self.size(length))})
 
     def cat(self, parts: Sequence[Value], *, axis: int = 0) -> str:
         tensors = [self._tensor(part) for part in parts]
         if not tensors:
             raise Refusal("cat needs at least one tensor")
-        axis, shape = self._position(axis, tensors[0]), self.shape(tensors[0])
+        axis, shape = self.position(axis, tensors[0]), self.shape(tensors[0])
         ends = [ZERO]
         for part in tensors:
             if len(own := self.shape(part)) != len(shape):
@@ -247,7 +247,7 @@ class ShapeBuilder(ValueBuilder):
     def index_select(self, x: Value, index: Value, *, axis: int) -> str:
         """NumPy's `take`."""
         x, index = self._tensor(x), self._index(index)
-        axis, old = self._position(axis, x), self.axes(x)
+        axis, old = self.position(axis, x), self.axes(x)
         axes = [self._like(each) for each in (*old[:axis], *self.axes(index), *old[axis + 1 :])]
         result = self._result(self.fusion[x].dtype, axes)
         return self._define(Take((result,), (x, index), axis, len(self.axes(index))))
@@ -260,7 +260,7 @@ class ShapeBuilder(ValueBuilder):
 
     def gather(self, x: Value, index: Value, *, axis: int) -> str:
         x = self._tensor(x)
-        axis, index = self._position(axis, x), self._index(index, x)
+        axis, index = self.position(axis, x), self._index(index, x)
         self._covers(x, index, axis)
         axes = [
             # An index of size 1 picks the first of a longer table: that is no broadcast.
@@ -285,7 +285,7 @@ class ShapeBuilder(ValueBuilder):
         mask: Value | None = None,
     ) -> str:
         x = self._tensor(x)
-        axis, index = self._position(axis, x), self._index(index, x)
+        axis, index = self.position(axis, x), self._index(index, x)
         dtype, rank = self.fusion[x].dtype, len(self.axes(x))
         operands = [x, index]
         for value, wanted in [(src, dtype)] + ([] if mask is None else [(mask, DType.BOOL)]):

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from math import inf
 
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform
@@ -12,7 +11,13 @@ from fusec.ir.dtypes import DType, promote
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion, Requirement, needs_exact_operands
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Squeeze
-from fusec.ir.size_arithmetic import apply_to_sizes, conditions_of, is_manageable, is_nonzero
+from fusec.ir.size_arithmetic import (
+    apply_to_sizes,
+    conditions_of,
+    fold_constants,
+    is_manageable,
+    is_nonzero,
+)
 from fusec.ir.sizes import check_requirements, open_requirements
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.verify import MAX_AXES
@@ -22,7 +27,6 @@ Value = Operand | bool | int | float
 Size = Operand | int
 
 _ON_BOOLS = ("add", "mul", "max", "min", "fmax", "fmin", "abs", "relu", "clamp", "threshold")
-_SATURATE_AT = {DType.E4M3: 448, DType.E5M2: 57344}
 ROUNDINGS = ("ceil", "floor", "nearbyint", "trunc")
 
 
@@ -67,24 +71,33 @@ class ValueBuilder:
     def describe(self, operand: Operand) -> str:
         return describe(self.fusion, operand)
 
-    def name(self, value: Value, name: str) -> Operand:
-        """Give the newest value its own name. Any other tensor is copied."""
+    def name(self, value: Value, name: str, is_last: bool = False) -> Operand:
+        """Give the newest value its own name. Any other tensor is copied.
+
+        With `is_last`, the caller has no more use for the old name, so any temporary is renamed.
+        """
         old = as_operand(value)
         fusion = self.fusion
         if not isinstance(old, str) or old == name:
             return old
         if name in fusion.tensors:
             raise Refusal(f"{name} is already defined; a name is assigned once")
-        if old not in self._unnamed or fusion.consumers(old):
+        if not is_last and (old not in self._unnamed or fusion.is_read(old)):
             if fusion[old].is_scalar:
                 return old
             old = self._convert("set", old, fusion[old].dtype)
-        tensor, op = fusion[old], fusion.definitions[old]
+        ops = dict.fromkeys(fusion.definitions[each] for each in (old, *fusion.consumers(old)))
+        tensor = fusion[old]
         fusion.remove(old)
         fusion.put(tensor._replace(name=name))
-        fusion.define(replace(op, results=tuple(name if r == old else r for r in op.results)))
+        for op in ops:
+            results = tuple(name if each == old else each for each in op.results)
+            operands = tuple(name if each == old else each for each in op.operands)
+            fusion.define(replace(op, results=results, operands=operands))
         if old in self._sizes:
             self._sizes[name] = self._sizes.pop(old)
+        if is_last:
+            self._casts.clear()  # they may hold the old name
         return name
 
     def scalar_input(self, name: str, dtype: DType) -> str:
@@ -129,13 +142,19 @@ class ValueBuilder:
             self.require(ZERO, "<=", condition, "a size is divided only by what is not negative")
         return known[0]
 
+    def constant(self, value: Operand) -> int | None:
+        """The value of an integer scalar, if it is known already."""
+        known = self._known_size(value) if self.fusion.dtype_of(value).is_integer else None
+        is_sure = known and all(map(is_nonnegative, known[1]))
+        return known[0].constant if known and is_sure else None
+
     def axes(self, x: Operand) -> Domain:
         return self.fusion[x].axes if isinstance(x, str) else ()
 
     def shape(self, x: Operand) -> list[Expr]:
         return [axis.size for axis in self.axes(x)]
 
-    def _position(self, axis: int, x: Operand) -> int:
+    def position(self, axis: int, x: Operand) -> int:
         rank = len(self.axes(x))
         if not -rank <= axis < rank:
             legal = f"its axes are {-rank} to {rank - 1}" if rank else "it has none"
@@ -143,7 +162,7 @@ class ValueBuilder:
         return axis % rank
 
     def _positions(self, axes: int | Iterable[int], x: Operand) -> list[int]:
-        found = [self._position(a, x) for a in ([axes] if isinstance(axes, int) else axes)]
+        found = [self.position(a, x) for a in ([axes] if isinstance(axes, int) else axes)]
         if len(set(found)) < len(found):
             raise Refusal(f"the axes {found} name one axis twice")
         return found
@@ -344,10 +363,10 @@ class ValueBuilder:
         if dtype is dtype.math or self.axes(x) or self.fusion.dtype_of(x) is dtype:
             return x
         if isinstance(x, Constant):
-            largest = inf if dtype.size > 1 else _SATURATE_AT.get(dtype, 0)
-            is_kept = abs(x.value) in (0, 1) or not abs(x.value) < largest
-            return x if is_kept else Constant(float(x.value), dtype)
-        if dtype.size < 2:  # the cast saturates, and so could reverse the answer
+            low, high = dtype.finite_limits
+            is_exact = x.value in range(-4, 5) if dtype.size > 1 else x.value in (0, 1)
+            return Constant(float(x.value), dtype) if low < x.value < high and not is_exact else x
+        if dtype.saturates:  # which could reverse the answer
             return x
         with self._aside():
             rounded = self._convert("cast", x, dtype)
@@ -386,6 +405,9 @@ class ValueBuilder:
         args = [expr for expr, _ in known]
         whole = len(known) == len(operands) and not dtype.is_float and dtype is not DType.UINT64
         value = apply_to_sizes(function, args) if whole else None
+        if whole and value is None and (folded := fold_constants(function, args)) is not None:
+            # It stays an op, as saved schedules count on, but may serve as a size.
+            value, known = folded, [*known, (folded, (ZERO,))]
         if value is not None and dtype is DType.BOOL:
             value = is_nonzero(value)
         conditions = [each for _, inherited in known for each in inherited]

@@ -88,8 +88,12 @@ class Builder(AssignmentBuilder):
         dtype: DType | None = None,
         order: Sequence[int] | None = None,
         inplace: str | None = None,
+        is_last: bool = False,
     ) -> Operand:
-        """Store `value` as the output `name`. Returns what later ops read: the value, uncast."""
+        """Store `value` as the output `name`. Returns what later ops read: the value, uncast.
+
+        `is_last` is as for `name`.
+        """
         fusion, value = self.fusion, as_operand(value)
         strided: list[int] = []
         if inplace is not None:
@@ -105,7 +109,7 @@ class Builder(AssignmentBuilder):
             stored = self.cast(stored, dtype or fusion.dtype_of(stored))
         else:
             stored = self.full([], value, dtype)
-        self.name(stored, name)
+        self.name(stored, name, is_last and stored == value)
         fusion.put(fusion[name]._replace(memory=Memory.GLOBAL))
         if name not in fusion.inputs:
             self._lay_out(name, order, strided)
@@ -247,7 +251,7 @@ class Builder(AssignmentBuilder):
 
     def scan(self, reducer: str, x: Value, axis: int, reverse: bool = False) -> str:
         x = self._accumulated(self._tensor(x), reducer)
-        axis = self._position(axis, x)
+        axis = self.position(axis, x)
         result = self._along([x], axis, self.fusion[x].dtype)
         return self._define(Scan((result,), (x,), reducer, axis, reverse))
 
@@ -278,7 +282,7 @@ class Builder(AssignmentBuilder):
             for x in given
         )
         operands = tuple(self._with_rank(x, rank, shapes) for x in typed)
-        axis = self._position(axis, operands[len(shapes[1]) == rank])
+        axis = self.position(axis, operands[len(shapes[1]) == rank])
         result = self._along(operands, axis, dtype)
         return self._define(Scan((result,), operands, "recurrence", axis, reverse))
 
@@ -287,7 +291,7 @@ class Builder(AssignmentBuilder):
     ) -> tuple[str, str]:
         """The values in order, and where each came from."""
         x = self._tensor(x)
-        axis = self._position(axis, x)
+        axis = self.position(axis, x)
         values, indices = (self._along([x], axis, t) for t in (self.fusion[x].dtype, DType.INT64))
         self._define(Sort((values, indices), (x,), axis, descending))
         return values, indices
@@ -300,7 +304,7 @@ class Builder(AssignmentBuilder):
 
     def topk(self, x: Value, k: Size, *, axis: int = -1, largest: bool = True) -> tuple[str, str]:
         x, count = self._tensor(x), self.size(k)
-        size = self.shape(x)[self._position(axis, x)]
+        size = self.shape(x)[self.position(axis, x)]
         self.require(ZERO, "<=", count, "the k of topk may not be negative")
         self.require(count, "<=", size, f"topk takes no more elements than {self.describe(x)} has")
         values, indices = self.sort_with_indices(x, axis=axis, descending=largest)

@@ -1,9 +1,23 @@
 """How a message speaks of a value. The user wrote no temporary's name, so none is shown."""
 
 import re
+from collections.abc import Sequence
 
+from fusec.errors import Location
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Pad, Rearrange, Squeeze
+
+
+class Expanded(Location):
+    """A place inside functions or loops."""
+
+    trace: str  # the calls and iterations that led there, as the end of a message
+
+    @staticmethod
+    def of(where: Location, steps: Sequence[str]) -> "Expanded":
+        expanded = Expanded(*where)
+        expanded.trace = f" ({'; '.join(filter(None, reversed(steps)))})"
+        return expanded
 
 
 def is_temporary(name: str) -> bool:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
+from operator import lshift, rshift
 
 from fusec.errors import Refusal
 from fusec.symbolic import (
     ONE,
     Call,
     Expr,
+    as_expr,
     ceil_div,
     floor_div,
     is_negative,
@@ -70,6 +72,13 @@ SIZE_FUNCTIONS: dict[str, tuple[int, Callable[..., Expr]]] = {
 }
 
 
+_OF_CONSTANTS: dict[str, Callable[[int, int], int]] = {
+    "lshift": lshift,
+    "rshift": rshift,
+    "pow": pow,
+}
+
+
 def is_manageable(expr: Expr) -> bool:
     """Whether the algebra, which recurses over calls, and 64-bit arithmetic can hold it."""
     if len(expr.terms) > _MAX_TERMS or expr.weight > _MAX_WEIGHT:
@@ -93,6 +102,15 @@ def apply_to_sizes(function: str, args: Sequence[Expr]) -> Expr | None:
     if function not in ("add", "sub") and len(args[0].terms) * len(args[-1].terms) > _MAX_TERMS:
         return None
     value = meaning(*args)
+    return value if is_manageable(value) else None
+
+
+def fold_constants(function: str, args: Sequence[Expr]) -> Expr | None:
+    """A shift or a power, which has no expression in sizes, of two constants."""
+    a, b = (arg.constant for arg in args) if len(args) == 2 else (None, None)
+    if function not in _OF_CONSTANTS or a is None or b is None or not 0 <= b < 64:
+        return None
+    value = as_expr(_OF_CONSTANTS[function](a, b))
     return value if is_manageable(value) else None
 
 

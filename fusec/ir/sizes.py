@@ -6,9 +6,9 @@ from itertools import islice
 
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind
-from fusec.ir.describe import describe, is_temporary
+from fusec.ir.describe import Expanded, describe, is_temporary
 from fusec.ir.fusion import AxisLink, Fusion, Requirement
-from fusec.ir.ops import Broadcast, Cat, Rearrange, Relation, Scatter
+from fusec.ir.ops import Broadcast, Cat, Rearrange, Relation, Scatter, Sort
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import (
     ONE,
@@ -40,7 +40,8 @@ def check_requirements(requirements: Iterable[Requirement], sizes: Mapping[str, 
                 for side in (each.left, each.right)
             )
             verb = "differs from" if each.relation == "==" else "is more than"
-            raise Refusal(f"{each.reason}, but {left} {verb} {right}", each.location)
+            trace = each.location.trace if isinstance(each.location, Expanded) else ""
+            raise Refusal(f"{each.reason}, but {left} {verb} {right}{trace}", each.location)
 
 
 def open_requirements(requirements: Iterable[Requirement]) -> list[Requirement]:
@@ -79,6 +80,9 @@ def _implied(fusion: Fusion, tensor: Tensor) -> Iterator[Requirement]:
             if position != op.axis:
                 reason = f"the index of {describe(fusion, name)} must fit in it on axis {position}"
                 yield Requirement(loop.size, "<=", axis.size, reason, where)
+    if isinstance(op, Sort):
+        reason = "a sorted axis has fewer than 2**31 elements"  # positions are packed in 31 bits
+        yield Requirement(tensor.logical[op.axis].size, "<=", as_expr(2**31 - 4), reason, where)
     if isinstance(op, Rearrange) and op.kind in ("reshape", "slice"):
         for transform in tensor.structure:
             yield from _transformed(fusion, transform, tensor)

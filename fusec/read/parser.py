@@ -50,6 +50,12 @@ _INSTEAD = {
     **dict.fromkeys(("if", "?"), "where(condition, a, b)"),
     "/": "# before a comment",
 }
+_STATEMENTS = {
+    "for": "`for i in range(4) { ... }`",
+    "def": "`def f(x) { ... }`, above `Inputs:`",
+    "return": "`return VALUE;`, as the last statement of a function",
+    **dict.fromkeys(("if", "while"), "where(condition, a, b), or a loop with a constant count"),
+}
 
 
 class _Nodes:
@@ -80,13 +86,31 @@ class _Nodes:
 
     def start(self, children: list[Any]) -> Document:
         before, inputs, outputs, (body, _), trailer, after = children
-        steps = self._nodes(before + after)
-        return Document(inputs, outputs, body + trailer, steps, Location(_SOURCE.get()))
+        steps = [each for each in before + after if each.kind == "step"]
+        functions = [each for each in before + after if each.kind == "function"]
+        return Document(inputs, outputs, body + trailer, steps, functions, Location(_SOURCE.get()))
+
+    def sections(self, children: list[Any]) -> list[Node]:
+        return self._nodes(children)
+
+    def block(self, children: list[Any]) -> Node:
+        return self._node("block", children[0], children[1][0])
+
+    def function(self, children: list[Any]) -> Node:
+        return self._named("function", children)
+
+    def loop(self, children: list[Any]) -> Node:
+        return self._named("loop", children)
+
+    def _named(self, kind: str, children: list[Any]) -> Node:
+        """Its text is the name that follows its first word."""
+        word = children[0]
+        return self._node(kind, word.update(value=word.split()[1]), self._nodes(children[1:]))
 
     def inputs(self, children: list[Any]) -> list[Any]:
         return children
 
-    schedules = trailer = inputs
+    trailer = inputs
 
     def outputs(self, children: list[Any]) -> Node | None:
         return self._node("outputs", children[0], children[1:]) if children else None
@@ -95,7 +119,7 @@ class _Nodes:
         (lines, statements), *new = children or [([], 0)]
         for line in new:
             lines.append(line)
-            statements += line.kind in ("assignment", "definition")
+            statements += line.kind in ("assignment", "definition", "unpacking", "update")
             if statements > MAX_STATEMENTS:
                 raise line.refusal(f"more statements than the limit of {MAX_STATEMENTS:,}")
         return lines, statements
@@ -169,7 +193,7 @@ def _parser(reads_dumps: bool) -> Lark:
         "fusec.read",
         "fir.lark",
         parser="lalr",
-        start=["start", "expression"],
+        start=["start", "sections", "expression"],
         transformer=_Nodes(),
         edit_terminals=None if reads_dumps else _leave_out_dump_token,
         cache=os.path.join(folder, "full" if reads_dumps else "short"),
@@ -202,6 +226,9 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
     choices = [words for name, words in _EXPECTED.items() if name in accepted]
     expected = " or ".join(filter(None, [", ".join(choices[:-1]), *choices[-1:]])) or "nothing more"
     hint = _INSTEAD.get(found.strip("'"))
+    start = max(text.rfind(sign, 0, offset) for sign in ";{}") + 1
+    if statement := re.compile(r"\s*(\w+)[\s(]+[\w(-]").match(text, start):
+        hint = hint or _STATEMENTS.get(statement[1])
     problem = f"syntax error: expected {expected}, found {found}"
     return Refusal(f"{problem}; write {hint}" if hint else problem, locate(text, offset, source))
 
@@ -209,6 +236,11 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
 def parse_document(text: str, source: str) -> Document:
     document: Document = _parse(text, "start", source)
     return document
+
+
+def parse_functions(text: str, source: str) -> list[Node]:
+    functions: list[Node] = _parse(text, "sections", source)
+    return functions
 
 
 @lru_cache(maxsize=256)  # a schedule repeats its few sizes

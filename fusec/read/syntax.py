@@ -54,6 +54,7 @@ class Document(NamedTuple):
     outputs: Node | None  # the heading, with its declarations
     lines: list[Node]  # statements, and the lines of the transforms section
     steps: list[Node]
+    functions: list[Node]
     location: Location
 
     @property

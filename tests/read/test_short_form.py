@@ -248,7 +248,7 @@ def test_a_value_may_be_named_like_a_type():
         ("y = x[x > 0];", "7:7", "write where(mask, x, 0)"),
         ("y = xx;", "7:7", "xx is not defined; did you mean x?"),
         ("y = t; t = x;", "7:7", "t is not defined yet"),
-        ("y = x; y = x;", "7:10", "assigned once"),
+        ("y = dot(x, x);", "7:7", "write a @ b"),
         ("N = x;", "7:3", "N is already a size"),
         ("z = x;", "4:3", "the output y is never assigned"),
         ("y = sum(x, 1);", "7:7", "write sum(x, axis=..., keepdims=...)"),

@@ -112,6 +112,8 @@ class FullReader:
                         if name in self.fusion.tensors or name in self.scalars.values:
                             raise Refusal(f"{name} is already defined; a name is assigned once")
                     self.ops.read(statement)
+                elif line.kind in ("loop", "unpacking", "update", "result"):
+                    raise Refusal("this belongs to the short form; a file is written in one form")
         self._read_outputs()
         self._settle_layouts()
         self.domains.drop_schedule_if_lost()
