@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, StepText
-from fusec.schedule import dumps, inlining, loops, parallel, propagation, sizes, storage
+from fusec.schedule import dumps, inlining, loops, parallel, pieces, propagation, sizes, storage
 from fusec.schedule.one_pass import one_pass
 from fusec.schedule.rfactor import RFACTOR
 from fusec.schedule.step import Step, step
@@ -35,6 +35,8 @@ STEPS: dict[str, Step] = {
         storage.set_memory,
         storage.recompute,
         storage.segment,
+        pieces.pieces,
+        pieces.view,
         one_pass,
         loops.resize,
         loops.align,
