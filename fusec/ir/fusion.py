@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from types import MappingProxyType
 from typing import NamedTuple
 
 from fusec.errors import Location, Notice, Refusal
@@ -54,6 +55,13 @@ class Source(NamedTuple):
 
     fusion: Fusion
     steps: tuple[StepText, ...] = ()  # its %schedule section, not yet applied
+    # The values of sizes and scalar inputs that a script is executed with.
+    examples: Mapping[str, bool | int | float] = MappingProxyType({})
+
+    @property
+    def hints(self) -> dict[str, int]:
+        """What unbound sizes are tuned for, unless the user says otherwise."""
+        return {name: value for name, value in self.examples.items() if type(value) is int}
 
 
 class AxisLink(NamedTuple):
