@@ -24,9 +24,11 @@ from fusec.lower.nesting import Item, Nest, Phase, Task
 from fusec.lower.reducers import State, absorb_tile
 from fusec.lower.runs import Access
 from fusec.lower.scans import Scanner
+from fusec.lower.sort_passes import MergeRuns, SortRuns
+from fusec.lower.sorts import Key, Sorter, merge_runs
 from fusec.lower.stages import Loop, Stage
 from fusec.lower.values import Values
-from fusec.symbolic import ZERO, Expr, guard, product
+from fusec.symbolic import ZERO, Expr, Facts, guard, product
 from fusec.target import Target
 
 
@@ -55,6 +57,7 @@ class Body:
         self.prefetched = {loop for stage in stages for loop in stage.nest if loop.counter in ahead}
         self.accesses = Accesses(code)
         self.scanners: dict[Stage, Scanner] = {}
+        self.sorters: dict[Stage, Sorter] = {}
         self.homes: dict[str, Home] = {}
         self.states: dict[Stage, State] = {}
         self.unsynchronized: set[Stage] = set()
@@ -91,6 +94,8 @@ class Body:
                 self._compute(stage)
             case Phase.MERGE:
                 pass  # done for all at once
+            case Phase.STORE if stage in self.sorters:
+                self.sorters[stage].finish(partial(self._write_key, stage))
             case Phase.STORE:
                 for name, value in zip(stage.op.results, self.states[stage].values, strict=True):
                     self._write(stage, name, value)
@@ -107,6 +112,13 @@ class Body:
             self._reduce(stage, stage.op, values)
         elif isinstance(stage.op, Scan):
             self._scan(stage, stage.op)
+        elif isinstance(stage.op, SortRuns):
+            self.sorters[stage] = Sorter(self.code, stage, stage.op)
+            self.sorters[stage].add_tile(partial(self._operands, stage))
+        elif isinstance(stage.op, MergeRuns):
+            sources = [self._row(stage, str(name), stage.op.axis) for name in stage.op.operands]
+            targets = [self._row(stage, name, stage.op.axis) for name in stage.op.results]
+            merge_runs(self.code, stage, stage.op, sources, targets)
         elif isinstance(stage.op, Scatter):
             values.emit(stage.uses)
             self._scatter(stage, stage.op, values)
@@ -114,11 +126,21 @@ class Body:
             values.emit(stage.uses)
             self._write(stage, top.name, values.compute(top).value)
 
+    def _operands(self, stage: Stage, dtype: DType | None = None) -> list[Value]:
+        values, top = self._values(stage), stage.uses[-1]
+        values.emit(stage.uses)
+        return [values.operand(top, k, dtype).value for k in range(len(stage.op.operands))]
+
+    def _row(self, stage: Stage, name: str, rows: int) -> Access:
+        """The first element of a tensor that lies in the stage's row."""
+        rest = (ZERO,) * (len(self.fusion[name].axes) - rows)
+        return self.memory.access(name, (*stage.uses[-1].index[:rows], *rest))
+
     def _read(self, reader: Stage, use: Use) -> Placed:
         code, dtype = self.code, self.fusion[use.name].dtype
         home = self.homes.get(use.name)
         if home is None:
-            access = self.memory.access(use.name, use.index)
+            access = self.memory.access(use.name, use.index, reader.conditions)
             placed, depth = self.accesses.load(access, 0, use.repeated)
             if not access.steady:  # read it now, not wherever the value is next used
                 placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
@@ -145,16 +167,31 @@ class Body:
         frames_then = self.stores[access.buffer.name][1]
         return self.code.frames[depth + 1 : depth + 2] == frames_then[depth + 1 : depth + 2] != []
 
-    def _write(self, stage: Stage, name: str, value: Value) -> None:
-        """Put one element of a result wherever it is to be kept."""
+    def _write_key(self, stage: Stage, key: Key, rank: Expr, holders: Facts) -> None:
+        for name, word in zip(stage.op.results, key, strict=True):
+            writers = stage.first_only(self.fusion[name].memory, but=self.sorters[stage].kind)
+            self._write(stage, name, word, rank, holders + writers)
+
+    def _write(
+        self, stage: Stage, name: str, value: Value, rank: Expr | None = None, writers: Facts = ()
+    ) -> None:
+        """Put one element of a result wherever it is to be kept.
+
+        A sort gives the `rank` along the last axis, which has no loop, and who is to write it.
+        """
         code, tensor = self.code, self.fusion[name]
+        indices, index = stage.indices, stage.uses[-1].index
+        if rank is None:
+            writers = stage.first_only(tensor.memory)
+        else:
+            indices, index = indices | {stage.tensor.logical[-1]: rank}, (*index[:-1], rank)
         value = converted(value, tensor.dtype)
         shared = tensor.memory is Memory.SHARED and Memory.GLOBAL not in stage.memories
         if shared:
-            at, size, inside = stage.slot(Memory.SHARED, stage.indices)
+            at, size, inside = stage.slot(Memory.SHARED, indices)
             buffer = code.allocate_shared(name, tensor.dtype, size)
             self.homes[name] = Home(stage, Memory.SHARED, buffer, ZERO)
-            self.accesses.store(Access(buffer, at, inside + stage.first_only(Memory.SHARED)), value)
+            self.accesses.store(Access(buffer, at, inside + writers), value)
             if stage.synchronized:
                 self.unsynchronized.add(stage)
                 # The next iteration overwrites what other threads may still be reading.
@@ -164,9 +201,9 @@ class Body:
             code.add(Store(buffer, at, value))
             value = Load(buffer, at)
         if tensor.memory is Memory.GLOBAL:
-            access = self.memory.access(name, stage.uses[-1].index)
+            access = self.memory.access(name, index)
             # The stage's conditions imply the tensor's bounds, and are simpler across lanes.
-            conditions = stage.result_conditions + stage.first_only(Memory.GLOBAL)
+            conditions = stage.result_conditions + writers
             self.accesses.store(access._replace(conditions=conditions), value)
             whole = access._replace(conditions=access.conditions + conditions)
             self.stores[access.buffer.name] = whole, list(code.frames)
@@ -187,7 +224,8 @@ class Body:
         code, top = self.code, stage.uses[-1]
         types = [self.fusion[name].dtype.math for name in op.results]
         reduced = product(axis.extent for axis in stage.tensor.root if axis.is_reduction)
-        if op.row.tally == "count" and len(op.operands) == 1 and reduced.range[1] < 2**31:
+        by_ones = not op.operands[1:] or self.fusion.dtype_of(op.operands[-1]) is DType.BOOL
+        if op.row.tally == "count" and by_ones and reduced.range[1] < 2**31:
             types[-1] = DType.INT  # converts to float several times faster
         parts = zip(op.results, types, identity(op.reducer, types), strict=True)
         slots = [self._allocate(stage, *part) for part in parts]
@@ -230,12 +268,8 @@ class Body:
                     stack.enter_context(self._open(loop, stage.direction(loop)))
                 yield
 
-        def operands() -> list[Value]:
-            values, top, dtype = self._values(stage), stage.uses[-1], stage.tensor.dtype.math
-            values.emit(stage.uses)
-            return [values.operand(top, k, dtype).value for k in range(len(op.operands))]
-
         if stage not in self.scanners:
+            operands = partial(self._operands, stage, stage.tensor.dtype.math)
             approximate = not self.exact_math
             self.scanners[stage] = Scanner(self.code, stage, op, approximate, open_loops, operands)
         return self.scanners[stage]

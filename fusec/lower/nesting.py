@@ -60,13 +60,13 @@ def _tasks(stage: Stage) -> list[Task]:
         task.needs += [(last, min(shared, len(last.nest), len(loops))) for last in tasks[-1:]]
         tasks.append(task)
 
-    if not isinstance(stage.op, Reduce):
+    if not stage.reduces:
         for tile in stage.tiles:
             add(nest[: tile.depth], Phase.START)
         add(nest, Phase.BODY)
         return tasks
     add(nest[: stage.tile_start], Phase.BODY)
-    if stage.launched(carried=True) and not stage.op.direction:
+    if isinstance(stage.op, Reduce) and stage.launched(carried=True) and not stage.op.direction:
         add(
             stage.kept_nest[: unrolled_from(stage.kept_nest, stage.depth)],
             Phase.MERGE,

@@ -14,7 +14,6 @@ from fusec.analysis.ownership import crossings
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, ParallelType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Reduce
 from fusec.ir.shared_loops import paired_labels
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import Launch
@@ -118,7 +117,7 @@ def _bind(stage: Stage, cap: int) -> bool:
     crosses = stage.memories == {Memory.LOCAL} and _crossings(stage)
     promotable = crosses and ((tensor.compute_at and stage.broadcast) or _runs_as_consumers(stage))
     if entangled or promotable:
-        if not isinstance(stage.op, Reduce):
+        if not stage.reduces:
             return False
         stage.bound = bindable(kept)
     if _is_wasteful(stage, demands) and not _crossings(stage):
@@ -146,7 +145,7 @@ def _runs_as_consumers(stage: Stage) -> bool:
 
 def _is_wasteful(stage: Stage, demands: list[dict[Axis, Expr]]) -> bool:
     """Whether each thread would fill more than its registers, only to read its own share."""
-    if stage.memories != {Memory.LOCAL} or isinstance(stage.op, Reduce):
+    if stage.memories != {Memory.LOCAL} or stage.reduces:
         return False
     launched = {kind.value for kind in stage.launch.indices}
     serial = [
@@ -200,7 +199,7 @@ def _share_equal_loops(stage: Stage, cap: int) -> None:
     axes = {loop: axis for axis, loop in stage.loops.items()}
     demands = [stage.demand(*read) for read in stage.readers]
     stage.depth = 0
-    complete = stage.nest[: stage.prefix] if isinstance(stage.op, Reduce) else stage.nest
+    complete = stage.nest[: stage.prefix] if stage.reduces else stage.nest
     for own, theirs in zip(complete, _common_loops(stage, cap), strict=False):
         if own != theirs or any(demand[axes[own]] != own.counter for demand in demands):
             break

@@ -13,6 +13,7 @@ from fusec.ir.ops import Pad
 from fusec.ir.shared_loops import carried_loops
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
+from fusec.lower.sort_passes import SortRuns
 from fusec.symbolic import ZERO, Expr, Facts, guard, product, symbol, within
 
 MAX_UNROLL = 256
@@ -92,6 +93,11 @@ class Stage:
         return min(carrying, default=len(self.nest))
 
     @property
+    def reduces(self) -> bool:
+        """Whether its results are complete only after the loops that it carries state along."""
+        return any(axis.is_reduction for axis in self.tensor.logical)
+
+    @property
     def kept_nest(self) -> list[Loop]:
         """The loops along which it carries no state."""
         carrying = [loop for axis, loop in self.loops.items() if axis in self.carried]
@@ -100,6 +106,9 @@ class Stage:
     @property
     def tile_start(self) -> int:
         """Where the loops begin that the stage runs by itself, in several passes."""
+        if isinstance(self.op, SortRuns):
+            tile = (self.loops[self.tensor.loop[place]] for place in self.op.registers)
+            return min(map(self.nest.index, tile), default=len(self.nest))
         if self.op.direction:
             return self.tiles[0].depth if self.tiles else len(self.nest)
         if len(self.op.results) > 1:
@@ -221,7 +230,11 @@ class Stage:
 
     def slot(self, memory: Memory, indices: Mapping[Axis, Expr]) -> tuple[Expr, Expr, Facts]:
         """In a register or shared buffer: one iteration's position, the size, and the bounds."""
-        pairs = [(indices[axis], axis.extent) for axis in self.stored_axes(memory)]
+        axes = [
+            *self.stored_axes(memory),
+            *self.tensor.logical[-1:] * isinstance(self.op, SortRuns),
+        ]
+        pairs = [(indices[axis], axis.extent) for axis in axes]
         if memory is Memory.SHARED:
             pairs[:0] = [(self.launch.index(k), self.launch.extent(k)) for k in self.bound_threads]
         at, extents = [at for at, _ in pairs], [extent for _, extent in pairs]
@@ -232,9 +245,9 @@ class Stage:
         names = {name for index in self.bound.values() for name in index.names}
         return [kind for kind in THREAD_TYPES if kind.value in names]
 
-    def first_only(self, memory: Memory) -> Facts:
+    def first_only(self, memory: Memory, but: ParallelType | None = None) -> Facts:
         """The conditions that pick one writer among the threads that hold the same value."""
-        distinct = [*self.launched(carried=False), *self.bound_threads]
+        distinct = [*self.launched(carried=False), *self.bound_threads, but]
         return tuple(
             -index
             for kind, index in self.launch.indices.items()

@@ -1,0 +1,242 @@
+"""A sort as passes over keys: one that sorts runs, and as many as it takes to merge those.
+
+Note [A sort is scheduled like a reduction]. The keys hold their positions, so it does not matter
+which thread loads which. The innermost unrolled loops over the sorted axis, and one thread axis,
+make a tile that a network sorts. If the tile is the whole axis, the keys are left in shared
+memory, where any thread of the block can read any of them. Otherwise each iteration of the other
+loops stores a run, and further kernels merge the runs. If slices read only the first keys, only
+so many are kept of every run, and serial loops merge tile after tile into one.
+"""
+
+from math import inf, prod
+
+from fusec.errors import Refusal
+from fusec.ir.axes import Axis, AxisKind, Domain, TransformKind
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Elementwise, Link, Rearrange, Relation, Sort, record
+from fusec.ir.tensor import Memory, Tensor
+from fusec.lower.launch import is_trivial
+from fusec.lower.sort_keys import KeyFormat, Recipe
+from fusec.schedule import STEPS
+from fusec.schedule.rfactor import as_reduction, first_stage
+from fusec.symbolic import ONE, Expr, as_expr, ceil_div, minimum, product
+
+MOST_KEYS = 64  # in one thread's registers
+MERGED_AT_ONCE = 4  # runs: each key is looked for in all the others
+_MOST_ROWS = 16  # whose least keys one thread keeps at once
+_PASSES_FOR_ANY_LENGTH = 3
+_THREADS = 256
+
+
+@record
+class SortRuns(Sort):
+    """Sorts keys along the reduction axes, into the last axis. It has a result for each word."""
+
+    registers: tuple[int, ...] = ()  # the places of the tile's loops
+    threads: int | None = None  # the place of its thread axis
+    is_stored: bool = False
+
+    def carried(self, result: Tensor) -> Domain:
+        return tuple(axis for axis in result.logical if axis.is_reduction)
+
+    @property
+    def ends_kernel(self) -> bool:
+        return self.is_stored
+
+
+@record
+class MergeRuns(Sort):
+    """Merges groups of sorted runs. Rows are the axes before `axis`; the rest count as one."""
+
+    rank: int = 0  # of its operands
+    size: Expr = ONE  # of their rows
+    stride: int = 1  # from one run to the next
+    length: int = 1  # of a run, unless the row ends first
+    group: Expr = ONE
+
+    def carried(self, result: Tensor) -> Domain:
+        return ()
+
+    def links(self, position: int, result: Tensor) -> list[Link]:
+        within_row: list[Link] = [(Relation.DROPPED, None)] * (self.rank - self.axis)
+        return super().links(position, result)[: self.axis] + within_row
+
+    @property
+    def ends_kernel(self) -> bool:
+        return True
+
+
+@record
+class _SortedKey(Rearrange):
+    """Puts the last axis of a pass back in the place of the sorted one."""
+
+    axis: int
+    rank: int
+
+    def links(self, position: int, result: Tensor) -> list[Link]:
+        rows = super().links(position, result)
+        last: Link = Relation.WITHIN, rows.pop(self.axis)[1]
+        return [*rows, *[(Relation.DROPPED, None)] * (self.rank - len(rows) - 1), last]
+
+
+def power_of_two(count: int) -> int:
+    """The least that is no less."""
+    return 1 << max(0, count - 1).bit_length()
+
+
+def keys_read(fusion: Fusion, op: Sort) -> int | float:
+    """At most how many of the first elements of each row are stored or read."""
+
+    def end(name: str) -> int | float:
+        user, tensor = fusion.definitions[name], fusion[name]
+        if isinstance(user, Rearrange) and user.kind == "slice":
+            for each in tensor.structure:
+                if each.kind is TransformKind.RESIZE and each.inputs[0] is tensor.root[op.axis]:
+                    return (each.outputs[0].size - each.parameters[0]).range[1]
+        return inf
+
+    ends = [end(user) for name in op.results for user in fusion.consumers(name)]
+    ends += [inf for name in op.results if name in fusion.outputs]
+    return min(max(ends, default=1), fusion[op.results[0]].shape[op.axis].range[1])
+
+
+def expand_sorts(fusion: Fusion) -> None:
+    for op in fusion.ops():
+        if isinstance(op, Sort):
+            _expand(fusion, op)
+
+
+def _expand(fusion: Fusion, op: Sort) -> None:
+    values, read = fusion[op.results[0]], keys_read(fusion, op)
+    wanted = read if read == inf else power_of_two(int(read))
+    form, recipe = KeyFormat.of(values, op.axis, op.descending), Recipe(fusion, values)
+    words = _sort_runs(fusion, op, form.pack(recipe, str(op.operands[0]), op.axis), wanted)
+    words = _merge_runs(fusion, words, len(values.axes) - 1, wanted)
+    placed = [recipe.tensor(dtype) for dtype in form.words]
+    for name, word in zip(placed, words, strict=True):
+        fusion.define(_SortedKey((name,), (word,), "permute", op.axis, len(fusion[word].axes)))
+    in_memory = fusion[words[0]].memory is Memory.GLOBAL
+    for name, source in zip(op.results, form.unpack(recipe, placed), strict=True):
+        fusion.define(Elementwise((name,), (source,), "cast"))
+        tensor = fusion[name]._replace(cluster=None)
+        if name not in fusion.outputs and (in_memory or tensor.memory is not Memory.GLOBAL):
+            tensor = tensor.unscheduled(Memory.LOCAL)._replace(recomputed=True)
+        fusion.put(tensor)
+
+
+def _iterations_from(tensor: Tensor, first: Axis, only_rows: bool = False) -> int | float:
+    """Of one thread's loops, from `first` inward."""
+    return prod(
+        axis.extent.constant or inf
+        for axis in tensor.loop[tensor.loop.index(first) :]
+        if not (is_trivial(axis) or tensor.parallel_type(axis).is_launched)
+        and not (only_rows and axis.is_reduction)
+    )
+
+
+def _tile(tensor: Tensor) -> tuple[list[Axis], Axis | None]:
+    """The loops that a thread's registers span, and the thread axis that the network does."""
+    along = [axis for axis in tensor.loop if axis.is_reduction and not is_trivial(axis)]
+    registers: list[Axis] = []
+    for axis in reversed([a for a in along if not tensor.parallel_type(a).is_launched]):
+        if _iterations_from(tensor, axis) > MOST_KEYS or (
+            registers and axis not in tensor.parallel
+        ):
+            break
+        registers.insert(0, axis)
+    fit = [
+        axis
+        for axis in along
+        if tensor.parallel_type(axis).is_thread and (axis.extent.constant or 0).bit_count() == 1
+    ]
+    return registers, max(fit, key=lambda axis: axis.extent.range[1], default=None)
+
+
+def _sort_runs(fusion: Fusion, op: Sort, words: list[str], wanted: int | float) -> list[str]:
+    values = fusion[op.results[0]]
+    whole = as_reduction(fusion, values, op.axis)
+    if whole is None:
+        raise Refusal(
+            f"a loop of {values.name} runs over its sorted axis and another; keep the two apart",
+            fusion.blame(values.name),
+        )
+    registers, threads = _tile(whole)
+    tile = [*registers, *([threads] if threads else [])]
+    capacity = power_of_two(prod(axis.extent.constant or 1 for axis in tile))
+
+    def makes_runs(axis: Axis) -> bool:
+        if axis in tile or is_trivial(axis):
+            return False
+        if whole.parallel_type(axis).is_launched:
+            return True
+        has_room = _iterations_from(whole, axis, only_rows=True) <= _MOST_ROWS
+        return not has_room or (wanted > capacity and axis.extent.range[1] > 1)
+
+    reduced = [axis for axis in whole.loop if axis.is_reduction and not makes_runs(axis)]
+    has_runs = any(axis.is_reduction and makes_runs(axis) for axis in whole.loop)
+    read = [fusion[name].memory for name in op.results if fusion.is_read(name)]
+    is_output = any(name in fusion.outputs for name in op.results)
+    is_stored = has_runs or (Memory.GLOBAL in read and not is_output)
+    rows = next((k for k, axis in enumerate(whole.loop) if axis.is_reduction), 0)
+    names: list[str] = []
+    for word in words:
+        first = first_stage(fusion, whole, reduced)
+        end = len(first.logical) - (len(values.axes) - 1 - op.axis)
+        rank = fusion.new_axis(AxisKind.ITERATION, as_expr(int(min(wanted, capacity))))
+        logical = (*first.logical[: op.axis], *first.logical[end:], *first.logical[op.axis : end])
+        names.append(fusion.fresh_name(f"{values.name}.runs"))
+        fusion.put(
+            first._replace(
+                name=names[-1],
+                dtype=fusion[word].dtype,
+                logical=(*logical, rank),
+                memory=Memory.GLOBAL if is_stored else Memory.SHARED,
+                compute_at=0 if is_stored else rows,
+                segment=values.segment if is_stored and not has_runs else None,
+                cluster=None,
+            )
+        )
+    places = tuple(map(whole.loop.index, registers))
+    across = whole.loop.index(threads) if threads else None
+    fusion.define(SortRuns(tuple(names), tuple(words), op.axis, False, places, across, is_stored))
+    return names
+
+
+def _merge_runs(fusion: Fusion, words: list[str], rows: int, wanted: int | float) -> list[str]:
+    first = fusion[words[0]]
+    runs, length = product(first.shape[rows:-1]), first.shape[-1].constant or 1
+    size, stride, passes = runs * length, length, 0
+    while runs.range[1] > 1:
+        passes += 1
+        most = runs.range[1]
+        is_enough = most == inf and passes == _PASSES_FOR_ANY_LENGTH
+        is_last = is_enough or most < 2 * MERGED_AT_ONCE
+        group = runs if is_last else as_expr(MERGED_AT_ONCE)
+        # The last run may be short. Beyond `length`, a run holds keys that nothing wants.
+        last = minimum(size - (runs - 1) * stride, length)
+        merged = size if stride == length else (runs - 1) * length + last
+        names = [_flat_rows(fusion, fusion[word], rows, merged) for word in words]
+        rank = len(fusion[words[0]].axes)
+        fusion.define(
+            MergeRuns(tuple(names), tuple(words), rows, False, rank, size, stride, length, group)
+        )
+        steps = [("merge", "0")] * rows + [("split", "0", str(_THREADS))]
+        for step, *arguments in (
+            *steps,
+            ("parallelize", "0", "BIDx"),
+            ("parallelize", "1", "TIDx"),
+        ):
+            STEPS[step].apply(fusion, [names[0], *arguments])
+        words, runs, size = names, ONE if is_last else ceil_div(runs, group), merged
+        stride, length = length * MERGED_AT_ONCE, int(min(wanted, length * MERGED_AT_ONCE))
+    return words
+
+
+def _flat_rows(fusion: Fusion, like: Tensor, rows: int, size: Expr) -> str:
+    axes = [fusion.new_axis(a.kind.plain, a.extent, a.expanded) for a in like.axes[:rows]]
+    own = (*axes, fusion.new_axis(AxisKind.ITERATION, size))
+    name = fusion.fresh_name(f"{like.name.rpartition('.')[0]}.merged")
+    fusion.put(
+        Tensor(name, like.dtype, own, own, own, location=like.location, memory=Memory.GLOBAL)
+    )
+    return name
