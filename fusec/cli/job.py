@@ -137,7 +137,7 @@ class Request(NamedTuple):
         return [
             Job(
                 source,
-                Options(_name(file), self.steps, bind, hint, self.scheduler, target),
+                Options(_name(file), self.steps, bind, source.hints | hint, self.scheduler, target),
                 self.strict,
                 self.print_after_all,
                 file if len(files) > 1 else None,

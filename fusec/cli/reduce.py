@@ -35,7 +35,7 @@ def command(request: Request, file: str, words: tuple[str, ...], output: str) ->
     check_destinations([output], [file])
     original = smallest = _starting_text(request, file)
     with TemporaryDirectory() as folder:
-        scratch = Path(folder, "fusec-candidate.fir")
+        scratch = Path(folder, "fusec-candidate" + (Path(file).suffix or ".fir"))
         fails = FailingCommand(words, scratch, original, names_in(original))
         try:
             for text in shrink(original, fails):

@@ -76,10 +76,11 @@ def load_workload(
     try:
         given = match_names({} if inputs is None else load_arrays(inputs), fusion.inputs, "input")
         if all(fusion[name].is_scalar for name in given):
-            known = {**job.options.hints, **known}
+            known = {**given_sizes([fusion], request.hints)[0], **known}
         if "seed" in fusion.inputs and "seed" not in known and _draws(fusion):
             given.setdefault("seed", seed)
-        arrays, sizes = prepare_inputs(_with_assumptions(job), given, known, seed, on_cpu)
+        required, examples = _with_assumptions(job), job.source.examples
+        arrays, sizes = prepare_inputs(required, given, known, seed, on_cpu, examples)
         check_indices(fusion, arrays, sizes)
     except Refusal as refusal:
         raise refusal.at(Location(inputs) if inputs else None) from None
@@ -87,7 +88,7 @@ def load_workload(
         bind = given_sizes([fusion], request.bind)[0]
     else:
         bind = {**job.options.bind, **{name: sizes[name] for name in _shaping_sizes(fusion)}}
-    fixed = {*given, *known, *fusion.bound, *_shaping_sizes(fusion)}
+    fixed = {*given, *known, *examples, *fusion.bound, *_shaping_sizes(fusion)}
     if inputs and results_matter and (drawn := [n for n in fusion.inputs if n not in fixed]):
         advice = f"it holds no {', '.join(drawn)}, so random values are used"
         report_warnings([Notice(advice, Location(inputs), is_note=True)], job.strict)
@@ -112,7 +113,8 @@ def load_for_timing(
     job = job.with_options(target=gpu_target(request))
     if inputs is None:
         fusion = job.source.fusion
-        known = solve_sizes(fusion, {}, {**job.options.hints, **job.options.bind}, partial=True)
+        given = {**given_sizes([fusion], request.hints)[0], **job.options.bind}
+        known = {*solve_sizes(fusion, {}, given, partial=True), *job.source.examples}
         if missing := [name for name in size_names(fusion) if name not in known]:
             raise Refusal(f"timing needs {', '.join(missing)}: give --bind, --shape or --inputs")
     return load_workload(job, request, inputs, dynamic, seed)

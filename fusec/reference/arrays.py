@@ -139,10 +139,12 @@ def prepare_inputs(
     known: Mapping[str, int] | None = None,
     seed: int = 0,
     on_cpu: bool = False,
+    examples: Mapping[str, bool | int | float] | None = None,
 ) -> tuple[dict[str, Array], dict[str, int]]:
     """The inputs and sizes of a run, from the arrays `given` and the sizes that are `known`.
 
-    Inputs that are not given are random, and sizes that only they could decide are small.
+    Inputs that are not given are random, and sizes that only they could decide are small, but
+    sizes and scalars keep the values of `examples` where those fit.
     """
     named = match_names(given, fusion.inputs, "input")
     arrays = {
@@ -159,7 +161,11 @@ def prepare_inputs(
     partial = not arrays or len(arrays) < len(fusion.inputs)
     sizes = solve_sizes(fusion, {name: x.shape for name, x in arrays.items()}, sizes, partial)
     if partial:
-        sizes = choose_sizes(fusion, sizes)
+        examples = examples or {}
+        sizes = choose_sizes(fusion, sizes, {n: v for n, v in examples.items() if type(v) is int})
+        for name in fusion.inputs:
+            if name in examples and name not in arrays and name not in sizes:
+                arrays[name] = convert_input(fusion[name], examples[name])
         check_requirements(size_requirements(fusion), sizes)
     if on_cpu:
         require_room_to_run(fusion, sizes)

@@ -91,8 +91,11 @@ def _propagate(zeros: Sequence[Expr], sizes: dict[str, int]) -> None:
                         sizes[name] = int(value) if power == (atom,) else isqrt(int(value))
 
 
-def choose_sizes(fusion: Fusion, known: Mapping[str, int]) -> dict[str, int]:
-    """`known`, and small values that meet the requirements for every other size."""
+def choose_sizes(
+    fusion: Fusion, known: Mapping[str, int], preferred: Mapping[str, int] | None = None
+) -> dict[str, int]:
+    """`known`, and for each other size a `preferred` or small value that meets the requirements."""
+    preferred = preferred or {}
     required = size_requirements(fusion)
     extents = list(dict.fromkeys(size for t in fusion.tensors.values() for size in t.shape))
     # Where there is a choice, no tensor is empty and a scatter has room for distinct indices.
@@ -101,7 +104,7 @@ def choose_sizes(fusion: Fusion, known: Mapping[str, int]) -> dict[str, int]:
         if isinstance(op, Scatter):
             updates, room = fusion[name].initial_loop[op.axis].size, fusion[name].shape[op.axis]
             wished.append(Requirement(updates, "<=", room, ""))
-    wished = [each for each in wished if not (each.left - each.right).names <= known.keys()]
+    wished = [each for each in wished if not (each.left - each.right).names <= {*known, *preferred}]
     exprs = [*extents, *(each.left - each.right for each in required)]
     used = frozenset().union(*[expr.names for expr in exprs])
     scalars = [name for name in integer_scalars(fusion) if name in used]
@@ -118,6 +121,7 @@ def choose_sizes(fusion: Fusion, known: Mapping[str, int]) -> dict[str, int]:
         for place, name in enumerate(names):
             turn = place % len(small)
             choices[name] = [2, 3, 1] * (name in scalars) + small[turn:] + small[:turn] + spare
+            choices[name][:0] = [preferred[name]] if name in preferred else []
             if attempt:
                 choices[name].insert(0, shuffler.choice(choices[name]))
         if (sizes := _greedy(choices, conditions, dict(known))) is not None:

@@ -8,6 +8,7 @@ from itertools import islice
 from fusec.ir.fusion import Source
 from fusec.ir.sizes import size_names
 from fusec.read import read_source
+from fusec.read.script import is_script
 from fusec.search.op_edits import drop_ops
 from fusec.search.text_edits import Edit, drop_comments, drop_lines, drop_terms, lower_numbers
 
@@ -47,7 +48,7 @@ def names_in(text: str) -> set[str]:
 
 
 def _drop_ops(text: str) -> Iterator[Edit]:
-    if source := _read(text):
+    if not is_script(text, "") and (source := _read(text)):  # a script's lines are its ops
         yield from drop_ops(text, source)
 
 

@@ -1,0 +1,129 @@
+"""Finding the Python in a report. Each statement is parsed alone, so prose may lie between any two,
+and blocks follow from indentation. Every line and column stays where it was."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+
+from fusec.read.script import DEFINING
+
+_STATEMENT = rf"(?:\w+(?:\s*,\s*\w+)*\s*=\s*)?\w+{DEFINING}"
+_STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_FENCE = r"\s*(?:```|~~~|Traceback \(most recent)"
+_CLAUSE = r"(?:else|finally|elif\b.*|except\b.*)\s*:\s*(?:#.*)?"
+_MOST_LINES = 20_000  # of one statement
+
+
+class Unread(ast.stmt):
+    """A line that is not Python: prose, unless it lies inside the definition."""
+
+    problem = ""
+    is_defining = False  # it starts as a statement of a definition does
+
+
+def blank(match: re.Match[str]) -> str:
+    return re.sub(".", " ", match[0])
+
+
+def _without_margin(text: str) -> str:
+    """`text` less what starts each line as it does the definition's: a quote mark, a rank."""
+    text = re.sub(r"(?m)^[^\S\n]*(?:>>>|\.\.\.)(?= +\S)", blank, text)
+    starts = (re.search(rf"(?<![\w`]){_STATEMENT}", line[:400]) for line in text.split("\n"))
+    margins = [each.string[: each.start()].split() for each in starts if each]
+    patterns = [r"[^\S\n]+".join(re.sub(r"\d+", r"\\d+", re.escape(w)) for w in m) for m in margins]
+    if len(patterns) < 2 or not all(patterns):
+        return text
+    margin = max(dict.fromkeys(patterns[:100]), key=patterns.count)
+    is_shared = patterns.count(margin) > 1 and "#" not in margin
+    return re.sub(rf"(?m)^[^\S\n]*{margin}(?!\w)", blank, text) if is_shared else text
+
+
+def _indentation(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip())].expandtabs())
+
+
+def _last_line(lines: list[str], first: int) -> int:
+    """Of the statement that starts at `first`, if it is one."""
+    depth, in_string = 0, False
+    for last in range(first, min(len(lines), first + _MOST_LINES)):
+        line = lines[last]
+        if last > first and not in_string and re.match(rf"{_FENCE}|\s*def ", line):
+            break
+        was_in_string = in_string
+        in_string ^= len(re.findall("\"\"\"|'''", line)) % 2 == 1
+        code = "" if was_in_string and in_string else re.sub(rf"{_STRING}|#.*", "", line)
+        depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
+        if depth <= 0 and not in_string and not code.rstrip().endswith("\\"):
+            return last
+    return first
+
+
+def _parse(text: str, line: int, column: int) -> tuple[list[ast.stmt], bool]:
+    """The statements of a logical line, and whether the last opens a block."""
+    if text.startswith(("...", "…")):
+        raise SyntaxError("the paste leaves lines out")
+    if re.fullmatch(_CLAUSE, text):
+        text = "if _:"
+    elif re.fullmatch(r"try\s*:\s*(?:#.*)?", text):
+        text = "with _:"
+    opens = bool(re.search(r":\s*$", re.sub(rf"{_STRING}|#.*", "", text)))
+    with warnings.catch_warnings(action="ignore"):
+        module = ast.parse(text + "\n pass" * opens)
+    for node in ast.walk(module):
+        if isinstance(node, ast.stmt | ast.expr | ast.keyword):
+            node.col_offset += column * (node.lineno == 1)
+            node.lineno += line - 1
+    return module.body, opens
+
+
+def _logical_lines(lines: list[str]) -> Iterator[tuple[int, list[ast.stmt], bool]]:
+    """Each with its indentation, and whether it opens a block. A fence has no statement."""
+    at = 0
+    while at < len(lines):
+        line, at = lines[at], at + 1
+        text, indent = line.strip(), _indentation(line)
+        if re.match(_FENCE, line):
+            yield -1, [], False
+        elif re.match(r'File "[^"]*", line \d+', text):  # it quotes a statement, more deeply
+            while at < len(lines) and _indentation(lines[at]) > indent:
+                at += 1
+        elif text and text[0] not in "#@":
+            could_go_on = re.match(r"""[\w.,\s]*[=(\[]|(?:def|with|from) |r?\"\"\"|r?'''""", text)
+            last = _last_line(lines, at - 1) if could_go_on else at - 1
+            column = len(line) - len(line.lstrip())
+            try:
+                parsed = _parse("\n".join([text, *lines[at : last + 1]]), at, column)
+            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+                unread = Unread()
+                unread.lineno, unread.col_offset = at, column
+                unread.problem = getattr(error, "msg", "it is nested too deeply")
+                unread.is_defining = bool(re.match(_STATEMENT, text))
+                yield indent, [unread], False
+            else:
+                at = last + 1
+                yield indent, *parsed
+
+
+def python_in(text: str) -> list[ast.stmt]:
+    lines = _without_margin(re.sub(r"\x1b\[[\d;]*m", "", text)).split("\n")
+    blocks: list[tuple[int, list[ast.stmt]]] = [(-2, [])]  # each with its header's indentation
+    prose: list[tuple[int, ast.stmt]] = []
+    for indent, statements, opens in _logical_lines(lines):
+        if statements and isinstance(first := statements[0], Unread) and not first.is_defining:
+            prose.append((indent, first))
+            continue
+        # Prose at the margin ends a block, unless the definition goes on after it.
+        goes_on = statements and re.search(DEFINING, lines[statements[0].lineno - 1])
+        for depth, unread in prose:
+            while not goes_on and depth <= blocks[-1][0]:
+                blocks.pop()
+            blocks[-1][1].append(unread)
+        prose.clear()
+        while indent <= blocks[-1][0]:
+            blocks.pop()
+        blocks[-1][1].extend(statements)
+        if opens and isinstance(body := getattr(statements[-1], "body", None), list):
+            body.clear()
+            blocks.append((indent, body))
+    return blocks[0][1]

@@ -1,0 +1,375 @@
+"""From a script to a fusion: finding the definition, and following the statements around it."""
+
+import ast
+import re
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from fusec.errors import Location, Refusal
+from fusec.ir.fusion import Fusion, Source, StepText
+from fusec.ir.sizes import check_requirements, size_requirements
+from fusec.read.parser import MAX_STATEMENTS, parse_document
+from fusec.read.paste import MAX_BYTES, sections
+from fusec.read.script.definition import Definition, example_values
+from fusec.read.script.expressions import Evaluator, Scope, needs_running
+from fusec.read.script.paste import Unread, blank, python_in
+from fusec.read.script.values import Val, listed, noun
+from fusec.read.steps import read_step
+
+_NOT_OFFERED = {
+    **dict.fromkeys(("DeviceMesh", "set_device_mesh", "multidevice_schedule"), "several devices"),
+    **dict.fromkeys(("sched", "parallelize"), "a schedule in Python; give steps instead"),
+}
+_SCHEDULE = r"(?m)^[^\S\n]*%schedule\b[^}]*\}?"
+
+
+def read_script(text: str, source_name: str) -> Source:
+    if len(text) > MAX_BYTES:
+        raise Refusal("the text is larger than the limit of 16 MiB", Location(source_name))
+    text = re.sub("[\ufeff\u200b]", "", re.sub(r"\r\n?", "\n", text)).replace("\xa0", " ")
+    statements = python_in(re.sub(_SCHEDULE, blank, text))
+    try:
+        fusion, examples = _Script(statements, source_name).read()
+    except Refusal as refusal:
+        raise refusal.at(Location(source_name, 1, 1)) from None
+    return Source(fusion, _steps(text, source_name), examples)
+
+
+def _steps(text: str, source_name: str) -> tuple[StepText, ...]:
+    """Those of any `%schedule` sections, which the .fir grammar reads."""
+    if not re.search(_SCHEDULE, text):
+        return ()
+    alone = re.sub(rf"{_SCHEDULE}|(?P<other>.)", lambda m: " " if m["other"] else m[0], text)
+    kept, _ = sections(alone + "\n%kernel {}", source_name)
+    document = parse_document(kept, source_name)
+    return tuple(map(read_step, document.steps))
+
+
+class _Body(NamedTuple):
+    """The statements that define a fusion."""
+
+    owner: ast.stmt | None  # their function or `with` block
+    receiver: str  # the variable that holds the definition: `fd`
+    statements: list[ast.stmt]
+
+
+def _block(statement: ast.stmt) -> list[ast.stmt]:
+    return list(getattr(statement, "body", ()))
+
+
+def _method_calls(node: ast.AST, method: str) -> Iterator[ast.Call]:
+    for each in ast.walk(node):
+        if isinstance(each, ast.Call) and getattr(each.func, "attr", None) == method:
+            yield each
+
+
+def _names(node: ast.AST, context: type = ast.expr_context) -> list[str]:
+    return [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, context)]
+
+
+def _holds(owner: ast.stmt, receiver: str) -> bool:
+    if isinstance(owner, ast.With):
+        return any(receiver in _names(item) for item in owner.items)
+    return isinstance(owner, ast.FunctionDef)
+
+
+def _bodies(statements: list[ast.stmt]) -> list[_Body]:
+    found: dict[ast.stmt | None, _Body] = {}
+    waiting: list[tuple[ast.stmt, ...]] = [(each,) for each in reversed(statements)]
+    while waiting:
+        *outer, statement = path = waiting.pop()
+        waiting += [(*path, each) for each in reversed(_block(statement))]
+        for call in () if _block(statement) else _method_calls(statement, "add_output"):
+            receiver = "".join(_names(call.func)[:1])
+            owner = next((each for each in reversed(outer) if _holds(each, receiver)), None)
+            if owner not in found:
+                found[owner] = _Body(owner, receiver, _block(owner) if owner else statements)
+    # Loose statements beside a whole definition are lines that the report quotes from it.
+    return [body for owner, body in found.items() if owner or len(found) == 1]
+
+
+def _defines(statement: ast.stmt, receiver: str) -> bool:
+    if isinstance(statement, Unread):
+        return statement.is_defining
+    return any(
+        isinstance(node, ast.Attribute)
+        and getattr(node.value, "id", None) == receiver
+        and re.fullmatch(r"define_\w+|from_pytorch|ops|add_output", node.attr)
+        for node in ast.walk(statement)
+    )
+
+
+class _Script:
+    def __init__(self, statements: list[ast.stmt], source: str) -> None:
+        self.statements = statements
+        self.body = self._find_body(source)
+        self.definition = Definition([n for each in self.body.statements for n in _names(each)])
+        self.evaluator = Evaluator(self.definition, source)
+        self.is_defined = False
+        self.home: Scope = {}  # the scope around the definition
+        self.inputs: dict[str, tuple[Any, Location]] = {}  # "execute"'s, and the variable's
+
+    def _find_body(self, source: str) -> _Body:
+        def at(node: ast.stmt | ast.expr) -> Location:
+            return Location(source, node.lineno, node.col_offset + 1)
+
+        for node in (node for statement in self.statements for node in ast.walk(statement)):
+            if isinstance(node, ast.Attribute | ast.FunctionDef | ast.Call):
+                named = node.func if isinstance(node, ast.Call) else node
+                word = getattr(named, "attr", "") or getattr(
+                    named, "name", getattr(named, "id", "")
+                )
+                if word in _NOT_OFFERED:
+                    raise Refusal(f"{word}: fusec does not offer {_NOT_OFFERED[word]}", at(node))
+        bodies = _bodies(self.statements)
+        if not bodies:
+            for node in (node for statement in self.statements for node in ast.walk(statement)):
+                if isinstance(node, Unread) and node.is_defining:
+                    raise Refusal(f"this is not Python: {node.problem}", at(node))
+            raise Refusal(
+                "the script has no `add_output`: the paste may be cut short", Location(source, 1, 1)
+            )
+        first, *others = bodies
+        for other in others:  # a report may show one definition twice
+            if [*map(ast.dump, other.statements)] != [*map(ast.dump, first.statements)]:
+                problem = (
+                    "a second fusion starts here, and a file holds only one: delete one of them"
+                )
+                raise Refusal(problem, at(other.owner or other.statements[0]))
+        return first
+
+    def read(self) -> tuple[Fusion, dict[str, bool | int | float]]:
+        if self.body.owner:
+            self._follow_scope(self.statements, {})
+        if not self.is_defined:
+            self._define(ChainMap({}, self.home))
+        fusion = self.definition.finish()
+        return fusion, self._examples(fusion)
+
+    # Around the definition, whatever cannot be followed is refused only if it is used.
+
+    def _follow_scope(self, statements: Sequence[ast.stmt], scope: Scope) -> None:
+        functions: list[ast.FunctionDef] = []
+        self._follow(statements, scope, functions)
+        for function in functions:
+            self._follow_scope(function.body, self._parameters(function, scope))
+
+    def _follow(
+        self, statements: Sequence[ast.stmt], scope: Scope, functions: list[ast.FunctionDef]
+    ) -> None:
+        owner = self.body.owner
+        for statement in statements:
+            if statement is owner and isinstance(owner, ast.FunctionDef):
+                self.home = self._parameters(owner, scope)
+            elif statement is owner:
+                self._define(scope)
+            elif isinstance(statement, ast.FunctionDef):
+                functions.append(statement)
+            elif isinstance(statement, ast.ClassDef):
+                self._follow([s for s in statement.body if _block(s)], scope, functions)
+            elif _block(statement):
+                is_main = isinstance(statement, ast.If) and "__name__" in _names(statement.test)
+                is_sure = (
+                    is_main or isinstance(statement, ast.With) or owner in [*ast.walk(statement)]
+                )
+                unsure = self._unknown(statement)
+                scope.update(dict.fromkeys(_names(statement, ast.Store) * (not is_sure), unsure))
+                self._follow(
+                    _block(statement), scope if is_sure else ChainMap({}, scope), functions
+                )
+                if not is_sure:
+                    self._forget_changed(statement, scope)
+            else:
+                self._follow_calls(statement, scope)
+                try:
+                    self._run(statement, scope)
+                except Refusal as refusal:
+                    refusal.at(self.evaluator.locate(statement))
+                    scope.update(dict.fromkeys(_names(statement, ast.Store), refusal))
+                    self._forget_changed(statement, scope)
+                if "inputs" in _names(statement, ast.Store) and "inputs" in scope:
+                    self.inputs["variable"] = scope["inputs"], self.evaluator.locate(statement)
+
+    def _unknown(self, statement: ast.stmt) -> Refusal:
+        return needs_running(statement).at(self.evaluator.locate(statement))
+
+    def _forget_changed(self, statement: ast.stmt, scope: Scope) -> None:
+        """A list whose item is assigned, or whose method is called, is no longer known."""
+        for node in ast.walk(statement):
+            is_stored = isinstance(node, ast.Subscript) and not isinstance(node.ctx, ast.Load)
+            if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.value, ast.Name):
+                is_list = isinstance(scope.get(node.value.id), list)
+                if is_list and (is_stored or isinstance(node, ast.Attribute)):
+                    scope[node.value.id] = self._unknown(statement)
+
+    def _attempt(self, node: ast.expr, scope: Scope) -> Any:
+        try:
+            return self.evaluator.value(node, scope)
+        except Refusal as refusal:
+            return refusal
+
+    def _parameters(self, function: ast.FunctionDef, scope: Scope) -> Scope:
+        own: dict[str, Any] = {}
+        given = function.args
+        for each in (*given.posonlyargs, *given.args, *given.kwonlyargs):
+            problem = f"the parameter {each.arg} has no value unless the script runs"
+            own[each.arg] = Refusal(problem, self.evaluator.locate(function))
+        defaults = [*zip(given.args[::-1], given.defaults[::-1], strict=False)]
+        defaults += [(a, d) for a, d in zip(given.kwonlyargs, given.kw_defaults, strict=True) if d]
+        own |= {each.arg: self._attempt(default, scope) for each, default in defaults}
+        return ChainMap(own, scope)
+
+    def _follow_calls(self, statement: ast.stmt, scope: Scope) -> None:
+        """The call of the definition's function, and that of `execute`."""
+        owner = self.body.owner
+        for call in (node for node in ast.walk(statement) if isinstance(node, ast.Call)):
+            keywords = {each.arg: each.value for each in call.keywords if each.arg}
+            name = getattr(call.func, "id", None)
+            if isinstance(owner, ast.FunctionDef) and name == owner.name and not self.is_defined:
+                names = (each.arg for each in owner.args.args)
+                given = dict(zip(names, call.args, strict=False)) | keywords
+                values = {key: self._attempt(node, scope) for key, node in given.items()}
+                self._define(ChainMap(values, self.home))
+        for call in _method_calls(statement, "execute"):
+            for node in [*call.args, *(k.value for k in call.keywords if k.arg == "inputs")][:1]:
+                found = self._attempt(node, scope), self.evaluator.locate(node)
+                self.inputs.setdefault("execute", found)
+
+    def _run(self, statement: ast.stmt, scope: Scope) -> None:
+        match statement:
+            case ast.Import() | ast.ImportFrom():
+                module = getattr(statement, "module", None)
+                for alias in statement.names:
+                    if module or alias.asname:
+                        path = ".".join(filter(None, [module, alias.name]))
+                        scope[alias.asname or alias.name] = self.evaluator.imported(path)
+            case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
+                targets, node = _assignment(statement)
+                value = node and self.evaluator.value(node, scope)
+                for target in targets:
+                    scope.update(_unpacked(target, value))
+            case ast.Expr(
+                value=ast.Call(func=ast.Attribute(ast.Name(name), "append"), args=[item])
+            ) if isinstance(scope.get(name), list):
+                scope[name].append(self.evaluator.value(item, scope))
+            case ast.Expr(value=ast.Call(func=ast.Name("print")) | ast.Constant()):
+                pass
+            case ast.Expr():
+                self.evaluator.value(statement.value, scope)
+            case ast.Pass() | ast.Assert():
+                pass
+            case Unread():
+                raise Refusal(f"this is not Python: {statement.problem}")
+            case _:
+                raise needs_running(statement)
+
+    # The definition itself.
+
+    def _define(self, scope: Scope) -> None:
+        owner, receiver, statements = self.body
+        self.is_defined = True
+        marks = [at for at, each in enumerate(statements) if _defines(each, receiver)]
+        if not marks:
+            raise Refusal("the definition must be held by a variable, such as `fd`")
+        first, end = 0 if owner else marks[0], marks[-1] + 1
+        if end - first > MAX_STATEMENTS:
+            problem = f"the definition has more statements than the limit of {MAX_STATEMENTS:,}"
+            raise Refusal(problem, self.evaluator.locate(statements[first + MAX_STATEMENTS]))
+        self._follow(statements[:first], scope, [])
+        scope[receiver] = self.definition
+        own = statements[first:end]
+        left = Counter(name for each in own for name in _names(each, ast.Store))
+        calls = (call for each in own for call in _method_calls(each, "add_output"))
+        outputs = {getattr(call.args[0], "id", "") for call in calls if call.args}
+        for statement in own:
+            left.subtract(_names(statement, ast.Store))
+            try:
+                self._statement(statement, scope, left, outputs)
+            except Refusal as refusal:
+                raise refusal.at(self.evaluator.locate(statement)) from None
+        del scope[receiver]
+        self._follow(statements[end:], scope, [])
+
+    def _statement(
+        self, statement: ast.stmt, scope: Scope, left: Counter[str], outputs: set[str]
+    ) -> None:
+        """Run it, and name the values that it makes after their variables."""
+        definition, builder = self.definition, self.definition.builder
+        variables = (
+            list(dict.fromkeys(_names(statement, ast.Store))) if not _block(statement) else []
+        )
+        is_plain = isinstance(statement, ast.Assign | ast.AnnAssign) and len(variables) == 1
+        definition.target = variables[0] if is_plain else ""
+        stem = variables[0] if variables else f"out{len(definition.fusion.outputs)}"
+        builder.begin(re.sub(r"\W", "_", stem, flags=re.ASCII))
+        self._run(statement, scope)
+        is_alias = isinstance(
+            getattr(statement, "value", None), ast.Name | ast.Subscript | ast.Tuple
+        )
+        renamed: dict[Val, Val] = {}
+        for variable in variables:
+            value = scope.get(variable)
+            if not isinstance(value, Val) or not isinstance(operand := value.operand, str):
+                continue
+            is_new = operand.startswith(stem + ".") or not operand.isidentifier()
+            is_input = operand in definition.fusion.inputs[-1:] and not definition.target
+            if value not in renamed and (is_new or not (is_alias or is_input)):
+                is_final = not left[variable]
+                name = definition.name_for(variable, is_final)
+                renamed[value] = Val(
+                    definition.named(operand, name, is_final and variable in outputs)
+                )
+            scope[variable] = renamed.get(value, value)
+
+    def _examples(self, fusion: Fusion) -> dict[str, bool | int | float]:
+        """What the script would be run on. Inputs that cannot be followed cost only a note."""
+        names = [name for name in fusion.inputs if name != self.definition.seed]
+        if found := self.inputs.get("execute") or self.inputs.get("variable"):
+            try:
+                if isinstance(found[0], Refusal):
+                    raise found[0]
+                entries = listed(found[0], "what is executed")
+                flat = [
+                    x for each in entries for x in (each if type(each) in (list, tuple) else [each])
+                ]
+                if len(flat) != len(names):
+                    raise Refusal(f"it gives {len(flat)} where the definition has {len(names)}")
+                return _checked(fusion, dict(zip(names, flat, strict=True)))
+            except Refusal as refusal:
+                advice = f"the script's inputs give no sizes: {refusal.message}"
+                fusion.note(advice, refusal.location or found[1])
+        with suppress(Refusal):
+            return _checked(fusion, self.definition.examples)
+        return {}
+
+
+def _checked(fusion: Fusion, given: dict[str, Any]) -> dict[str, bool | int | float]:
+    values = example_values(fusion, given)
+    sizes = {name: value for name, value in values.items() if isinstance(value, int)}
+    check_requirements(size_requirements(fusion), sizes)
+    return values
+
+
+def _assignment(
+    statement: ast.Assign | ast.AnnAssign | ast.AugAssign,
+) -> tuple[Sequence[ast.expr], ast.expr | None]:
+    if isinstance(statement, ast.Assign):
+        return statement.targets, statement.value
+    if isinstance(statement, ast.AnnAssign):
+        return [statement.target] if statement.value else [], statement.value
+    operation = ast.BinOp(statement.target, statement.op, statement.value)
+    return [statement.target], ast.copy_location(operation, statement)
+
+
+def _unpacked(target: ast.expr, value: Any) -> dict[str, Any]:
+    if isinstance(target, ast.Name):
+        return {target.id: value}
+    if not isinstance(target, ast.Tuple | ast.List):
+        raise needs_running(target)
+    if not isinstance(value, list | tuple) or len(value) != len(target.elts):
+        given = f"{len(value)} values" if isinstance(value, list | tuple) else noun(value)
+        raise Refusal(f"{len(target.elts)} variables cannot take {given}")
+    pairs = zip(target.elts, value, strict=True)
+    return {name: item for each in pairs for name, item in _unpacked(*each).items()}
