@@ -78,6 +78,8 @@ _APPROXIMATE: dict[str, tuple[int, ...]] = {
 _INTEGER: dict[str, tuple[int, ...]] = {
     "mul": (1, 0, 0),
     "div mod fmod remainder ceilDiv": (12, 16, 2),
+    "div_by_constant mod_by_constant": (2, 2, 0),
+    "lshift_by_constant rshift_by_constant": (0, 1, 0),
     "pow gcd": (60, 80, 8),
     "clamp threshold lshift rshift": (0, 2, 0),
 }
@@ -89,19 +91,22 @@ def _row(table: Iterable[str], function: str) -> str | None:
 
 
 @cache
-def function_cost(function: str, dtype: DType, approximate: bool = False) -> Instructions:
-    """For one element. `dtype` is that of the operands; for a cast, see `cast_cost`."""
+def function_cost(
+    function: str, dtype: DType, approximate: bool = False, by_constant: bool = False
+) -> Instructions:
+    """For one element of operands of this type; `by_constant` says that the last is a literal.
+
+    For a cast, see `cast_cost`.
+    """
     if function in COPIES:
         return Instructions()
     if not dtype.is_float:
-        row = _row(_INTEGER, function)
+        row = _row(_INTEGER, f"{function}_by_constant" * by_constant) or _row(_INTEGER, function)
         cost = Instructions(*_INTEGER[row]) if row else Instructions(logic=1)
         return total_of([(cost, 2)]) if dtype.size == 8 else cost
     if approximate and dtype is not DType.DOUBLE and (row := _row(_APPROXIMATE, function)):
         return Instructions(*_APPROXIMATE[row])
-    row = _row(_FLOATING, function)
-    if row is None:
-        raise KeyError(f"{function} has no row of costs")
+    row = _row(_FLOATING, function) or "expm1"  # a typical function of the library
     return Instructions(*_FLOATING[row][dtype is DType.DOUBLE])
 
 

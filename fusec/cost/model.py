@@ -4,7 +4,7 @@ Each resource gives a time that the kernel would take if nothing else held it up
 but not perfectly, so the estimate is a smooth maximum of them.
 """
 
-from math import ceil
+from math import ceil, hypot
 from typing import Literal, NamedTuple
 
 from fusec.cost.instructions import Instructions
@@ -58,6 +58,7 @@ class Counts(NamedTuple):
     registers: int = 32  # of each thread
     shared_bytes: int = 0
     cluster: int = 1
+    prefetched_trips: float = 0  # round trips during which a warp goes on with its work
 
 
 class Estimate(NamedTuple):
@@ -123,14 +124,14 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
 
     # The warps of a block move in step, so they wait and compute at the same times.
     computing = max(issued * fitted.instruction_cycles, warp_cycles * warps / _SCHEDULERS)
-    life = (
-        fitted.block_cycles
-        + computing
-        + counts.round_trips * fitted.trip_cycles
+    working = (
+        computing
         + counts.shuffles * fitted.shuffle_cycles
         + counts.barriers * fitted.barrier_cycles
         + counts.cluster_barriers * fitted.cluster_barrier_cycles
     )
+    working = hypot(working, counts.prefetched_trips * fitted.trip_cycles)
+    life = fitted.block_cycles + working + counts.round_trips * fitted.trip_cycles
     latency = ceil(blocks / slots) * life * cycle_us
     starts = blocks * fitted.block_start_us
 

@@ -1,0 +1,49 @@
+"""What memory does for one warp's load or store: sectors, lines and bank conflicts."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fusec.cost.model import LINE_BYTES, SECTOR_BYTES
+from fusec.cost.sample import Indices, Lanes, Masks
+from fusec.target import WARP
+
+_ALL_LANES = (1 << WARP) - 1
+_BANKS, _BANK_BYTES = 32, 4
+
+
+def _requests(at: Indices, masks: Masks) -> Iterator[tuple[Lanes, int]]:
+    """The active lanes' indices in some of the sampled warps, and how many each stands for.
+
+    Warps whose lanes are all active are so alike that two of them will do.
+    """
+    full = [warp for warp, mask in enumerate(masks) if mask == _ALL_LANES]
+    if full:
+        yield at.lanes(full[0]), len(full) - len(full) // 2
+        yield at.lanes(full[-1]), len(full) // 2
+    for mask, count in Counter(masks).items():
+        if mask not in (0, _ALL_LANES):
+            lanes = at.lanes(masks.index(mask))
+            yield [index for lane, index in enumerate(lanes) if mask >> lane & 1], count
+
+
+def sectors_and_lines(at: Indices, masks: Masks, element_bytes: float) -> tuple[float, float]:
+    """Of an average warp, idle ones included. No access is wider than a sector, or crosses one."""
+    per_sector, sectors, lines = int(SECTOR_BYTES / element_bytes), 0, 0
+    for lanes, count in _requests(at, masks):
+        touched = {index // per_sector for index in lanes}
+        sectors += count * len(touched)
+        lines += count * len({sector // (LINE_BYTES // SECTOR_BYTES) for sector in touched})
+    return sectors / len(masks), lines / len(masks)
+
+
+def bank_passes(at: Indices, masks: Masks, element_bytes: float, width: int) -> tuple[float, float]:
+    """The passes over shared memory of an average warp, and the fewest that its bytes allow."""
+    unit = max(_BANK_BYTES, int(width * element_bytes))
+    per_unit, slots = int(unit / element_bytes), _BANKS * _BANK_BYTES // unit
+    passes = fewest = 0
+    for lanes, count in _requests(at, masks):
+        for start in range(0, len(lanes), slots):  # wide accesses go a part of a warp at a time
+            banks = [word % slots for word in {n // per_unit for n in lanes[start : start + slots]}]
+            passes += count * (1 if len(set(banks)) == len(banks) else max(map(banks.count, banks)))
+            fewest += count
+    return passes / len(masks), fewest / len(masks)

@@ -1,0 +1,227 @@
+"""The bytes that a kernel moves to and from device memory and L2, buffer by buffer.
+
+Each touched sector moves once. It moves again if more than L2 holds passes before its next use.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from math import prod
+from typing import NamedTuple
+
+from fusec.cost.footprint import Derived, Footprint, Ranges, footprint, offset_digits
+from fusec.cost.model import SECTOR_BYTES, kept_in_l2
+from fusec.cost.sample import BLOCKS, THREADS, spread
+from fusec.cost.tally import Access, Loop
+from fusec.lower.kernel_ir import Buffer
+from fusec.symbolic import Expr
+from fusec.target import WARP, Target
+
+_L1_BYTES = 256 << 10  # of an SM, with its shared memory
+_NEAR = 1 << 18  # elements
+_CLEARLY_LESS = 0.7  # than all, given how few warps are sampled
+_REUSED = 1.3  # requests for each sector above which it pays to ask which cache answers them
+
+
+class Launch(NamedTuple):
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    resident: int  # blocks on one SM
+    shared_bytes: int
+
+
+class Moved(NamedTuple):
+    """The traffic of one buffer in one kernel."""
+
+    read: float
+    written: float
+    l2: float
+    again: float  # the part of `read` that the kernel had read before
+    wasted: float  # the part of both that only shares a sector with what is wanted
+
+
+class _Stream:
+    """The accesses of one buffer, in one pass, whose indices differ by small constants."""
+
+    def __init__(self, accesses: Sequence[Access], place: Hashable, warps: int) -> None:
+        self.first = max(accesses, key=lambda each: each.sectors)
+        self.place = place  # the same for passes over the same elements
+        self.offsets = offset_digits(sorted({each.at.offset for each in accesses}))
+        self.requested = sum(each.sectors for each in accesses) * warps * SECTOR_BYTES
+        self.is_guarded = any(each.is_guarded for each in accesses)
+        self.serial = [loop for loop in self.first.loops if not loop.is_unrolled]
+        self.whole = Footprint(0, 0)
+
+
+class KernelTraffic:
+    def __init__(
+        self,
+        accesses: Iterable[Access],
+        derived: Mapping[str, Derived],
+        launch: Launch,
+        sizes: Mapping[str, int],
+        target: Target,
+    ) -> None:
+        self.derived, self.launch, self.sizes, self.target = derived, launch, sizes, target
+        self.blocks = prod(launch.grid)
+        self.together = min(self.blocks, launch.resident * target.multiprocessors)
+        alike: dict[tuple[Hashable, ...], list[Access]] = {}
+        for each in accesses:
+            passes = [loop.bit for loop in each.loops if not loop.is_unrolled]
+            key = self._place(each.at), each.buffer.name, each.kind, *passes
+            alike.setdefault(key, []).append(each)
+        warps = self.blocks * -(-prod(launch.block) // WARP)
+        self.streams = [_Stream(each, key[0], warps) for key, each in alike.items()]
+        self.groups: dict[tuple[str, bool], list[_Stream]] = {}  # by buffer, and whether loads
+        for stream in self.streams:
+            stream.whole = self._touched(stream, self.blocks)
+            key = stream.first.buffer.name, stream.first.kind == "load"
+            self.groups.setdefault(key, []).append(stream)
+        self.total = sum(map(self._once, self.groups.values()))
+        self._window: float | None = None
+
+    def by_buffer(self) -> dict[str, Moved]:
+        found: dict[str, Moved] = {}
+        for (name, is_load), streams in self.groups.items():
+            once = self._once(streams)
+            useful = min(once, sum(each.whole.useful for each in streams))
+            refetched = [self._refetched(each) for each in streams]
+            back = sum(bytes for bytes, _ in refetched)
+            wasted = once - useful + sum(bytes * (1 - used) for bytes, used in refetched)
+            l2 = sum(map(self._through_l2, streams))
+            if is_load:
+                again = back + self._second_reads(streams, once)
+                moved = Moved(once + again, 0, l2, again - (wasted - once + useful), wasted)
+            else:
+                # A sector that leaves L2 written only in part is read first.
+                is_atomic = any(each.first.kind == "atomic" for each in streams)
+                filled = once + back if is_atomic or wasted > (once + back) / 4 else 0
+                moved = Moved(filled, once + back, l2, 0, wasted + filled * (not is_atomic))
+            if name in found:
+                moved = Moved(*map(sum, zip(found[name], moved, strict=True)))
+            found[name] = moved
+        return found
+
+    def contended_atomics(self) -> float:
+        """Requests for the average sector, of the stream in which that has most."""
+        atomics = (each for each in self.streams if each.first.kind == "atomic")
+        return max((each.requested / max(1, each.whole.moved) for each in atomics), default=0)
+
+    def _size(self, buffer: Buffer) -> float:
+        return float(max(0, buffer.size.evaluate(self.sizes)) * buffer.dtype.size)
+
+    def _place(self, at: Expr) -> Hashable:
+        """An index but for a small offset, with derived indices named by what they came from."""
+        terms: Hashable = at.terms[at.offset != 0 :]
+        if not at.names.isdisjoint(self.derived):
+            terms = (at - at.offset).spell(lambda a: str(self.derived.get(a.split()[0], a)))
+        return terms, round(at.offset / _NEAR)
+
+    def _once(self, streams: Sequence[_Stream]) -> float:
+        places: dict[Hashable, float] = {}
+        for each in streams:
+            places[each.place] = max(places.get(each.place, 0), each.whole.moved)
+        return min(self._size(streams[0].first.buffer), sum(places.values()))
+
+    def _touched(self, stream: _Stream, blocks: float, part: float = 1) -> Footprint:
+        """By so many consecutive blocks, in this part of their lives."""
+        access, counts = (
+            stream.first,
+            dict[str, float](zip(THREADS, self.launch.block, strict=True)),
+        )
+        share = blocks / self.blocks
+        for name, extent in zip(BLOCKS, self.launch.grid, strict=True):
+            counts[name], blocks = max(1, min(extent, blocks)), blocks / extent
+        for loop in access.loops:
+            counts[loop.name] = loop.extent
+            if not loop.is_unrolled:
+                counts[loop.name] = count = max(1, loop.extent * part)
+                part, share = part * loop.extent / count, share * count / loop.extent
+        digits = Ranges(counts, self.sizes, self.derived).digits(access.at)
+        useful, moved = footprint(digits + stream.offsets, access.width, access.buffer.dtype.size)
+        # Guards leave some of it out, and digits may not be independent.
+        most = stream.requested * share
+        if most < moved * (_CLEARLY_LESS if stream.is_guarded else 1):
+            useful, moved = useful * most / moved, most
+        size = self._size(access.buffer)
+        return Footprint(min(useful, size), min(moved, size))
+
+    def _during(self, stream: _Stream, part: float) -> Footprint:
+        """What it touches in this part of the kernel's time."""
+        blocks = self.blocks * part
+        return self._touched(stream, max(blocks, self.together), min(1, blocks / self.together))
+
+    def _refetched(self, stream: _Stream) -> tuple[float, float]:
+        """The bytes that one stream moves again, and the part of them that it uses.
+
+        Over the time in which L2 fills, the footprint grows at the rate at which L2 misses.
+        """
+        room = self.target.l2_bytes / 2
+        once = stream.whole.moved
+        if self.total <= room or once < room / 8 or stream.requested < _REUSED * once:
+            return 0, 1
+        if self._window is None:
+            guess = room / self.total
+            filled = sum(
+                min(
+                    self._size(some[0].first.buffer),
+                    sum(self._during(s, guess).moved for s in some),
+                )
+                for some in self.groups.values()
+            )
+            self._window = guess * min(1, room / max(1, filled))
+        part = self._window
+        early, late = self._during(stream, part / 2), self._during(stream, part)
+        missed = late.moved + (late.moved - early.moved) * 2 * (1 - part) / part
+        missed = min(missed, stream.requested)
+        return missed - once if missed > 1.1 * once else 0, late.useful / max(1, late.moved)
+
+    def _second_reads(self, streams: Sequence[_Stream], once: float) -> float:
+        """The bytes that several streams share, and that L2 loses between one and another."""
+        shared = sum(each.whole.moved for each in streams) - once
+        if shared < once / 8 or self.total <= self.target.l2_bytes / 4:
+            return 0
+        starts = [self._starts(each) for each in streams]
+        pace = self.total / self._size(streams[0].first.buffer) * streams[0].first.buffer.dtype.size
+        lost = 0.0
+        for later in range(1, len(streams)):
+            kept = 0.0
+            for earlier in range(max(0, later - 8), later):
+                pairs = zip(starts[earlier], starts[later], strict=True)
+                apart = sum(abs(a - b) for a, b in pairs) / len(starts[later]) * pace
+                kept = max(kept, self._kept(streams[earlier].serial, streams[later].serial, apart))
+            lost += streams[later].whole.moved * (1 - kept)
+        return min(lost, shared)
+
+    def _starts(self, stream: _Stream) -> list[int]:
+        """Where three blocks begin in the buffer."""
+        at: Expr = stream.first.at
+        known = {name: self.sizes[name] for name in at.names if name in self.sizes}
+        indices = [spread(*each) for each in zip(BLOCKS, self.launch.grid, strict=True)]
+        places = (
+            dict(zip(BLOCKS, each, strict=True)) for each in [*zip(*indices, strict=True)][:3]
+        )
+        return [at.evaluate(dict.fromkeys(at.names, 0) | known | place) for place in places]
+
+    def _kept(self, first: Sequence[Loop], second: Sequence[Loop], apart: float) -> float:
+        """The part of one pass's data that a second finds in L2. Each has these serial loops."""
+        if first == second:
+            return kept_in_l2(apart, self.target)
+        common = prod(loop.extent for loop in first if loop in second)
+        distance = self.total * self.together / self.blocks / common
+        turns = [any(loop.is_backward for loop in each) for each in (first, second)]
+        if turns[0] != turns[1] and apart < distance:  # it starts with what was read last
+            return min(1, self.target.l2_bytes / 2 / distance)
+        return kept_in_l2(max(distance, apart), self.target)
+
+    def _through_l2(self, stream: _Stream) -> float:
+        """L1 answers a block's later loads of a sector, if it holds all that are in use."""
+        once = stream.whole.moved
+        if stream.first.kind != "load" or stream.requested < _REUSED * once:
+            return stream.requested
+        launch = self.launch
+        room = (_L1_BYTES - launch.shared_bytes * launch.resident) / 2
+        if once <= room:
+            return min(stream.requested, once * self.target.multiprocessors)
+        in_use = self._touched(stream, 1, 0).moved * self.together / self.target.multiprocessors
+        if in_use > room:
+            return stream.requested
+        return min(stream.requested, self._touched(stream, 1).moved * self.blocks)
