@@ -4,9 +4,13 @@ import click
 
 from fusec.cli.formats import report_options, show_report
 from fusec.cli.job import FusionCommand, Request, file_argument
+from fusec.cli.messages import report_warnings
 from fusec.cli.output import check_destinations
 from fusec.cli.workload import input_options, load_for_timing
+from fusec.cost.program import program_cost
+from fusec.cuda import nvrtc, print_variant
 from fusec.reference.compare import check_outputs, require_agreement
+from fusec.report.spills import spill_notes
 from fusec.report.tables import Table
 from fusec.runtime.gpu import card_name, run_on_gpu
 from fusec.runtime.timing import measure_limits, time_program, traffic_of
@@ -47,9 +51,13 @@ def command(
     traffic, limits = traffic_of(program, sizes), measure_limits()
     rate = traffic.total / seconds / 1e9 if seconds else 0.0
     share, floor = limits.share(traffic, seconds), limits.floor(traffic)
+    cost = program_cost(program, sizes)
+    built = nvrtc.build(print_variant(program, cost.variant)[0], program.target.arch)
+    report_warnings(spill_notes(built.kernels), strict=False)
     data = {
         "device": card_name(),
         "microseconds": seconds * 1e6,
+        "estimate_us": cost.us,
         "limit_microseconds": floor * 1e6,
         "share": share,
         "bytes_read": traffic.read,
@@ -59,6 +67,7 @@ def command(
     rates = f"copies at {limits.copy / 1e9:,.0f} GB/s, reads at {limits.read / 1e9:,.0f} GB/s"
     rows = [
         ("time", f"{seconds * 1e6:,.1f} us"),
+        ("estimate", f"{cost.us:,.1f} us"),
         ("traffic", f"{traffic.read / 1e6:,.1f} MB read, {traffic.written / 1e6:,.1f} MB written"),
         ("bandwidth", f"{rate:,.0f} GB/s"),
         ("limit", f"{floor * 1e6:,.1f} us: {rates}"),

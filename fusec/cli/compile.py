@@ -5,7 +5,9 @@ from itertools import zip_longest
 
 import click
 
+from fusec.cli.estimates import judge_speed, min_share_option
 from fusec.cli.job import PATH, FusionCommand, Request, form_option, output_option
+from fusec.cli.messages import report_warnings
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cuda import print_cuda, print_header
 from fusec.pipeline import Compilation
@@ -42,6 +44,7 @@ class CompileCommand(FusionCommand):
 @click.option(
     "--header", metavar="[OUT.h]", type=PATH, help="Write the C header too, by default beside OUT."
 )
+@min_share_option
 def command(
     request: Request,
     files: tuple[str, ...],
@@ -49,6 +52,7 @@ def command(
     emit: str,
     name: str | None,
     header: str | None,
+    min_share: float | None,
 ) -> None:
     """Compile fusions to standalone CUDA.
 
@@ -79,6 +83,8 @@ def command(
     check_destinations(sources + headers, files, binary=emit == "cubin")
 
     compiled = [(job.with_options(name=name) if name else job).compile() for job in jobs]
+    for job, each in zip(jobs, compiled, strict=True):
+        judge_speed(job, each.program, min_share)
     contents = [_emitted(each, emit) for each in compiled]
     contents += [print_header(each.program) for each in compiled if header is not None]
     write_files(list(zip(sources + headers, contents, strict=True)))
@@ -97,5 +103,8 @@ def _emitted(compilation: Compilation, emit: str) -> str | bytes:
 
         return format_loops(program)
     from fusec.cuda.nvrtc import build
+    from fusec.report.spills import spill_notes
 
-    return build(print_cuda(program), program.target.name, emit).binary
+    built = build(print_cuda(program), program.target.name, emit)
+    report_warnings(spill_notes(built.kernels), strict=False)
+    return built.binary

@@ -2,10 +2,12 @@
 
 import click
 
+from fusec.cli.estimates import min_share_option
 from fusec.cli.formats import report_options, show_report
 from fusec.cli.job import FusionCommand, Job, Request, file_argument
 from fusec.errors import Location, Refusal
 from fusec.maps import check_reference
+from fusec.report.cost import Costed
 from fusec.report.kernel_graph import kernel_graph
 from fusec.report.kernels import kernel_tables, kernels_json
 from fusec.report.tables import Table
@@ -19,9 +21,17 @@ from fusec.schedule import resolve_name
     metavar="T",
     help="Say only whether T is a valid reference for --scheduler (by default, pointwise).",
 )
+@min_share_option
 @report_options("json", "dot", "svg")
-def command(request: Request, file: str, reference: str | None, format: str, output: str) -> None:
-    """Explain the kernels that a fusion compiles to.
+def command(
+    request: Request,
+    file: str,
+    reference: str | None,
+    min_share: float | None,
+    format: str,
+    output: str,
+) -> None:
+    """Explain the kernels that a fusion compiles to, and estimate their time.
 
     For each: its scheduler, references and launch, why the other schedulers were rejected,
     and why the fusion was cut before it.
@@ -33,15 +43,20 @@ def command(request: Request, file: str, reference: str | None, format: str, out
       fusec explain dump.fir --scheduler transpose --reference tv6
     """
     if reference is None:
-        compiled = request.open(file).compile()
+        job = request.open(file)
+        compiled = job.compile()
+        costed = Costed.of(compiled.program, job.options.hints)
         show_report(
             file,
             output,
             format,
-            lambda: kernel_tables(compiled),
-            lambda: kernels_json(compiled),
+            lambda: [*kernel_tables(compiled), costed.table()],
+            lambda: kernels_json(compiled, costed),
             lambda: kernel_graph(compiled),
         )
+        costed.require(min_share or 0)  # after the report, which says why
+    elif min_share is not None:
+        raise click.UsageError("--reference makes no estimate, so it takes no --min-share")
     elif format in ("dot", "svg"):
         raise click.UsageError("--reference has no graph: use --format text or json")
     else:

@@ -139,7 +139,7 @@ class _Demand:
     def pass_back(self, name: str, region: _Region) -> None:
         """Demand of each operand what this region of `name` depends on."""
         fusion = self.fusion
-        op, tensor = fusion.definitions[name], fusion[name]
+        op = fusion.definitions[name]
         is_slice = isinstance(op, ops.Rearrange) and op.kind == "slice"
         is_gather = op.indexed_axis is not None and op.base is None
         if op.base is not None or (region is _WHOLE and not is_slice and not is_gather):

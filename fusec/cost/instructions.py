@@ -33,7 +33,7 @@ def total_of(parts: Iterable[tuple[Instructions, float]]) -> Instructions:
 
 # Counted in what NVRTC 13 builds for sm_90, along the path that ordinary numbers take.
 # For each group of functions: (plain, logic, special) on floats, and with `double` on doubles.
-_FLOATING: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
+_FLOATING: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {
     "add sub mul": ((1, 0, 0), (0, 0, 0, 1)),
     "abs neg": ((0, 0, 0), (0, 0, 0, 0)),  # modifiers of the instruction that reads them
     "max min fmax fmin relu": ((0, 1, 0), (0, 2, 0, 2)),
@@ -62,6 +62,11 @@ _FLOATING: dict[str, tuple[tuple[int, ...], tuple[int, ...]]] = {
     "pow": ((48, 24, 2), (40, 90, 2, 85)),
     "mod fmod remainder": ((16, 14, 2), (35, 80, 0, 9)),
     "nextafter": ((10, 16, 0), (6, 15, 0, 9)),
+    "divisor_scale": ((0, 4, 0), ()),
+    "normal_reciprocal": ((2, 2, 1), ()),
+    "quotient": ((3, 2, 0), ()),
+    "close_sigmoid": ((8, 1, 2), ()),
+    "saturate": ((0, 0.5, 1), ()),
     # A quarter of a Philox call for a float, which is 20 wide products and 20 exclusive ors.
     "random_uniform": ((11, 7, 0), (22, 14, 1, 1)),
     "random_normal": ((60, 32, 2), (75, 85, 5, 60)),
@@ -73,6 +78,13 @@ _APPROXIMATE: dict[str, tuple[int, ...]] = {
     "sigmoid": (3, 0, 2),
     "silu": (4, 0, 2),
     "tanh": (3, 2, 2),
+    "sqrt": (2, 1, 1),
+    "normal_reciprocal": (0, 0, 1),
+    "expm1": (5, 2, 1),
+    "log log2 log10 log1p": (7, 3, 1),
+    "erf": (7, 3, 1),
+    "sin cos": (9, 3, 1),
+    "pow": (10, 8, 2),
 }
 # On 32 bits. Any other function of integers is one instruction of the logic pipe.
 _INTEGER: dict[str, tuple[int, ...]] = {

@@ -106,6 +106,13 @@ class Sample:
             shared = [each + offset for each in shared]
         return Indices(shared, self._sum(tuple(per_lane)) if per_lane else None)
 
+    def mean_extent(self, extent: Expr) -> int:
+        """Of a loop, which a warp runs until its last lane has finished."""
+        if extent.names.isdisjoint(self.symbols):
+            return int(extent.evaluate(self.sizes))
+        value = self.evaluate(extent)
+        return -(-sum(max(0, *value.lanes(warp)) for warp in range(WARPS)) // WARPS)
+
     def holds(self, guard: Guard, masks: Masks) -> Masks:
         for condition in guard:
             if condition not in self._conditions:

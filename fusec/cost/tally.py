@@ -4,7 +4,7 @@ It counts what the CUDA compiler leaves: a value is computed once for the loops 
 depend on, equal values are computed once, and a product joins the sum that reads it.
 """
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from itertools import accumulate
 from typing import NamedTuple, assert_never
 
@@ -15,7 +15,7 @@ from fusec.cost.requests import bank_passes, sectors_and_lines
 from fusec.cost.sample import THREADS, WARPS, Masks, Sample
 from fusec.ir.ops import Constant
 from fusec.lower import kernel_ir as ir
-from fusec.symbolic import ZERO, Call, Expr, Guard, Symbol, symbol
+from fusec.symbolic import ZERO, Call, Expr, Guard, symbol
 
 _PLAIN, _LOGIC = Instructions(plain=1), Instructions(logic=1)
 _START = Instructions(plain=8, logic=2)  # reading the thread's indices and the parameters
@@ -45,8 +45,9 @@ class Access(NamedTuple):
     width: int
     kind: str  # "load", "store" or "atomic"
     loops: tuple[Loop, ...]
-    sectors: float  # that an average warp asks for in its life
-    lines: float
+    requests: float  # in the life of an average warp
+    sectors: float
+    l1_cycles: float
     is_guarded: bool  # so the sample of warps gives those two only roughly
 
 
@@ -175,7 +176,7 @@ class Tally:
     # Control
 
     def _loop(self, loop: ir.For) -> None:
-        extent = loop.extent.evaluate(self.sizes)
+        extent = self.sample.mean_extent(loop.extent)
         if extent <= 0:
             return
         outer, first_tick = self._loops, self._tick
@@ -394,13 +395,12 @@ class Tally:
             return trip
         if serial.name not in at.names and self.derived.keys().isdisjoint(at.names):
             return _L1_TRIP
-        for monomial, stride in at.terms:  # a short stride finds its sector in L1
-            if len(monomial) == 1 and isinstance(monomial[0], Symbol):
-                if monomial[0].name == serial.name:
-                    return max(
-                        _L1_TRIP, trip * min(1, abs(stride) * buffer.dtype.size / SECTOR_BYTES)
-                    )
-        return trip
+        strides = [
+            n for atoms, n in at.terms if len(atoms) == 1 and atoms[0].names == {serial.name}
+        ]
+        if len(strides) == 1:  # a short stride finds its sector in L1
+            trip *= min(1, abs(strides[0]) * buffer.dtype.size / SECTOR_BYTES)
+        return max(_L1_TRIP, trip)
 
     def _access(
         self, buffer: ir.Buffer, at: Expr, width: int, kind: str, times: float, masks: Masks
@@ -418,7 +418,8 @@ class Tally:
             return
         sectors, lines = (n * repeats for n in sectors_and_lines(indices, masks, buffer.dtype.size))
         self.l1_cycles += lines
+        requests = repeats * (1 - masks.count(0) / WARPS)
         is_guarded = masks != self.sample.launched
         self.accesses.append(
-            Access(buffer, at, width, kind, self._loops, sectors, lines, is_guarded)
+            Access(buffer, at, width, kind, self._loops, requests, sectors, lines, is_guarded)
         )

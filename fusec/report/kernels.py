@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from fusec.auto.choice import KernelChoice
+from fusec.cost.program import program_cost
 from fusec.lower.kernel_ir import Buffer
 from fusec.lower.plan import Kernel, Variant
 from fusec.pipeline import Compilation
+from fusec.report.cost import Costed, kernel_data
 from fusec.report.loops import format_condition, format_launch
 from fusec.report.tables import Table
 from fusec.symbolic import ZERO, Expr
@@ -32,11 +34,20 @@ def kernel_choices(compilation: Compilation, variant: int = 0) -> list[tuple[Ker
     return pairs
 
 
-def kernels_json(compilation: Compilation) -> dict[str, Any]:
+def kernels_json(compilation: Compilation, costed: Costed) -> dict[str, Any]:
+    """Every variant's kernels are estimated at the same sizes, whether or not those run it."""
     program = compilation.program
+
+    def entries(number: int) -> list[dict[str, Any]]:
+        cost = costed.cost
+        if number != cost.variant:
+            cost = program_cost(program, costed.sizes.values, number)
+        pairs = zip(kernel_choices(compilation, number), cost.kernels, strict=True)
+        return [_entry(*pair) | kernel_data(own) for pair, own in pairs]
+
     first, *others = (
         {
-            "kernels": [_entry(*pair) for pair in kernel_choices(compilation, number)],
+            "kernels": entries(number),
             "conditions": _conditions(variant, variant is not program.variants[-1]),
             "derived_sizes": {name: _size(value) for name, value in variant.derived},
             "workspace": {each.name: _bytes([each]) for each in variant.workspace},
@@ -44,6 +55,7 @@ def kernels_json(compilation: Compilation) -> dict[str, Any]:
         for number, variant in enumerate(program.variants)
     )
     return {
+        **costed.data(),
         **first,
         "requirements": list(map(format_condition, program.requirements)),
         "variants": others,
