@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
-from fusec.cost.model import SECTOR_BYTES
+from fusec.cost.model import FETCH_BYTES, LINE_BYTES, l2_cycles
 from fusec.cost.program import KernelCost, ProgramCost
 from fusec.lower.plan import Kernel, Program
 from fusec.target import WARP, Target
@@ -44,7 +44,7 @@ def _in_traffic(program: Program, cost: ProgramCost) -> Iterator[Loss]:
     workspace = {each.name for each in program.variants[cost.variant].workspace}
     for name in dict.fromkeys(name for kernel in cost.kernels for name in kernel.buffers):
         uses = [kernel.buffers[name] for kernel in cost.kernels if name in kernel.buffers]
-        read, written, _, _, wasted = map(sum, zip(*uses, strict=True))
+        read, written, wasted, *_ = map(sum, zip(*uses, strict=True))
         least = needed.get(name, 0) + stored.get(name, 0)
         extra, readers = read + written - least, sum(each.read > 0 for each in uses)
         if extra <= 0:
@@ -53,10 +53,8 @@ def _in_traffic(program: Program, cost: ProgramCost) -> Iterator[Loss]:
         if name in workspace:
             cause = f"{name} passes through device memory, {megabytes(extra)} in all"
         elif wasted > extra / 2:
-            used = max(1, round(SECTOR_BYTES * (1 - wasted / (read + written))))
-            cause = (
-                f"accesses of {name} use {used} of the {SECTOR_BYTES} bytes of a sector: {moved}"
-            )
+            used = max(1, round(FETCH_BYTES * (1 - wasted / (read + written))))
+            cause = f"accesses of {name} use {used} of each {FETCH_BYTES} bytes: {moved}"
         elif written > 1.5 * stored.get(name, 0):
             cause = f"{name} is copied, not only changed where it must be: {moved}"
         elif readers > 1 or name in stored:
@@ -88,10 +86,17 @@ def _holding_up(kernel: Kernel, cost: KernelCost, target: Target) -> tuple[str, 
         return result, f"{own} runs {launch}, at {time.occupancy:.0%} occupancy, and {waits}"
     if worst == time.l1_us or not cost.buffers:
         return _scattered(cost) or (result, f"{own} is bound by shuffles and shared memory")
-    name = max(cost.buffers, key=lambda each: cost.buffers[each].l2)
+    name = max(cost.buffers, key=lambda each: l2_cycles(*cost.buffers[each][3:]))
     if any(each.kind == "atomic" and each.buffer.name == name for each in cost.accesses):
         return name, f"atomic updates of {name} wait for one another in L2"
-    passed = megabytes(cost.buffers[name].l2)
+    moved = cost.buffers[name]
+    if moved.l2_requests * LINE_BYTES > 2 * moved.l2_bytes:
+        verb = "write" if moved.written else "read"
+        return (
+            name,
+            f"neighbouring threads {verb} {name} far apart, so L2 serves it in small pieces",
+        )
+    passed = megabytes(moved.l2_bytes)
     return name, f"accesses of {name} move {passed} between L2 and the multiprocessors"
 
 
@@ -109,7 +114,7 @@ def _scattered(cost: KernelCost) -> tuple[str, str] | None:
     """The buffer whose accesses take most cycles of L1."""
     cycles: dict[str, float] = {}
     for each in cost.accesses:
-        cycles[each.buffer.name] = cycles.get(each.buffer.name, 0) + each.l1_cycles
+        cycles[each.buffer.name] = cycles.get(each.buffer.name, 0) + each.total.l1_cycles
     name = max(cycles, key=cycles.__getitem__, default="")
     shared = max(cost.conflicts, key=cost.conflicts.__getitem__, default="")
     if cost.conflicts.get(shared, 0) > cycles.get(name, 0):

@@ -9,7 +9,6 @@ from itertools import pairwise
 from math import ceil, gcd, prod
 from typing import NamedTuple
 
-from fusec.cost.model import SECTOR_BYTES
 from fusec.symbolic import Atom, Call, Expr, Symbol
 
 Digit = tuple[float, float]  # stride and count
@@ -25,7 +24,7 @@ class Derived(NamedTuple):
 
 class Footprint(NamedTuple):
     useful: float  # bytes
-    moved: float  # those of the sectors that hold them
+    moved: float  # those of the units that hold them
 
 
 class Ranges(NamedTuple):
@@ -99,12 +98,12 @@ def _distinct(digits: list[Digit]) -> float:
     return prod(_runs(digits, 1, 0)[:2]) if digits else 1
 
 
-def footprint(digits: list[Digit], width: int, element_bytes: float) -> Footprint:
-    """Of accesses of `width` elements."""
+def footprint(digits: list[Digit], width: int, element_bytes: float, unit: int) -> Footprint:
+    """Of accesses of `width` elements, to memory that moves `unit` bytes at a time."""
     useful = prod(_runs(digits, width, 0)[:2]) * element_bytes
-    run, count, distance = _runs(digits, width, SECTOR_BYTES / element_bytes - 1)
+    run, count, distance = _runs(digits, width, unit / element_bytes - 1)
     run, distance = run * element_bytes, distance * element_bytes
-    alignment = gcd(int(distance), SECTOR_BYTES) if distance == int(distance) else 1
-    # A run starts anywhere in a sector that its alignment allows.
-    moved = count * (ceil(run / alignment) * alignment + SECTOR_BYTES - alignment)
+    alignment = gcd(int(distance), unit) if distance == int(distance) else 1
+    # A run starts anywhere in a unit that its alignment allows.
+    moved = count * (ceil(run / alignment) * alignment + unit - alignment)
     return Footprint(min(useful, moved), moved)

@@ -12,7 +12,8 @@ from fusec.target import WARP, Target
 
 Bound = Literal["memory", "arithmetic", "latency", "launch"]
 
-SECTOR_BYTES, LINE_BYTES = 32, 128
+SECTOR_BYTES, LINE_BYTES = 32, 128  # of the caches
+FETCH_BYTES = 64  # what L2 reads from device memory at a time
 CACHED_TRIP = 0.35  # a load that a cache answers, as a part of a trip to device memory
 _SCHEDULERS = 4  # of an SM; each issues one instruction of one warp in a cycle
 _RESERVED_SHARED_BYTES = 1 << 10  # for each block
@@ -22,16 +23,18 @@ class Constants(NamedTuple):
     """What cannot be counted."""
 
     overlap: float = 4.0  # the exponent of the smooth maximum
-    trip_cycles: float = 1000  # to device memory and back
+    trip_cycles: float = 720  # to device memory and back
     instruction_cycles: float = 3.0  # from one instruction of a warp to its next
     shuffle_cycles: float = 25
     barrier_cycles: float = 60
     cluster_barrier_cycles: float = 800
     block_cycles: float = 500  # to retire a block and start the next in its place
     block_start_us: float = 0.0006  # the card starts blocks one after another
-    l2_bytes_per_cycle: float = 24  # for each SM, when all ask at once
+    sector_cycles: float = 0.9  # of an SM's share of L2, when all SMs ask at once
+    request_cycles: float = 1.1  # more, for each line that a warp asks L2 for
+    partial_write_cycles: float = 4.0  # for a sector that is written only in part
     sm_bytes_per_cycle: float = 48  # the most that one SM can move
-    atomic_cycles: float = 4  # between two updates of one address
+    atomic_cycles: float = 0.8  # between two updates in one slice of L2
 
 
 FITTED = Constants()
@@ -46,7 +49,7 @@ class Counts(NamedTuple):
     bytes_read: float  # from device memory, so not what L2 still holds
     bytes_written: float
     l2_bytes: float = 0  # between the SMs and L2; at least the two above are assumed
-    contended_atomics: float = 0  # updates of the busiest address
+    contended_atomics: float = 0  # updates in the busiest slice of L2
     # In the life of an average warp:
     instructions: Instructions = Instructions()
     round_trips: float = 1  # times that it waits for memory; loads in flight together count once
@@ -59,6 +62,8 @@ class Counts(NamedTuple):
     shared_bytes: int = 0
     cluster: int = 1
     prefetched_trips: float = 0  # round trips during which a warp goes on with its work
+    l2_requests: float = 0  # of the whole kernel; at least one for each line is assumed
+    partial_writes: float = 0  # sectors
 
 
 class Estimate(NamedTuple):
@@ -89,6 +94,13 @@ def kept_in_l2(distance: float, target: Target) -> float:
     return min(1.0, max(0.0, 1.5 - 2 * distance / target.l2_bytes))
 
 
+def l2_cycles(moved: float, requests: float, partial: float, fitted: Constants = FITTED) -> float:
+    """Of one SM."""
+    plain = moved / SECTOR_BYTES * fitted.sector_cycles
+    plain += max(requests, moved / LINE_BYTES) * fitted.request_cycles
+    return hypot(plain, partial * fitted.partial_write_cycles)
+
+
 def resident_blocks(threads: int, registers: int, shared_bytes: int, target: Target) -> int:
     """How many blocks one SM holds at a time."""
     shared = (target.shared_bytes + _RESERVED_SHARED_BYTES) // (
@@ -117,13 +129,17 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
     memory = memory_us(counts.bytes_read, counts.bytes_written, target)
     moved = max(counts.l2_bytes, counts.bytes_read + counts.bytes_written)
     l2 = cycle_us * max(
-        moved / sms / fitted.l2_bytes_per_cycle,
+        l2_cycles(moved, counts.l2_requests, counts.partial_writes, fitted) / sms,
         moved / blocks * on_busiest / fitted.sm_bytes_per_cycle,
         counts.contended_atomics * fitted.atomic_cycles,
     )
 
     # The warps of a block move in step, so they wait and compute at the same times.
-    computing = max(issued * fitted.instruction_cycles, warp_cycles * warps / _SCHEDULERS)
+    computing = max(
+        issued * fitted.instruction_cycles,
+        warp_cycles * warps / _SCHEDULERS,
+        counts.l1_cycles * warps,
+    )
     working = (
         computing
         + counts.shuffles * fitted.shuffle_cycles

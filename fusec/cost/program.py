@@ -89,10 +89,10 @@ def program_cost(
     needed, passed = needed_bytes(program.fusion, sizes), 0.0
     # The sample of warps may miss a rare access. What the math needs, a sole user must move.
     users = Counter(buffer.name for kernel in variant.kernels for buffer in kernel.buffers)
-    least = {name: Moved(n, 0, 0, 0, 0) for name, n in needed.read.items()}
+    least = {name: Moved(n, 0) for name, n in needed.read.items()}
     for each in program.outputs:
         read = needed.read.get(each.buffer, 0)
-        least[each.buffer] = Moved(read, needed.written[each.name], 0, 0, 0)
+        least[each.buffer] = Moved(read, needed.written[each.name])
     least = {name: moved for name, moved in least.items() if users[name] == 1}
     for kernel in variant.kernels:
         kept = {}
@@ -133,12 +133,15 @@ def kernel_cost(
         buffers[name] = Moved(*map(max, least[name], buffers.get(name, least[name])))
     for name in kept.keys() & buffers.keys():
         buffers[name] = buffers[name]._replace(read=max(0, buffers[name].read - kept[name]))
+    total = Moved(*map(sum, zip(Moved(0, 0), *buffers.values(), strict=True)))
     counts = Counts(
         blocks=prod(grid),
         threads=threads,
-        bytes_read=sum(each.read for each in buffers.values()),
-        bytes_written=sum(each.written for each in buffers.values()),
-        l2_bytes=sum(each.l2 for each in buffers.values()),
+        bytes_read=total.read,
+        bytes_written=total.written,
+        l2_bytes=total.l2_bytes,
+        l2_requests=total.l2_requests,
+        partial_writes=total.partial_writes,
         contended_atomics=traffic.contended_atomics(),
         instructions=tally.instructions,
         round_trips=tally.round_trips,

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from fusec.cost.model import LINE_BYTES, SECTOR_BYTES
+from fusec.cost.model import FETCH_BYTES, LINE_BYTES, SECTOR_BYTES
 from fusec.cost.sample import Indices, Lanes, Masks
 from fusec.target import WARP
 
 _ALL_LANES = (1 << WARP) - 1
-_BANKS, _BANK_BYTES = 32, 4
+_BANKS, _BANK_BYTES, _TAGS = 32, 4, 4
 
 
 def _requests(at: Indices, masks: Masks) -> Iterator[tuple[Lanes, int]]:
@@ -19,6 +20,7 @@ def _requests(at: Indices, masks: Masks) -> Iterator[tuple[Lanes, int]]:
     full = [warp for warp, mask in enumerate(masks) if mask == _ALL_LANES]
     if full:
         yield at.lanes(full[0]), len(full) - len(full) // 2
+    if len(full) > 1:
         yield at.lanes(full[-1]), len(full) // 2
     for mask, count in Counter(masks).items():
         if mask not in (0, _ALL_LANES):
@@ -26,14 +28,32 @@ def _requests(at: Indices, masks: Masks) -> Iterator[tuple[Lanes, int]]:
             yield [index for lane, index in enumerate(lanes) if mask >> lane & 1], count
 
 
-def sectors_and_lines(at: Indices, masks: Masks, element_bytes: float) -> tuple[float, float]:
-    """Of an average warp, idle ones included. No access is wider than a sector, or crosses one."""
-    per_sector, sectors, lines = int(SECTOR_BYTES / element_bytes), 0, 0
+class Request(NamedTuple):
+    """Of global memory, by an average warp, idle ones included."""
+
+    sectors: float
+    fetches: float  # the pieces of device memory that hold them
+    lines: float
+    partial_sectors: float  # of which it covers only some bytes
+    l1_cycles: float
+
+
+def global_request(at: Indices, masks: Masks, element_bytes: float, width: int) -> Request:
+    """No access is wider than a sector, or crosses one."""
+    per_sector = int(SECTOR_BYTES / element_bytes)
+    sectors = fetches = lines = partial = 0.0
     for lanes, count in _requests(at, masks):
         touched = {index // per_sector for index in lanes}
         sectors += count * len(touched)
-        lines += count * len({sector // (LINE_BYTES // SECTOR_BYTES) for sector in touched})
-    return sectors / len(masks), lines / len(masks)
+        fetches += count * len({each // (FETCH_BYTES // SECTOR_BYTES) for each in touched})
+        lines += count * len({each // (LINE_BYTES // SECTOR_BYTES) for each in touched})
+        if len(lanes) * width <= len(touched) * per_sector / 2:
+            partial += count * len(touched)
+    warps = len(masks)
+    cycles = lines / warps
+    if cycles > _TAGS + 1:  # L1 looks up several lines in a cycle, but has shared memory's banks
+        cycles = max(cycles / _TAGS, bank_passes(at, masks, element_bytes, width)[0])
+    return Request(sectors / warps, fetches / warps, lines / warps, partial / warps, cycles)
 
 
 def bank_passes(at: Indices, masks: Masks, element_bytes: float, width: int) -> tuple[float, float]:

@@ -11,7 +11,7 @@ from typing import NamedTuple, assert_never
 from fusec.cost.footprint import Derived
 from fusec.cost.instructions import COPIES, Instructions, cast_cost, function_cost, total_of
 from fusec.cost.model import CACHED_TRIP, SECTOR_BYTES
-from fusec.cost.requests import bank_passes, sectors_and_lines
+from fusec.cost.requests import Request, bank_passes, global_request
 from fusec.cost.sample import THREADS, WARPS, Masks, Sample
 from fusec.ir.ops import Constant
 from fusec.lower import kernel_ir as ir
@@ -46,9 +46,8 @@ class Access(NamedTuple):
     kind: str  # "load", "store" or "atomic"
     loops: tuple[Loop, ...]
     requests: float  # in the life of an average warp
-    sectors: float
-    l1_cycles: float
-    is_guarded: bool  # so the sample of warps gives those two only roughly
+    total: Request  # of them all
+    is_guarded: bool  # so the sample of warps gives those only roughly
 
 
 class _Value(NamedTuple):
@@ -416,10 +415,10 @@ class Tally:
             needless = (passes - fewest) * repeats
             self.conflicts[buffer.name] = self.conflicts.get(buffer.name, 0) + needless
             return
-        sectors, lines = (n * repeats for n in sectors_and_lines(indices, masks, buffer.dtype.size))
-        self.l1_cycles += lines
-        requests = repeats * (1 - masks.count(0) / WARPS)
-        is_guarded = masks != self.sample.launched
+        each = global_request(indices, masks, buffer.dtype.size, width)
+        total = Request(*[count * repeats for count in each])
+        self.l1_cycles += total.l1_cycles
+        requests, is_guarded = repeats * (1 - masks.count(0) / WARPS), masks != self.sample.launched
         self.accesses.append(
-            Access(buffer, at, width, kind, self._loops, requests, sectors, lines, is_guarded)
+            Access(buffer, at, width, kind, self._loops, requests, total, is_guarded)
         )

@@ -1,6 +1,6 @@
 """The bytes that a kernel moves to and from device memory and L2, buffer by buffer.
 
-Each touched sector moves once. It moves again if more than L2 holds passes before its next use.
+What is touched moves once. It moves again if more than L2 holds passes before its next use.
 """
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -8,7 +8,8 @@ from math import prod
 from typing import NamedTuple
 
 from fusec.cost.footprint import Derived, Footprint, Ranges, footprint, offset_digits
-from fusec.cost.model import SECTOR_BYTES, kept_in_l2
+from fusec.cost.model import FETCH_BYTES, LINE_BYTES, SECTOR_BYTES, kept_in_l2
+from fusec.cost.requests import Request
 from fusec.cost.sample import BLOCKS, THREADS, spread
 from fusec.cost.tally import Access, Loop
 from fusec.lower.kernel_ir import Buffer
@@ -16,6 +17,7 @@ from fusec.symbolic import Expr
 from fusec.target import WARP, Target
 
 _L1_BYTES = 256 << 10  # of an SM, with its shared memory
+_SLICE_BYTES = 1 << 10  # in a row, that one slice of L2 holds
 _NEAR = 1 << 18  # elements
 _CLEARLY_LESS = 0.7  # than all, given how few warps are sampled
 _REUSED = 1.3  # requests for each sector above which it pays to ask which cache answers them
@@ -33,19 +35,25 @@ class Moved(NamedTuple):
 
     read: float
     written: float
-    l2: float
-    again: float  # the part of `read` that the kernel had read before
-    wasted: float  # the part of both that only shares a sector with what is wanted
+    wasted: float = 0  # the part of both that only lies next to what is wanted
+    l2_bytes: float = 0
+    l2_requests: float = 0
+    partial_writes: float = 0
 
 
 class _Stream:
     """The accesses of one buffer, in one pass, whose indices differ by small constants."""
 
     def __init__(self, accesses: Sequence[Access], place: Hashable, warps: int) -> None:
-        self.first = max(accesses, key=lambda each: each.sectors)
+        self.first = max(accesses, key=lambda each: each.total.sectors)
         self.place = place  # the same for passes over the same elements
         self.offsets = offset_digits(sorted({each.at.offset for each in accesses}))
-        self.requested = sum(each.sectors for each in accesses) * warps * SECTOR_BYTES
+        self.asked = Request(
+            *(sum(n) * warps for n in zip(*(a.total for a in accesses), strict=True))
+        )
+        is_load = self.first.kind == "load"
+        self.unit = FETCH_BYTES if is_load else SECTOR_BYTES
+        self.requested = (self.asked.fetches if is_load else self.asked.sectors) * self.unit
         self.is_guarded = any(each.is_guarded for each in accesses)
         self.serial = [loop for loop in self.first.loops if not loop.is_unrolled]
         self.whole = Footprint(0, 0)
@@ -86,24 +94,24 @@ class KernelTraffic:
             refetched = [self._refetched(each) for each in streams]
             back = sum(bytes for bytes, _ in refetched)
             wasted = once - useful + sum(bytes * (1 - used) for bytes, used in refetched)
-            l2 = sum(map(self._through_l2, streams))
+            l2 = map(sum, zip(*map(self._through_l2, streams), strict=True))
             if is_load:
-                again = back + self._second_reads(streams, once)
-                moved = Moved(once + again, 0, l2, again - (wasted - once + useful), wasted)
+                moved = Moved(once + back + self._second_reads(streams, once), 0, wasted, *l2)
             else:
                 # A sector that leaves L2 written only in part is read first.
                 is_atomic = any(each.first.kind == "atomic" for each in streams)
                 filled = once + back if is_atomic or wasted > (once + back) / 4 else 0
-                moved = Moved(filled, once + back, l2, 0, wasted + filled * (not is_atomic))
+                moved = Moved(filled, once + back, wasted + filled * (not is_atomic), *l2)
             if name in found:
                 moved = Moved(*map(sum, zip(found[name], moved, strict=True)))
             found[name] = moved
         return found
 
     def contended_atomics(self) -> float:
-        """Requests for the average sector, of the stream in which that has most."""
+        """Updates that one part of L2 must make in turn."""
         atomics = (each for each in self.streams if each.first.kind == "atomic")
-        return max((each.requested / max(1, each.whole.moved) for each in atomics), default=0)
+        counts = (e.asked.sectors / max(1, e.whole.moved / _SLICE_BYTES) for e in atomics)
+        return max(counts, default=0)
 
     def _size(self, buffer: Buffer) -> float:
         return float(max(0, buffer.size.evaluate(self.sizes)) * buffer.dtype.size)
@@ -121,7 +129,7 @@ class KernelTraffic:
             places[each.place] = max(places.get(each.place, 0), each.whole.moved)
         return min(self._size(streams[0].first.buffer), sum(places.values()))
 
-    def _touched(self, stream: _Stream, blocks: float, part: float = 1) -> Footprint:
+    def _touched(self, stream: _Stream, blocks: float, part: float = 1, unit: int = 0) -> Footprint:
         """By so many consecutive blocks, in this part of their lives."""
         access, counts = (
             stream.first,
@@ -136,9 +144,11 @@ class KernelTraffic:
                 counts[loop.name] = count = max(1, loop.extent * part)
                 part, share = part * loop.extent / count, share * count / loop.extent
         digits = Ranges(counts, self.sizes, self.derived).digits(access.at)
-        useful, moved = footprint(digits + stream.offsets, access.width, access.buffer.dtype.size)
+        useful, moved = footprint(
+            digits + stream.offsets, access.width, access.buffer.dtype.size, unit or stream.unit
+        )
         # Guards leave some of it out, and digits may not be independent.
-        most = stream.requested * share
+        most = (stream.asked.lines * unit or stream.requested) * share
         if most < moved * (_CLEARLY_LESS if stream.is_guarded else 1):
             useful, moved = useful * most / moved, most
         size = self._size(access.buffer)
@@ -212,16 +222,24 @@ class KernelTraffic:
             return min(1, self.target.l2_bytes / 2 / distance)
         return kept_in_l2(max(distance, apart), self.target)
 
-    def _through_l2(self, stream: _Stream) -> float:
-        """L1 answers a block's later loads of a sector, if it holds all that are in use."""
-        once = stream.whole.moved
-        if stream.first.kind != "load" or stream.requested < _REUSED * once:
+    def _through_l2(self, stream: _Stream) -> tuple[float, float, float]:
+        """Bytes, requests and partial writes. Stores go through L1."""
+        asked = stream.asked
+        if stream.first.kind != "load":
+            return asked.sectors * SECTOR_BYTES, asked.lines, asked.partial_sectors
+        missed = min(1, self._past_l1(stream) / max(1, stream.requested))
+        return missed * asked.sectors * SECTOR_BYTES, missed * asked.lines, 0
+
+    def _past_l1(self, stream: _Stream) -> float:
+        """L1 answers a block's later loads, if it holds all the lines that are in use."""
+        once, launch, sms = stream.whole.moved, self.launch, self.target.multiprocessors
+        room = (_L1_BYTES - launch.shared_bytes * launch.resident) * 0.75
+        if stream.requested < _REUSED * once:
             return stream.requested
-        launch = self.launch
-        room = (_L1_BYTES - launch.shared_bytes * launch.resident) / 2
         if once <= room:
-            return min(stream.requested, once * self.target.multiprocessors)
-        in_use = self._touched(stream, 1, 0).moved * self.together / self.target.multiprocessors
-        if in_use > room:
-            return stream.requested
-        return min(stream.requested, self._touched(stream, 1).moved * self.blocks)
+            return once * sms
+        if stream.serial:
+            in_use = self._touched(stream, 1, 0, LINE_BYTES).moved * self.together / sms
+            if in_use > room:
+                return stream.requested
+        return self._touched(stream, 1).moved * self.blocks

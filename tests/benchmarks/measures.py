@@ -1,5 +1,6 @@
 """GPU time and error of one contender on one case."""
 
+import warnings
 from statistics import median, quantiles
 
 import torch
@@ -23,6 +24,7 @@ def gpu_time(fn, argsets, count=45):
 
 
 def profiled():
+    warnings.filterwarnings("ignore", ".*Profiler clears events")
     return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
 
 
