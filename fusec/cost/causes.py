@@ -86,12 +86,15 @@ def _holding_up(kernel: Kernel, cost: KernelCost, target: Target) -> tuple[str, 
         return result, f"{own} runs {launch}, at {time.occupancy:.0%} occupancy, and {waits}"
     if worst == time.l1_us or not cost.buffers:
         return _scattered(cost) or (result, f"{own} is bound by shuffles and shared memory")
-    name = max(cost.buffers, key=lambda each: l2_cycles(*cost.buffers[each][3:]))
+    name = max(
+        cost.buffers,
+        key=lambda each: l2_cycles(cost.buffers[each].written, *cost.buffers[each][3:]),
+    )
     if any(each.kind == "atomic" and each.buffer.name == name for each in cost.accesses):
         return name, f"atomic updates of {name} wait for one another in L2"
     moved = cost.buffers[name]
-    if moved.l2_requests * LINE_BYTES > 2 * moved.l2_bytes:
-        verb = "write" if moved.written else "read"
+    if (moved.l2_requests + moved.partial_writes) * LINE_BYTES > 2 * moved.l2_bytes:
+        verb = "write" if moved.partial_writes > moved.l2_requests else "read"
         return (
             name,
             f"neighbouring threads {verb} {name} far apart, so L2 serves it in small pieces",

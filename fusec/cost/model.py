@@ -20,24 +20,25 @@ _RESERVED_SHARED_BYTES = 1 << 10  # for each block
 
 
 class Constants(NamedTuple):
-    """What cannot be counted."""
+    """What cannot be counted, fitted on an H100 by `tests.benchmarks.estimates --fit`."""
 
-    overlap: float = 4.0  # the exponent of the smooth maximum
+    overlap: float = 3.8  # the exponent of the smooth maximum
     trip_cycles: float = 720  # to device memory and back
-    instruction_cycles: float = 3.0  # from one instruction of a warp to its next
-    shuffle_cycles: float = 25
-    barrier_cycles: float = 60
-    cluster_barrier_cycles: float = 800
-    block_cycles: float = 500  # to retire a block and start the next in its place
-    block_start_us: float = 0.0006  # the card starts blocks one after another
-    sector_cycles: float = 0.9  # of an SM's share of L2, when all SMs ask at once
-    request_cycles: float = 1.1  # more, for each line that a warp asks L2 for
-    partial_write_cycles: float = 4.0  # for a sector that is written only in part
-    sm_bytes_per_cycle: float = 48  # the most that one SM can move
-    atomic_cycles: float = 0.8  # between two updates in one slice of L2
+    instruction_cycles: float = 5.2  # from one instruction of a warp to its next
+    shuffle_cycles: float = 20
+    barrier_cycles: float = 55
+    cluster_barrier_cycles: float = 700
+    block_cycles: float = 630  # to retire a block and start the next in its place
+    block_start_us: float = 0.00057  # the card starts blocks one after another
+    sector_cycles: float = 1.8  # of an SM's share of L2, when all SMs ask at once
+    request_cycles: float = 1.2  # more, for each line that a warp loads from L2
+    partial_write_cycles: float = 4.8  # for a sector that is written only in part
+    sm_bytes_per_cycle: float = 31  # the most that one SM can move
+    atomic_cycles: float = 0.7  # between two updates in one slice of L2
 
 
 FITTED = Constants()
+_H100 = Target()
 
 
 class Counts(NamedTuple):
@@ -62,7 +63,7 @@ class Counts(NamedTuple):
     shared_bytes: int = 0
     cluster: int = 1
     prefetched_trips: float = 0  # round trips during which a warp goes on with its work
-    l2_requests: float = 0  # of the whole kernel; at least one for each line is assumed
+    l2_requests: float = 0  # of the whole kernel's loads; at least one for each line is assumed
     partial_writes: float = 0  # sectors
 
 
@@ -94,11 +95,15 @@ def kept_in_l2(distance: float, target: Target) -> float:
     return min(1.0, max(0.0, 1.5 - 2 * distance / target.l2_bytes))
 
 
-def l2_cycles(moved: float, requests: float, partial: float, fitted: Constants = FITTED) -> float:
-    """Of one SM."""
-    plain = moved / SECTOR_BYTES * fitted.sector_cycles
-    plain += max(requests, moved / LINE_BYTES) * fitted.request_cycles
-    return hypot(plain, partial * fitted.partial_write_cycles)
+def l2_cycles(
+    written: float, moved: float, requests: float, partial: float, fitted: Constants = FITTED
+) -> float:
+    """Of one SM. Loads and stores travel in opposite directions, so they mostly overlap."""
+    loaded = max(0, moved - max(written, partial * SECTOR_BYTES))
+    loads = loaded / SECTOR_BYTES * fitted.sector_cycles
+    loads += max(requests, loaded / LINE_BYTES) * fitted.request_cycles
+    stores = written / SECTOR_BYTES * fitted.sector_cycles + partial * fitted.partial_write_cycles
+    return hypot(loads, stores)
 
 
 def resident_blocks(threads: int, registers: int, shared_bytes: int, target: Target) -> int:
@@ -109,6 +114,10 @@ def resident_blocks(threads: int, registers: int, shared_bytes: int, target: Tar
     by_threads = target.resident_threads // (ceil(threads / WARP) * WARP)
     by_registers = target.blocks_that_fit(threads, registers)
     return max(1, min(target.resident_blocks, by_threads, by_registers, shared))
+
+
+def _memory_per_cycle(target: Target) -> float:
+    return target.memory_gb_per_s / target.clock_ghz / target.multiprocessors
 
 
 def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Estimate:
@@ -128,8 +137,10 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
 
     memory = memory_us(counts.bytes_read, counts.bytes_written, target)
     moved = max(counts.l2_bytes, counts.bytes_read + counts.bytes_written)
+    requests = counts.l2_requests, counts.partial_writes
+    faster = max(1, _memory_per_cycle(target) / _memory_per_cycle(_H100))  # L2 keeps pace with it
     l2 = cycle_us * max(
-        l2_cycles(moved, counts.l2_requests, counts.partial_writes, fitted) / sms,
+        l2_cycles(counts.bytes_written, moved, *requests, fitted) / sms / faster,
         moved / blocks * on_busiest / fitted.sm_bytes_per_cycle,
         counts.contended_atomics * fitted.atomic_cycles,
     )

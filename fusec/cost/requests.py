@@ -34,7 +34,7 @@ class Request(NamedTuple):
     sectors: float
     fetches: float  # the pieces of device memory that hold them
     lines: float
-    partial_sectors: float  # of which it covers only some bytes
+    partial_sectors: float  # what it leaves uncovered of them; that of a few lanes is hidden
     l1_cycles: float
 
 
@@ -48,7 +48,7 @@ def global_request(at: Indices, masks: Masks, element_bytes: float, width: int) 
         fetches += count * len({each // (FETCH_BYTES // SECTOR_BYTES) for each in touched})
         lines += count * len({each // (LINE_BYTES // SECTOR_BYTES) for each in touched})
         if len(lanes) * width <= len(touched) * per_sector / 2:
-            partial += count * len(touched)
+            partial += count * (len(touched) - len(lanes) * width / per_sector) * len(lanes) / WARP
     warps = len(masks)
     cycles = lines / warps
     if cycles > _TAGS + 1:  # L1 looks up several lines in a cycle, but has shared memory's banks

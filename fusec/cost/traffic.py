@@ -13,8 +13,9 @@ from fusec.cost.requests import Request
 from fusec.cost.sample import BLOCKS, THREADS, spread
 from fusec.cost.tally import Access, Loop
 from fusec.lower.kernel_ir import Buffer
-from fusec.symbolic import Expr
-from fusec.target import WARP, Target
+from fusec.symbolic import Call, Expr
+from fusec.symbolic.expr import Term
+from fusec.target import VECTOR_BYTES, WARP, Target
 
 _L1_BYTES = 256 << 10  # of an SM, with its shared memory
 _SLICE_BYTES = 1 << 10  # in a row, that one slice of L2 holds
@@ -39,6 +40,13 @@ class Moved(NamedTuple):
     l2_bytes: float = 0
     l2_requests: float = 0
     partial_writes: float = 0
+
+
+def _is_nudge(term: Term) -> bool:
+    """A constant, or a remainder that moves an access to where a vector starts."""
+    atoms, scale = term
+    is_small = all(isinstance(a, Call) and abs(scale) * a.high < VECTOR_BYTES for a in atoms)
+    return is_small and all(atom.names.isdisjoint(THREADS) for atom in atoms)
 
 
 class _Stream:
@@ -118,9 +126,10 @@ class KernelTraffic:
 
     def _place(self, at: Expr) -> Hashable:
         """An index but for a small offset, with derived indices named by what they came from."""
-        terms: Hashable = at.terms[at.offset != 0 :]
+        far = Expr(tuple(term for term in at.terms if not _is_nudge(term)))
+        terms: Hashable = far
         if not at.names.isdisjoint(self.derived):
-            terms = (at - at.offset).spell(lambda a: str(self.derived.get(a.split()[0], a)))
+            terms = far.spell(lambda atom: str(self.derived.get(atom.split()[0], atom)))
         return terms, round(at.offset / _NEAR)
 
     def _once(self, streams: Sequence[_Stream]) -> float:
@@ -226,7 +235,7 @@ class KernelTraffic:
         """Bytes, requests and partial writes. Stores go through L1."""
         asked = stream.asked
         if stream.first.kind != "load":
-            return asked.sectors * SECTOR_BYTES, asked.lines, asked.partial_sectors
+            return asked.sectors * SECTOR_BYTES, 0, asked.partial_sectors
         missed = min(1, self._past_l1(stream) / max(1, stream.requested))
         return missed * asked.sectors * SECTOR_BYTES, missed * asked.lines, 0
 

@@ -104,7 +104,8 @@ class Costed(NamedTuple):
     def _shortfall(self, against: str) -> tuple[str, Location | None]:
         cost, fusion = self.cost, self.program.fusion
         digits = 1 if against or cost.share < 0.01 else 0
-        text = f"{self.program.name} is estimated at {cost.share:.{digits}%} of the memory limit on {self._where}{against}"
+        share = f"{cost.share:.{digits}%} of the memory limit"
+        text = f"{self.program.name} is estimated at {share} on {self._where}{against}"
         worst = losses(self.program, cost)[0]
         name = worst.tensor
         while name not in fusion.tensors and "." in name:  # a step's or lowering's own tensor

@@ -4,7 +4,7 @@
     python -m tests.benchmarks.estimates docs/survey.tsv --fit    # also finds the model's constants
 
 It compiles each case again, so the table must be of this source's kernels. The fit sees only
-every third row of the table, from the first.
+the schedules by hand, which strain one resource each, and every fifth row of the table.
 """
 
 import argparse
@@ -53,6 +53,10 @@ def point_of(row, case, target):
     return Point(row, kernels, costed.cost.us, is_noted, effort)
 
 
+def fitting(points):
+    return [each for n, each in enumerate(points) if each.row["set"] == "by_hand" or n % 5 == 0]
+
+
 def fit(points, target):
     """Coordinate descent on the absolute log of the ratio, tethered weakly to today's values."""
 
@@ -71,8 +75,8 @@ def fit(points, target):
 
 
 def summarise(points):
-    groups = {"all": points, "fitted on": points[::3]}
-    groups["not fitted on"] = [each for number, each in enumerate(points) if number % 3]
+    groups = {"all": points, "fitted on": fitting(points)}
+    groups["not fitted on"] = [each for each in points if each not in groups["fitted on"]]
     groups |= {name: [each for each in points if each.row["set"] == name] for name in SETS}
     for title, some in filter(lambda group: group[1], groups.items()):
         errors = [abs(each.ratio - 1) for each in some]
@@ -131,7 +135,7 @@ def main():
     summarise(points)
     draw(points, args.table.with_name("estimates.svg"), args.card)
     if args.fit:
-        for name, value in fit(points[::3], target)._asdict().items():
+        for name, value in fit(fitting(points), target)._asdict().items():
             print(f"{name} = {value:.2g}")
 
 

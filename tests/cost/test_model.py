@@ -11,7 +11,7 @@ COPY = Counts(1 << 15, 128, 1 << 28, 1 << 28, instructions=Instructions(30), l1_
 
 
 def test_a_plain_copy_is_near_the_limit_of_its_card():
-    for card in (H100, CARDS["a100"], CARDS["l4"]):
+    for card in (H100, CARDS["a100"], CARDS["l4"], CARDS["h200"]):
         found = estimate(COPY, card)
         assert found.bound == "memory"
         assert 1 < found.us / memory_us(1 << 28, 1 << 28, card) < 1.05
@@ -21,7 +21,7 @@ def test_a_plain_copy_is_near_the_limit_of_its_card():
     ("changes", "bound"),
     [
         ({"instructions": Instructions(special=400)}, "arithmetic"),
-        ({"round_trips": 40}, "latency"),
+        ({"round_trips": 80}, "latency"),
         ({"round_trips": 4, "shared_bytes": 200 << 10}, "latency"),
         ({"l1_cycles": 2000}, "memory"),
     ],
