@@ -14,7 +14,7 @@ from fusec.pipeline import Options, compile_source
 from fusec.reference.arrays import convert_input
 from fusec.reference.layout import shape_of
 from fusec.reference.shapes import solve_sizes
-from fusec.runtime import dlpack
+from fusec.runtime import dlpack, driver
 from fusec.runtime.launches import Launches, Loaded
 from fusec.runtime.libraries import CuPy, Library, Unusable, View, library_of, stream_handle
 from fusec.runtime.strides import (
@@ -45,10 +45,8 @@ class Calls:
     """A call has a slot for each of the launcher's inputs and outputs; None asks for an output."""
 
     def __init__(self, source: Source, options: Options, program: Program) -> None:
-        from cupy.cuda import runtime
-
         self._source, self._options, self._program = source, options, program
-        self._device: int = runtime.getDevice()
+        self._device = driver.current_device()
         self._arguments = passed_arguments(program)
         scalars = [each.name for each in program.inputs if each.is_scalar]
         self._is_array = [each.buffer not in scalars for each in self._arguments]
@@ -181,8 +179,6 @@ class Calls:
     def _call_on_new_layouts(
         self, slots: list[Any], values: list[Any], key: Hashable, stream: Any
     ) -> None:
-        import cupy
-
         views = {n: self._view(n, slots[n]) for n in self._arrays if slots[n] is not None}
         library = self._libraries[type(slots[min(views)])] if views else CuPy()
         # Kernels index upward from an array's address, so a reversed input has to be copied.
@@ -193,7 +189,7 @@ class Calls:
                 self(copied, stream)
             slots[:] = [new if old is None else old for old, new in zip(slots, copied, strict=True)]
             return
-        with cupy.cuda.Device(self._device):
+        with driver.on_device(self._device):
             plan = self._plan(views, values, library)
         if len(self._plans) >= _MOST_PLANS:
             self._plans.clear()
