@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING
 
 from fusec.errors import Refusal
 
-__all__ = ["Kernel", "Refusal", "compile"]
+__all__ = ["Kernel", "Refusal", "compile", "from_torch"]
 
 if TYPE_CHECKING:
-    from fusec.api import Kernel, compile
+    from fusec.api import Kernel, compile, from_torch
 else:
 
     def __dir__() -> list[str]:

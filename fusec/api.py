@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 from warnings import warn
@@ -60,6 +61,24 @@ def compile(
     return Kernel(source, options, device)
 
 
+def from_torch(function: Callable[..., Any], /, *examples: Any, **named: Any) -> str:
+    """The short form of a PyTorch function or module, on example or meta tensors.
+
+    Sizes, and arguments that are no tensors, become constants. Raises `Refusal` for an op that
+    fusec lacks.
+    """
+    _require_torch("from_torch")
+    from fusec.torch.export import short_form_of
+
+    return short_form_of(function, examples, named)
+
+
+def _require_torch(feature: str) -> None:
+    if find_spec("torch") is None:
+        advice = "in a clone of fusec, run: pip install -e '.[torch]'"
+        raise Refusal(f"{feature} needs PyTorch, which is missing; {advice}")
+
+
 def _sizes(fusion: Fusion, role: str, given: Mapping[str, int]) -> dict[str, int]:
     if not isinstance(given, Mapping):
         raise Refusal(f'{role} must map sizes to values, as in {role}={{"N": 4096}}')
@@ -79,7 +98,7 @@ class Kernel:
     """A compiled fusion. Call it with its inputs, by position or by name."""
 
     def __init__(self, source: Source, options: Options, device: str = "cuda") -> None:
-        self._fusion = source.fusion
+        self._fusion, self._device = source.fusion, device
         self._program = program = compile_source(source, options).program
         for notice in program.notices:
             warn(str(notice), stacklevel=3)
@@ -102,6 +121,13 @@ class Kernel:
     def header(self) -> str:
         """The .h text that declares the launcher in `source`."""
         return print_header(self._program)
+
+    def torch_op(self, name: str) -> Any:
+        """Register it as the operator `name`, as in "my::norm", which PyTorch can trace."""
+        _require_torch("torch_op")
+        from fusec.torch.operators import define_operator
+
+        return define_operator(name, self._program, self._fusion, self, self._device)
 
     def __repr__(self) -> str:
         inputs, outputs = ", ".join(self.inputs), ", ".join(self.outputs)

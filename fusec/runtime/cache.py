@@ -1,25 +1,17 @@
 """Built kernels on disk. The cache only ever saves time: no state of it is an error."""
 
 import hashlib
-import os
 import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
+from fusec.cache_folder import cache_folder
 from fusec.cuda import nvrtc
-
-
-def cache_folder() -> Path:
-    return Path(
-        os.environ.get("FUSEC_CACHE_DIR") or platformdirs.user_cache_dir("fusec"), "kernels"
-    )
 
 
 def cached_cubin(source: str, arch: int) -> bytes:
     key = hashlib.sha256("\0".join([nvrtc.version(), *nvrtc.options(arch), source]).encode())
-    path = cache_folder() / f"{key.hexdigest()}.cubin"
+    path = Path(cache_folder("kernels"), f"{key.hexdigest()}.cubin")
 
     def checksum(cubin: bytes) -> bytes:
         return hashlib.sha256(key.digest() + cubin).digest()

@@ -81,16 +81,16 @@ class Footprint(NamedTuple):
     strides: tuple[int, ...]
     itemsize: int
 
-    def at(self, address: int) -> np.ndarray:
-        """An array to ask about addresses, and never to read."""
+    def at(self, address: int, owner: object = None) -> np.ndarray:
+        """An array of unsigned integers over that memory, which keeps `owner` alive."""
         interface = {
             "shape": self.shape,
             "strides": tuple(stride * self.itemsize for stride in self.strides),
             "typestr": f"<u{self.itemsize}",
-            "data": (address, True),
+            "data": (address, False),
             "version": 3,
         }
-        return np.asarray(SimpleNamespace(__array_interface__=interface))
+        return np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 @lru_cache(4096)

@@ -11,7 +11,7 @@ from tests.runtime.odd_tensors import KINDS, odd_tensor, torch
 
 
 def doubler(output="y", dtype="float"):
-    math = f"%kernel_math {{ y = {dtype}(x * 2); }}"
+    math = f"%kernel_math {{ y = cast(x * 2, {dtype}); }}"
     return fusec.compile(f"Inputs: x: {dtype}[M, N]\nOutputs: {output}\n{math}")
 
 

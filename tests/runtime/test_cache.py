@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+from fusec.cache_folder import cache_folder
 from fusec.cuda import nvrtc
-from fusec.runtime.cache import cache_folder, cached_cubin
+from fusec.runtime.cache import cached_cubin
 
 SOURCE = 'extern "C" __global__ void k(float* x) { x[0] = 1; }'
 
@@ -31,7 +33,7 @@ def test_the_key_has_the_source_the_architecture_and_the_compiler(builds, monkey
 )
 def test_a_damaged_entry_is_rebuilt(builds, damage):
     cubin = cached_cubin(SOURCE, 90)
-    (entry,) = cache_folder().iterdir()
+    (entry,) = Path(cache_folder("kernels")).iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
     assert cached_cubin(SOURCE, 90) == cubin == cached_cubin(SOURCE, 90)
     assert len(builds) == 2
@@ -46,5 +48,5 @@ def test_writers_at_once_leave_one_whole_entry(builds):
     with ThreadPoolExecutor(4) as pool:
         (cubin,) = set(pool.map(cached_cubin, [SOURCE] * 4, [90] * 4))
     builds.clear()
-    assert len(list(cache_folder().iterdir())) == 1
+    assert len(list(Path(cache_folder("kernels")).iterdir())) == 1
     assert cached_cubin(SOURCE, 90) == cubin and not builds

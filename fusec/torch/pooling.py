@@ -1,0 +1,192 @@
+"""Pooling as shifted slices. PyTorch has no such decompositions, or ones that need atomics."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
+from itertools import product
+from math import inf, prod
+from operator import add
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._meta_registrations import pooling_output_shape
+from torch._prims_common import suggest_memory_format
+from torch.nn.functional import pad
+
+from fusec.torch.nodes import aten
+
+_MOST_TAPS = 64  # each is an op of its own
+
+
+class _Axis(NamedTuple):
+    """Window `w` covers the inputs at w * stride - padding + tap * dilation."""
+
+    at: int  # from the end, so negative
+    size: Any
+    windows: Any
+    taps: int
+    stride: int
+    padding: int
+    dilation: int
+
+    @property
+    def reach(self) -> int:
+        return (self.taps - 1) * self.dilation + 1
+
+    def counting(self, count: Any, like: Tensor) -> Tensor:
+        counted = torch.arange(count, dtype=torch.int32, device=like.device)
+        return counted.view(-1, *[1] * (-self.at - 1))
+
+    def starts(self, like: Tensor) -> Tensor:
+        return self.counting(self.windows, like) * self.stride - self.padding
+
+
+def _axes(rank: int, x: Tensor, ceil_mode: bool, *lists: Sequence[Any]) -> list[_Axis] | None:
+    """`lists` are the op's kernel size, stride, padding and dilation. None if it is not for us."""
+    columns = [
+        [*each] * (rank // len(each)) for each in (lists[0], lists[1] or lists[0], *lists[2:])
+    ]
+    if not x.is_floating_point() or not all(type(n) is int for each in columns for n in each):
+        return None
+    axes = [
+        _Axis(at, x.shape[at], pooling_output_shape(x.shape[at], k, p, s, d, ceil_mode), k, s, p, d)
+        for at, k, s, p, d in zip(range(-rank, 0), *columns, strict=True)
+    ]
+    return axes if prod(axis.taps for axis in axes) <= _MOST_TAPS else None
+
+
+def _taps(x: Tensor, axes: list[_Axis], fill: float) -> list[Tensor]:
+    """For each position in a window, in row-major order, what every window holds there."""
+    widths = []
+    for axis in reversed(axes):
+        needed = axis.windows * axis.stride + axis.reach - 1
+        widths += [axis.padding, needed - axis.size - axis.padding]
+    parts = [pad(x, widths, value=fill)]
+    for axis in axes:
+        starts, length = range(0, axis.reach, axis.dilation), axis.windows * axis.stride
+        parts = [
+            aten.slice(x, axis.at, at, at + length, axis.stride) for x in parts for at in starts
+        ]
+    return parts
+
+
+def _covering(y: Tensor, axes: list[_Axis], fill: int) -> Iterator[tuple[Tensor, tuple[int, ...]]]:
+    """At each input's position, the value of the last window that starts at or before it, of the
+    window before that, and so on; each with how many windows it lies back."""
+    for axis in axes:
+        shape = [*y.shape]
+        shape.insert(y.ndim + axis.at + 1, axis.stride)
+        y = y.unsqueeze(axis.at).expand(shape).flatten(axis.at - 1, axis.at)
+    for backs in product(*(range(-(-axis.reach // axis.stride)) for axis in axes)):
+        widths = []
+        for axis, back in zip(reversed(axes), reversed(backs), strict=True):
+            shift = back * axis.stride - axis.padding
+            widths += [shift, axis.size - axis.windows * axis.stride - shift]
+        yield pad(y, widths, value=fill), backs
+
+
+def _like(value: Tensor, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    return value.to(dtype or x.dtype).contiguous(memory_format=suggest_memory_format(x))
+
+
+def _max_pool(
+    rank: int,
+    x: Tensor,
+    taps: Any,
+    stride: Any = (),
+    padding: Any = (0,),
+    dilation: Any = (1,),
+    ceil_mode: bool = False,
+) -> Any:
+    if (axes := _axes(rank, x, ceil_mode, taps, stride, padding, dilation)) is None:
+        return NotImplemented
+    # A window of nothing but -inf chooses its first element that is no padding.
+    tap: Any = 0
+    for axis in axes:
+        skipped = (axis.dilation - 1 - axis.starts(x)).clamp(min=0) // axis.dilation
+        tap = tap * axis.taps + skipped
+    tap, best = tap.to(torch.int8), x.new_full((), -inf)
+    for number, value in enumerate(_taps(x, axes, -inf)):
+        tap = torch.where((value > best) | value.isnan(), number, tap)
+        best = torch.maximum(best, value)
+    # Backward then saves the byte, and not the index.
+    index, rest, inside = 0, tap.int(), 1
+    for axis in reversed(axes):
+        own = rest.fmod(axis.taps) if axis is not axes[0] else rest
+        index = index + (axis.starts(x) + own * axis.dilation) * inside
+        rest, inside = rest.div(axis.taps, rounding_mode="trunc"), inside * axis.size
+    return _like(best, x), _like(index, x, torch.int64)
+
+
+def _max_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: Any) -> Any:
+    *lists, ceil_mode, index = arguments
+    if (axes := _axes(rank, x, ceil_mode, *lists)) is None:
+        return NotImplemented
+    position: Any = 0
+    for axis in axes:
+        position = position * axis.size + axis.counting(axis.size, x)
+    pairs = zip(_covering(_wide(gradient), axes, 0), _covering(index.int(), axes, -1), strict=True)
+    parts = [torch.where(chosen == position, value, 0) for (value, _), (chosen, _) in pairs]
+    return _like(reduce(add, parts), x)
+
+
+def _wide(x: Tensor) -> Tensor:
+    return x if x.dtype is torch.float64 else x.float()
+
+
+def _divisor(x: Tensor, axes: list[_Axis], counts_padding: bool, given: int | None) -> Any:
+    if given:
+        return given
+    count: Any = 1
+    for axis in axes:
+        start, beyond = axis.starts(x), axis.padding * counts_padding
+        stop = (start + axis.taps).clamp(max=axis.size + beyond)
+        count = count * (stop - start.clamp(min=-beyond))
+    return count
+
+
+def _average_pool(
+    rank: int,
+    x: Tensor,
+    taps: Any,
+    stride: Any = (),
+    padding: Any = (0,),
+    ceil_mode: bool = False,
+    counts_padding: bool = True,
+    divisor: int | None = None,
+) -> Any:
+    if (axes := _axes(rank, x, ceil_mode, taps, stride, padding, (1,))) is None:
+        return NotImplemented
+    if counts_padding and not ceil_mode:
+        divisor = divisor or prod(axis.taps for axis in axes)
+    total = reduce(add, _taps(_wide(x), axes, 0))
+    return _like(total / _divisor(x, axes, counts_padding, divisor), x)
+
+
+def _average_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: Any) -> Any:
+    *lists, ceil_mode, counts_padding, divisor = arguments
+    if (axes := _axes(rank, x, ceil_mode, *lists, (1,))) is None:
+        return NotImplemented
+    if counts_padding and not ceil_mode:
+        divisor = divisor or prod(axis.taps for axis in axes)
+    share, parts = _wide(gradient) / _divisor(x, axes, counts_padding, divisor), []
+    for part, backs in _covering(share, axes, 0):
+        for axis, back in zip(axes, backs, strict=True):
+            if (room := axis.taps - back * axis.stride) < axis.stride:
+                offset = (axis.counting(axis.size, x) + axis.padding).fmod(axis.stride)
+                part = torch.where(offset < room, part, 0)
+        parts.append(part)
+    return _like(reduce(add, parts), x)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "max_pool{}d_with_indices": _max_pool,
+    "max_pool{}d_with_indices_backward": _max_pool_backward,
+    "avg_pool{}d": _average_pool,
+    "avg_pool{}d_backward": _average_pool_backward,
+}
+POOLING = {
+    getattr(aten, name.format(rank)).default: partial(function, rank)
+    for rank in (2, 3)
+    for name, function in _FUNCTIONS.items()
+}

@@ -1,0 +1,153 @@
+"""Which nodes go into fusions, and why each of the others is left to PyTorch."""
+
+from typing import NamedTuple
+
+import torch
+from torch.fx import Node
+
+from fusec.torch.nodes import (
+    DTYPES,
+    aliased_by,
+    arguments_of,
+    aten,
+    gaps_of,
+    is_item,
+    is_view,
+    operands_of,
+    packet_of,
+    readers_of,
+    tensors_of,
+    value_of,
+)
+from fusec.torch.sizes import Origins, symbols_of
+from fusec.torch.table import row_of
+from fusec.torch.table.reductions import PRODUCTS
+
+_LIBRARY_WORDS = ("mm", "addmv", "convolution", "attention")
+_FEW_ROWS = 4
+_WITHOUT_KERNELS = aten.sort, aten.topk, aten.logcumsumexp
+
+
+class Left(NamedTuple):
+    """Why PyTorch runs a node."""
+
+    reason: str
+    is_expected: bool = False  # a strict compilation allows it
+
+    @staticmethod
+    def of(node: Node, obstacle: str) -> "Left":
+        return Left("it is a view", True) if is_view(node) else Left(obstacle)
+
+
+class Support(NamedTuple):
+    device: torch.device  # of the tensors that fusions compute
+    origins: Origins
+    all_products: bool = False
+
+    def why_left(self, node: Node) -> Left | None:
+        """None if, as far as its kind and types tell, a fusion can compute it."""
+        results = tensors_of(node)
+        operands = [each for operand in operands_of(node) for each in tensors_of(operand)]
+        if node.op != "call_function" or self._is_for_the_host(node, results, operands):
+            return Left("", True)
+        if packet_of(node) in (aten._assert_async, aten._assert_tensor_metadata):
+            return Left("it is an assertion", True)
+        if results and all(0 in _constants(each.shape) for each in results):
+            return Left("its result is empty", True)
+        if (node.target in PRODUCTS and not self._is_thin(node)) or _belongs_to_a_library(node):
+            return Left("it is a library's work", True)
+        reason = self._obstacle(node, results, operands)
+        return None if reason is None else Left.of(node, reason)
+
+    def _is_for_the_host(
+        self, node: Node, results: list[torch.Tensor], operands: list[torch.Tensor]
+    ) -> bool:
+        """Arithmetic on sizes and on Python's numbers, which are traced as 0-d CPU tensors."""
+        if not results and not isinstance(node.target, torch._ops.OperatorBase):
+            return True
+        if not results and node.target.__name__.startswith(("sym_", "_assert_scalar")):
+            return True
+        if results and self.device.type == "cpu":
+            return False
+        return all(map(is_host_scalar, (*results, *operands))) and bool(results or operands)
+
+    def _is_thin(self, node: Node) -> bool:
+        """Whether a product is bound by memory at every size, and so gains by being fused."""
+        a, b = (value_of(each) for each in node.args[-2:])
+        rows, depth, columns = a.shape[-2], a.shape[-1], b.shape[-1]
+        return self.all_products or any(n <= _FEW_ROWS for n in _constants((rows, depth, columns)))
+
+    def _obstacle(
+        self, node: Node, results: list[torch.Tensor], operands: list[torch.Tensor]
+    ) -> str | None:
+        if row_of(node) is None or not results or packet_of(node) in _WITHOUT_KERNELS:
+            return "fusec lacks this op"
+        for each in (*results, *operands):
+            if each.dtype not in DTYPES:
+                return f"fusec lacks the type {each.dtype}"
+            if each.layout != torch.strided or each.is_nested or each.is_neg():
+                return "it has a sparse, nested or negated tensor"
+        places = {
+            each.device for each in (*results, *(x for x in operands if not is_host_scalar(x)))
+        }
+        if places != {self.device}:
+            return f"it has a tensor that is not on {self.device}"
+        origins = self.origins.nodes(symbols_of(node))
+        if origins is None or node in origins:
+            return "its shape depends on data"
+        if node.target is aten.copy_.default and aliased_by(node.args[0]) is not node.args[0]:
+            return "it writes through a view"
+        if not is_view(node) and _exposes_gaps(node):
+            return "as_strided looks at the gaps in its result"
+        if torch.are_deterministic_algorithms_enabled() and _scatters(node):
+            return "deterministic algorithms were asked for"
+        return None
+
+
+def is_host_scalar(tensor: torch.Tensor) -> bool:
+    return bool(tensor.ndim == 0 and tensor.device.type == "cpu")
+
+
+def _constants(sizes: tuple[int | torch.SymInt, ...]) -> list[int]:
+    """Comparing a symbolic size would add a guard."""
+    return [size for size in sizes if isinstance(size, int)]
+
+
+def _belongs_to_a_library(node: Node) -> bool:
+    if node.target in PRODUCTS or getattr(node.target, "namespace", "") not in (
+        "aten",
+        "higher_order",
+    ):
+        return False
+    words = packet_of(node).__name__.split("_")
+    return any(word.endswith(_LIBRARY_WORDS) for word in words)
+
+
+def _exposes_gaps(node: Node) -> bool:
+    """A fusion's results are dense, whereas `empty_strided`, for one, need not be."""
+    if not any(gaps_of(each) or each.storage_offset() != 0 for each in tensors_of(node)):
+        return False
+    pending, users = [node], list(readers_of(node))
+    while pending:
+        views = [each for each in pending.pop().users if is_view(each) or is_item(each)]
+        pending += views
+        users += views
+    return any("as_strided" in str(each.target) for each in users)
+
+
+def _scatters(node: Node) -> bool:
+    """Whether its result depends on the order of writes, if indices repeat."""
+    if packet_of(node) is aten.scatter:
+        return isinstance(arguments_of(node)[3], Node)
+    return packet_of(node) in (aten.scatter_add, aten.index_put, aten._unsafe_index_put)
+
+
+def nodes_left(graph: torch.fx.Graph, support: Support) -> dict[Node, Left]:
+    left: dict[Node, Left] = {}
+    for node in graph.nodes:
+        if is_item(node):
+            if node.args[0] in left:
+                left[node] = Left("", True)
+        elif reason := support.why_left(node):
+            left[node] = reason
+    return left

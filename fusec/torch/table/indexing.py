@@ -1,0 +1,175 @@
+"""Gathers, scatters and assignments. Out of range, a read gives 0 and a write is dropped."""
+
+from typing import Any, NamedTuple
+
+from torch.fx import Node
+
+from fusec.errors import Refusal
+from fusec.ir.builder import Range
+from fusec.ir.dtypes import DType
+from fusec.ir.ops import Operand
+from fusec.torch.nodes import arguments_of, aten
+from fusec.torch.table.rows import Context, row
+from fusec.torch.table.shapes import position
+
+_PUTS = aten.index_put.default, aten._unsafe_index_put.default
+_VIEW_OF = {
+    aten.slice_scatter.default: aten.slice.Tensor,
+    aten.select_scatter.default: aten.select.int,
+}
+
+
+def _with_an_axis(c: Context, x: Any) -> Any:
+    """To these ops a 0-d tensor is one of size 1."""
+    return c.builder.reshape(x, [1]) if c.builder.fusion.is_tensor(x) and not c.rank(x) else x
+
+
+@row(aten.embedding.default)
+def _embedding(c: Context, table: str, index: str, *_: Any) -> str:
+    return c.builder.index_select(table, index, axis=0)
+
+
+@row(aten.index_select.default)
+def _index_select(c: Context, x: str, axis: int, index: str) -> str:
+    return c.builder.reshape(c.builder.index_select(_with_an_axis(c, x), index, axis=axis), c.shape)
+
+
+@row(aten.gather.default)
+def _gather(c: Context, x: str, axis: int, index: str, _: bool) -> str:
+    found = c.builder.gather(_with_an_axis(c, x), _with_an_axis(c, index), axis=axis)
+    return c.builder.reshape(found, c.shape)
+
+
+@row(aten.scatter.src, aten.scatter.value)
+def _scatter(
+    c: Context, x: str, axis: int, index: str, source: Any, accumulate: bool = False
+) -> str:
+    if 0 in c.builder.shape(index):
+        return x
+    x, index, source = (_with_an_axis(c, each) for each in (x, index, source))
+    changed = c.builder.scatter(x, index, source, axis=axis, accumulate=accumulate)
+    return c.builder.reshape(changed, c.shape)
+
+
+@row(aten.scatter_add.default)
+def _scatter_add(c: Context, x: str, axis: int, index: str, source: str) -> str:
+    return _scatter(c, x, axis, index, source, accumulate=True)
+
+
+def _is_mask(c: Context, index: str | None) -> bool:
+    return index is not None and c.builder.fusion[index].dtype in (DType.BOOL, DType.UINT8)
+
+
+def _items(c: Context, indices: list[str | None], rank: int) -> list[Any]:
+    if any(_is_mask(c, each) for each in indices):
+        raise Refusal("how many elements a mask picks depends on data")
+    return [each or Range() for each in indices] + [Range()] * (rank - len(indices))
+
+
+@row(aten.index.Tensor, aten._unsafe_index.Tensor)
+def _index(c: Context, x: str, indices: list[str | None]) -> str:
+    return c.builder.subscript(x, _items(c, indices, c.rank(x)))
+
+
+@row(*_PUTS)
+def _put(c: Context, x: str, indices: list[str | None], value: str, accumulate: bool) -> Operand:
+    *skipped, mask = indices
+    if _is_mask(c, mask) and not any(skipped):
+        return _put_under_mask(c, x, len(skipped), str(mask), value, accumulate)
+    return c.builder.assign(x, _items(c, indices, c.rank(x)), value, accumulate)
+
+
+def _put_under_mask(c: Context, x: str, axis: int, mask: str, value: str, adds: bool) -> Operand:
+    builder, inner = c.builder, c.rank(x) - axis - c.rank(mask)
+    shape = builder.shape(value)
+    outer = max(0, len(shape) - inner)
+    if any(size != 1 for size in shape[:outer]):
+        raise Refusal("how many elements a mask picks depends on data")
+    new = builder.cast(builder.reshape(value, shape[outer:]), c.dtype)
+    mask = builder.broadcast(mask, [False] * c.rank(mask) + [True] * inner)
+    return c.apply("where", mask, c.apply("add", x, new) if adds else new, x)
+
+
+class _Assignment(NamedTuple):
+    items: list[Any]  # one for each axis
+    value: Any
+    accumulate: bool = False
+
+
+@row(*_VIEW_OF)
+def _set_part(c: Context, x: str, *_: Any) -> str:
+    assignment = _assignment(c, c.node)
+    return x if assignment is None else c.builder.assign(x, *assignment)
+
+
+def _assignment(c: Context, node: Node) -> _Assignment | None:
+    """What a `slice_scatter` or a `select_scatter` writes; None if that is what was there.
+
+    `x[0][i] = v` comes as: take x[0], change a copy of it, and put all that back.
+    """
+    x, value, axis, *where = c.arguments(node)
+    shape = c.builder.shape(x)
+    axis %= len(shape)
+    item: Any = position(c, where[0], shape[axis])
+    if node.target is aten.slice_scatter.default:
+        count, step = c.builder.shape(value)[axis], where[2]
+        if count == 0:
+            return None
+        is_whole = count == shape[axis] and step == 1
+        item = Range() if is_whole else Range(item, item + (count - 1) * step + 1, step)
+    items = [item if at == axis else Range() for at in range(len(shape))]
+    source = node.args[1]
+    if _is_the_part(source, node) or (
+        source.target is aten.copy.default and _is_the_part(source.args[1], node)
+    ):
+        return None
+    inner = None
+    if source in c.inside and source.args and _is_the_part(source.args[0], node):
+        inner = _inner_assignment(c, source)
+    return (inner and _within(c, inner, axis, item)) or _Assignment(items, value)
+
+
+def _is_the_part(view: Any, scatter: Node) -> bool:
+    if not isinstance(view, Node) or view.target is not _VIEW_OF[scatter.target]:
+        return False
+    base, _, *where = arguments_of(scatter)
+    return arguments_of(view) == [base, *where]
+
+
+def _inner_assignment(c: Context, node: Node) -> _Assignment | None:
+    if node.target in _VIEW_OF:
+        return _assignment(c, node)
+    if node.target in _PUTS:
+        x, indices, value, accumulate = c.arguments(node)
+        if not any(_is_mask(c, each) for each in indices):
+            return _Assignment(_items(c, indices, c.rank(x)), value, accumulate)
+    return None
+
+
+def _within(c: Context, inner: _Assignment, axis: int, item: Any) -> _Assignment | None:
+    """`inner`, which subscripts x[:, ..., item], as an assignment to x, if it can be one."""
+    items = list(inner.items)
+    if isinstance(item, Range):
+        if items[axis] != Range():
+            return None
+        items[axis] = item
+        return inner._replace(items=items)
+    items.insert(axis, item)
+    tensors = [each for each in items if isinstance(each, str)]
+    picked = [at for at, each in enumerate(items) if not isinstance(each, Range)]
+    before = [at for at, each in enumerate(inner.items) if not isinstance(each, Range)]
+    if not tensors or _are_adjacent(picked) or not _are_adjacent(before):
+        return inner._replace(items=items)
+    # The integer parts the subscripts that pick, so the indices' axes now come first.
+    count, first = max(map(c.rank, tensors)), before[0]
+    rank = len(items) - len(picked) + count
+    if c.rank(inner.value) > rank:
+        return None
+    flags = [at < rank - c.rank(inner.value) for at in range(rank)]
+    order = [*range(first, first + count), *range(first), *range(first + count, rank)]
+    value = c.builder.permute(c.builder.broadcast(inner.value, flags), order)
+    return _Assignment(items, value, inner.accumulate)
+
+
+def _are_adjacent(axes: list[int]) -> bool:
+    return axes[-1] - axes[0] < len(axes)

@@ -1,0 +1,174 @@
+"""Options, the choice of regions, symbolic sizes, and what is left to PyTorch."""
+
+import subprocess
+import sys
+import tomllib
+import warnings
+from pathlib import Path
+from pkgutil import resolve_name
+
+import pytest
+import torch
+from torch.nn import functional
+
+from fusec import Refusal
+from fusec.torch import backend, calls
+from tests.torch.compiling import assert_as_eager, compiled, left_to_pytorch, regions
+
+FAILED = torch._dynamo.exc.BackendCompilerFailed
+
+
+def test_the_entry_point_names_the_backend():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    target = project["entry-points"]["torch_dynamo_backends"]["fusec"]
+    assert resolve_name(target) is backend.compile_graph
+
+
+def test_importing_fusec_does_not_import_torch():
+    script = "import sys; from fusec import *; import fusec.cli; sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_cpu_tensors_are_left_to_pytorch_with_one_warning():
+    backend._warn_once.cache_clear()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for function in (lambda x: x + 1, lambda x: x + 1.0):
+            assert torch.compile(function, backend=backend.compile_graph)(torch.ones(1)) == 2
+    (warning,) = (each for each in caught if "fusec" in str(each.message))
+    assert '{"device": "sim"}' in str(warning.message)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"dmup": "x"}, "no option 'dmup'; its options are: device, strict, dump"),
+        ({"device": "cpu"}, 'must be "cuda" or "sim"'),
+        ({"strict": "yes"}, "must be True or False"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(FAILED, match=message):
+        compiled(lambda x: x + 1, **options)(torch.ones(1))
+
+
+def test_an_op_that_fusec_lacks_is_left_and_listed_unless_strict(device, tmp_path):
+    def smooth(x):
+        return torch.fft.irfft(torch.fft.rfft(x * 2)) + x.median()
+
+    assert_as_eager(smooth, torch.randn(8), strict=False, dump=tmp_path)
+    assert "aten.median.default: fusec lacks this op" in left_to_pytorch(tmp_path)
+    assert len(regions(tmp_path)) == 2
+    torch.compiler.reset()
+    with pytest.raises(FAILED, match=r"may not be left to PyTorch:\naten\._fft_r2c"):
+        compiled(smooth)(torch.randn(8))
+
+
+def test_a_region_that_is_refused_runs_in_pytorch(device, monkeypatch):
+    def refuse(*_):
+        raise Refusal("too hard")
+
+    monkeypatch.setattr(calls, "compile_source", refuse)
+    with pytest.warns(UserWarning, match="leaves a region to PyTorch: too hard"):
+        assert_as_eager(
+            lambda x: torch.var_mean(x, 0)[0].T * 1.25, torch.randn(3, 2, 4), strict=False
+        )
+
+
+def test_shapes_that_depend_on_data(device):
+    def positive(x):
+        return x[x > 0].exp().sum() + x.sum()
+
+    fast = compiled(positive, strict=False)
+    for x in (torch.randn(20), -torch.ones(20), torch.ones(20)):
+        assert_as_eager(positive, x, fast=fast)
+
+
+def test_new_sizes_and_numbers_need_no_new_compilation(device, tmp_path):
+    def gate(x, scale, shift):
+        a, b = x.flatten(0, 1).chunk(2, -1)
+        return (a * b.sigmoid() * scale).mean(0) + shift, x[:, 1:].log_softmax(1)
+
+    fast = compiled(gate, dynamic=True, dump=tmp_path)
+    for number, shape in enumerate([(3, 5, 8), (2, 7, 12), (4, 3, 40)]):
+        x = torch.randn(shape, requires_grad=True)
+        assert_as_eager(gate, x, number + 0.5, 3 - 5 * number, fast=fast)
+    assert len(regions(tmp_path)) == 2
+
+
+def test_a_dumped_region_runs_from_the_command_line(cli, tmp_path):
+    torch.compiler.reset()
+    function = compiled(lambda x, w: functional.rms_norm(x, w.shape, w), True, dump=tmp_path / "a")
+    function(torch.randn(3, 8), torch.randn(8))
+    (path,) = (tmp_path / "a").glob("*.fir")
+    sizes = path.read_text().splitlines()[0].partition(":")[2]
+    assert sizes == " --bind N0=3 --bind N1=8"
+    cli(f"run {path} --device sim --check {sizes}")
+
+
+def test_gradients_that_share_their_inputs_share_a_region(device, tmp_path):
+    def block(x, up, gate, bias):
+        return functional.silu(x @ gate + bias) * (x @ up)
+
+    x, up, gate = (torch.randn(8, 8, requires_grad=True) for _ in range(3))
+    assert_as_eager(block, x, up, gate, torch.randn(8, requires_grad=True), dump=tmp_path)
+    # Both products' gradients and the bias's, and later the sum for x.
+    assert [len(each.fusion.outputs) for each in regions(tmp_path, "backward")] == [3, 1]
+
+
+def test_equal_layers_are_compiled_once(device, monkeypatch):
+    def layers(x, w):
+        for _ in range(4):
+            x = functional.dropout((x @ w).tanh() * 1.0625, 0.1)
+        return x
+
+    fusions, compile_source = [], calls.compile_source
+    monkeypatch.setattr(
+        calls, "compile_source", lambda *given: fusions.append(given) or compile_source(*given)
+    )
+    compiled(layers)(torch.randn(8, 8), torch.randn(8, 8))
+    assert len(fusions) == 1
+
+
+def test_an_op_whose_fake_has_other_strides(device):
+    @torch.library.custom_op("fusec_test::turned", mutates_args=())
+    def turned(x: torch.Tensor) -> torch.Tensor:
+        return x.T.contiguous().T
+
+    turned.register_fake(torch.empty_like)
+    x = torch.randn(3, 4)
+    torch.testing.assert_close(compiled(lambda x: turned(x) + 1, strict=False)(x), x + 1)
+
+
+def test_a_cuda_graph_captures_a_call_and_draws_anew(device):
+    if device == "cpu":
+        pytest.skip("needs a GPU")
+    fast, x = compiled(lambda x: (x.sum(), torch.rand_like(x))), torch.randn(1 << 20)
+    graph = torch.cuda.CUDAGraph()
+    fast(x)
+    with torch.cuda.graph(graph):
+        total, noise = fast(x)
+    graph.replay()
+    earlier = noise.clone()
+    x.fill_(1)
+    graph.replay()
+    assert total == 1 << 20 and not torch.equal(noise, earlier)
+
+
+def test_a_second_process_needs_neither_nvrtc_nor_cupy(device, tmp_path, monkeypatch):
+    if device == "cpu":
+        pytest.skip("needs a GPU")
+    monkeypatch.setenv("FUSEC_CACHE_DIR", str(tmp_path))
+    script = """
+import sys
+sys.modules["cupy"] = None
+import torch, fusec
+from fusec.cuda import nvrtc
+from fusec.torch.backend import compile_graph
+if sys.argv[1] == "second":
+    nvrtc.build = None
+x = torch.ones(8, device="cuda")
+assert torch.compile(lambda x: x.exp().sum(), backend=compile_graph)(x).round() == 22
+assert fusec.compile("Inputs: x: float[N]\\nOutputs: y\\n%kernel_math { y = sum(x); }")(x)[0] == 8
+"""
+    for which in ("first", "second"):
+        subprocess.run([sys.executable, "-c", script, which], check=True)

@@ -1,0 +1,148 @@
+"""Where PyTorch means something other than the short form does, the backend follows PyTorch."""
+
+import pytest
+import torch
+from torch import bfloat16, float16, nn
+from torch.nn import functional
+
+from fusec.torch.backend import compile_graph
+from tests.torch.compiling import assert_as_eager, compiled
+
+
+def test_division_rounds_down_and_remainders_take_the_divisors_sign(device):
+    def divide(a, b):
+        cut = torch.div(a, b, rounding_mode="trunc")
+        return a // b, a % b, cut, a.fmod(b), a // 4, a // -3, a % 4
+
+    a, b = torch.arange(-7, 8), torch.tensor([[3], [-3]])
+    assert_as_eager(divide, a, b, exact=True)
+    assert_as_eager(lambda a, b: a // b, torch.tensor([1, -1, 5.5]), torch.tensor([0.1, 0.1, 0]))
+
+
+def test_types_are_promoted_and_each_op_is_rounded_as_in_eager(device):
+    def mix(half, brain, small, counts):
+        wrapped = counts.to(torch.uint8) * 100
+        same = (brain + 0.001) == brain
+        return half * small, half + brain, counts / 2, wrapped, same, half == 0.1, (half > 0).sum()
+
+    half = torch.tensor([0.1, -2, 300], dtype=float16)
+    brain, counts = torch.tensor([1, 0.01, 7], dtype=bfloat16), torch.tensor([1, 3, -2])
+    assert_as_eager(mix, half, brain, torch.tensor(0.5), counts.int(), exact=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_what_overflows_an_8_bit_float_becomes_what_it_does_in_eager(device, dtype):
+    x = torch.tensor([0.3, 448, 464, 465, -1e4, 61439, 61440, -torch.inf, torch.nan])
+    assert_as_eager(lambda x: x.to(dtype).float(), x, exact=True)
+
+
+def test_negative_indices_count_from_the_end(device):
+    def pick(x, rows, columns):
+        return x[rows, columns], x[:, columns], x.index_put((rows,), x[0], accumulate=True)
+
+    x = torch.randn(4, 5, requires_grad=True)
+    assert_as_eager(pick, x, torch.tensor([-1, 0, -4]), torch.tensor([2, -5, -1]))
+
+
+def test_an_index_out_of_range_touches_no_other_element(device):
+    def move(x, rows, columns):
+        taken = x[rows, columns]
+        x[rows, columns] = -1.0
+        return taken
+
+    whole = torch.arange(1.0, 25).view(6, 4)
+    before = whole.clone()
+    rows, columns = torch.tensor([0, 1, 2, -3, 1 << 40, 1]), torch.tensor([4, -5, 0, 0, 0, 2])
+    assert compiled(move)(whole[2:4], rows, columns).tolist() == [0, 0, 0, 0, 0, 15]
+    before[3, 2] = -1
+    assert torch.equal(whole, before)
+
+
+VIEWS = {
+    "transposed": lambda x: x.T,
+    "gaps": lambda x: x[1:, ::2],
+    "misaligned": lambda x: x.view(-1)[1:33].view(4, 8),
+    "expanded": lambda x: x[:1].expand(4, 8),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_any_strides(device, view):
+    assert_as_eager(lambda x: (x * 2, x.softmax(0)), VIEWS[view](torch.randn(6, 8)))
+
+
+def test_a_later_call_may_be_misaligned(device):
+    def double(x):
+        return x * 2
+
+    fast, x = compiled(double), torch.randn(4100)
+    for start in (0, 1, 4):
+        assert_as_eager(double, x[start : start + 4096], fast=fast)
+
+
+def test_results_alias_as_they_do_in_eager(device):
+    def split(x):
+        y = x + 1
+        return y[0], y.T, x[1], x + 1
+
+    x = torch.zeros(2, 3)
+    row, turned, own, other = compiled(split)(x)
+    row += 1
+    own += 5
+    assert turned[:, 0].tolist() == [2] * 3 and x[1].tolist() == [5] * 3 and (other == 1).all()
+
+
+def test_norms_in_training_with_channels_last(device):
+    def norm(x, w, mean, variance):
+        y = functional.batch_norm(x, mean, variance, w, w, training=True)
+        return functional.adaptive_avg_pool2d(y.relu(), 1), functional.group_norm(x, 2, w)
+
+    x = torch.randn(2, 4, 3, 5).contiguous(memory_format=torch.channels_last).requires_grad_()
+    assert_as_eager(norm, x, torch.randn(4, requires_grad=True), torch.zeros(4), torch.ones(4))
+
+
+def test_pooling_with_ties_padding_and_overlap(device):
+    def pool(x):
+        best = functional.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True)
+        return best, functional.avg_pool2d(x, (3, 2), 2, 1, count_include_pad=False)
+
+    x = torch.randint(3, (1, 2, 6, 7)).float()
+    x[0, 0, :2, :2] = -torch.inf
+    assert_as_eager(pool, x.requires_grad_())
+
+
+def test_autocast(device):
+    net = nn.Sequential(nn.Linear(8, 8), nn.LayerNorm(8), nn.Softmax(-1))
+
+    def forward(x):
+        with torch.autocast(device, bfloat16):
+            return net(x)
+
+    x = torch.randn(6, 8)
+    torch.testing.assert_close(compiled(forward)(x), forward(x), rtol=0.02, atol=0.01)
+
+
+def test_backward_drops_what_forward_dropped(device):
+    fast = compiled(lambda x: (functional.dropout(x, 0.25), functional.dropout(x, 0.25)))
+    x = torch.ones(4000, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = fast(x)
+    first.sum().backward()
+    assert torch.equal(x.grad, first) and not torch.equal(first, second)
+    assert first.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert (first == 0).float().mean().item() == pytest.approx(0.25, abs=0.03)
+    assert not torch.equal(fast(x)[0], first)
+    torch.manual_seed(1)
+    assert torch.equal(fast(x)[0], first)
+
+
+def test_an_optimizers_step(device):
+    weights = [[torch.ones(n, requires_grad=True) for n in (3, 5)] for _ in range(2)]
+    ours, theirs = (torch.optim.SGD(each, lr=0.1, momentum=0.9, foreach=True) for each in weights)
+    for a, b in zip(*weights, strict=True):
+        a.grad = torch.randn_like(a)
+        b.grad = a.grad.clone()
+    ours.step(), theirs.step()
+    options = {"device": "sim" if device == "cpu" else "cuda", "strict": True}
+    torch.compile(ours.step, backend=compile_graph, options=options)(), theirs.step()
+    torch.testing.assert_close(*weights)
