@@ -1,0 +1,12 @@
+# A large linear layer, GELU in its tanh form, and a residual.
+Inputs:
+  x: bfloat16[B, T, D]
+  w: bfloat16[D, D]
+  bias: bfloat16[D]
+  residual: bfloat16[B, T, D]
+Outputs:
+  y: bfloat16
+
+%kernel_math {
+  y = residual + gelu(linear(x, w, bias), approximate=true);
+}

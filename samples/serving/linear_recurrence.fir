@@ -1,0 +1,14 @@
+# h = a[t] * h + b[t] along time, from a given state: every state, and the last.
+Inputs:
+  a: float[B, T, D]
+  b: float[B, T, D]
+  h: float[B, D]
+Outputs:
+  states
+  last
+
+%kernel_math {
+  b = where(iota(T)[None, :, None] == 0, a * h[:, None] + b, b);
+  states = recurrence(a, b, axis=1);
+  last = states[:, -1];
+}

@@ -1,0 +1,13 @@
+# Attention pooling over rows of different lengths.
+Inputs:
+  x: bfloat16[B, T, D]
+  scores: float[B, T]
+  lengths: int[B]
+Outputs:
+  y: bfloat16
+
+%kernel_math {
+  live = iota(T) < lengths[:, None];
+  weights = softmax(where(live, scores, -inf), axis=1);
+  y = sum(where(live[..., None], x, 0) * weights[..., None], axis=1);
+}
