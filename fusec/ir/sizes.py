@@ -184,6 +184,13 @@ def shaping_scalars(fusion: Fusion, requirements: Iterable[Requirement] = ()) ->
     return [name for name in integer_scalars(fusion) if name in used]
 
 
+def reshape_scalars(fusion: Fusion) -> list[str]:
+    """The scalar inputs that are a whole extent of a reshape, for which -1 means what is left."""
+    reshapes = [op for op in fusion.ops() if isinstance(op, Rearrange) and op.kind == "reshape"]
+    extents = {str(size) for op in reshapes for size in fusion[op.results[0]].shape}
+    return [name for name in integer_scalars(fusion) if name in extents]
+
+
 def map_axes(
     tensor: Tensor, change: Callable[[Axis], Axis], parameter: Callable[[Expr], Expr] = lambda e: e
 ) -> Tensor:
