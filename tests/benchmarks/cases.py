@@ -18,7 +18,7 @@ from fusec.read import read_source
 
 FOLDER = Path(__file__).parent
 SAMPLES = FOLDER.parents[1] / "samples"
-SETS = ("yardstick", "wide", "variations", "by_hand")
+SETS = ("yardstick", "wide", "variations", "by_hand", "by_hand_unseen")
 
 
 class Case(NamedTuple):

@@ -4,7 +4,7 @@
     python -m tests.benchmarks.estimates docs/survey.tsv --fit    # also finds the model's constants
 
 It compiles each case again, so the table must be of this source's kernels. The fit sees only
-the schedules by hand, which strain one resource each, and every fifth row of the table.
+the set by_hand, whose schedules strain one resource each, and every fifth automatic schedule.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from fusec.target import CARDS
 from tests.benchmarks.cases import SETS, all_cases
 
 CLOSE = 0.25
-COLOURS = "#0b63ce", "#e07b00", "#1a9268", "#7a7a7a"
+COLOURS = "#0b63ce", "#e07b00", "#1a9268", "#7a7a7a", "#b0359a"
 
 
 class Point(NamedTuple):
@@ -54,7 +54,8 @@ def point_of(row, case, target):
 
 
 def fitting(points):
-    return [each for n, each in enumerate(points) if each.row["set"] == "by_hand" or n % 5 == 0]
+    automatic = [each for each in points if each.row["set"] in ("yardstick", "wide", "variations")]
+    return [each for each in points if each.row["set"] == "by_hand"] + automatic[::5]
 
 
 def fit(points, target):
