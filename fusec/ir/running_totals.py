@@ -23,8 +23,7 @@ def name_running_totals(fusion: Fusion) -> tuple[Fusion, list[tuple[str, Expr]]]
         totals: dict[int, Expr] = {}
         for start, end in zip((as_expr(0), *op.ends), op.ends, strict=False):
             for (size, *others), scale in (term for term in (end - start).terms if term[0]):
-                is_free = isinstance(size, Symbol) and size.name not in values and size.low >= 0
-                if others or not is_free:
+                if others or not isinstance(size, Symbol) or size.name in values or size.low < 0:
                     continue
                 before, name = totals.get(scale, as_expr(0)), f"{size.name}.end"
                 derived.append((name, before + Expr.of(size)))

@@ -8,6 +8,7 @@ from fusec.ir.fusion import Source
 from fusec.read.fir.short_form import ShortReader
 from fusec.read.parser import parse_document
 from fusec.read.paste import MAX_BYTES, refuse_outside_release, sections, unwrapped
+from fusec.read.script import is_script
 from fusec.read.steps import read_step
 from fusec.read.syntax import Document
 
@@ -39,6 +40,10 @@ def _is_full_form(document: Document) -> bool:
 
 
 def read_source(text: str, source_name: str) -> Source:
+    if is_script(text, source_name):
+        from fusec.read.script.reader import read_script  # other files start faster without it
+
+        return read_script(text, source_name)
     try:
         return _read(text, source_name)
     except Refusal:
