@@ -79,6 +79,16 @@ def _builtins(work, device):
     def pad(x, widths, value=0):
         return torch.nn.functional.pad(x, [w for pair in widths[::-1] for w in pair], value=value)
 
+    def topk(x, k, axis=-1, largest=True):
+        ordered = up(x).sort(dim=axis, descending=largest, stable=True)
+        return [each.narrow(axis, 0, k) for each in ordered]
+
+    def recurrence(a, b, axis):
+        states = [0]
+        for scale, added in zip(up(a).unbind(axis), up(b).unbind(axis), strict=True):
+            states.append(scale * states[-1] + added)
+        return torch.stack(states[1:], axis)
+
     def unary(function):
         return lambda x: function(real(x))
 
@@ -97,6 +107,11 @@ def _builtins(work, device):
         "any": reduction(torch.any), "all": reduction(torch.all),
         "var": reduction(lambda x, correction=0, **k: torch.var(x, correction=correction, **k)),
         "cumsum": lambda x, axis: up(x).cumsum(axis),
+        "sort": lambda x, axis=-1, descending=False: topk(x, x.shape[axis], axis, descending)[0],
+        "topk": topk, "recurrence": recurrence, "softmax": lambda x, axis: up(x).softmax(axis),
+        "linear": lambda *operands: torch.nn.functional.linear(*map(up, operands)),
+        "rms_norm": lambda x, w, eps: torch.nn.functional.rms_norm(up(x), w.shape, up(w), eps),
+        "split": lambda x, parts, axis: x.chunk(parts, axis),
         "cast": cast, "set": lambda x: x, "reshape": torch.reshape, "permute": torch.permute,
         "expand": lambda x, shape: x.expand(shape), "squeeze": lambda x, axis: x.squeeze(axis),
         "cat": lambda parts, axis: torch.cat([up(p) for p in parts], axis), "pad": pad,
