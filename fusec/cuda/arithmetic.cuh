@@ -312,7 +312,7 @@ __device__ __forceinline__ float fast_log1p(float x) {
 //: fast_pow
 // With a constant exponent, the tests of it fold away.
 __device__ __forceinline__ float fast_pow(float x, float y) {
-  const float a = fabsf(x), root = flushing_exp2(0.5f * y * fast_log2(a));
+  const float a = fabsf(x), root = flushing_exp2(y * (0.5f * fast_log2(a)));
   const bool whole = y == truncf(y), odd = whole && 0.5f * y != truncf(0.5f * y);
   const float size = y == 0 || x == 1 || (a == 1 && whole) ? 1 : root * root;
   return odd ? copysignf(size, x) : !whole && x < 0 && a != infinity() ? not_a_number() : size;

@@ -24,7 +24,7 @@ _PAIRWISE = {
     DType.UINT8: "pack_saturated<{}, uint8>",
 }
 _NATIVE_ATOMICS = {
-    "add": ("int", "unsigned", "uint64", "float", "double"),
+    "add": ("int", "unsigned", "uint64", "float", "double", "__half", "__nv_bfloat16"),
     "max": ("int", "unsigned", "int64", "uint64"),
     "min": ("int", "unsigned", "int64", "uint64"),
 }
@@ -252,9 +252,9 @@ class _KernelPrinter:
         self.add(f"{target} = {function}<{width}>({arguments});")
 
     def vector_store(self, store: ir.VectorStore) -> None:
-        target, target_at, source, source_at, width, _, last_use = store
+        target, target_at, source, source_at, width, _, last_use, combine = store
         if width == 1:
-            self.store(ir.Store(target, target_at, ir.Load(source, source_at)))
+            self.store(ir.Store(target, target_at, ir.Load(source, source_at), combine))
             return
         elements = self.values.address(source, source_at)
         if source.packed == width and source.dtype is target.dtype:
@@ -270,6 +270,8 @@ class _KernelPrinter:
             self.add(f"const {TYPES[target.dtype]} {name}[] = {{{listed}}};")
             vector = f"pack<{width}>({name})"
         function = "store_once" if last_use else "store_vector"
+        if combine:
+            function = f"{combine}_{target.dtype}_vector"
         self.add(f"{function}({self.values.address(target, target_at)}, {vector});")
 
     def vector_move(self, move: ir.VectorMove) -> None:

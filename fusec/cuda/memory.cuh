@@ -111,6 +111,47 @@ template <class T, int N> __device__ __forceinline__ void store_once(T* to, Pack
   }
 }
 
+//: add_float_vector
+// Each element is added atomically. From sm_90 on, one instruction takes 8 or 16 bytes of floats.
+template <int N> __device__ __forceinline__ void add_float_vector(float* to, Packed<float, N> v) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (N == 4) atomicAdd(reinterpret_cast<float4*>(to), {v[0], v[1], v[2], v[3]});
+  else atomicAdd(reinterpret_cast<float2*>(to), {v[0], v[1]});
+#else
+#pragma unroll
+  for (int i = 0; i < N; ++i) atomicAdd(to + i, v[i]);
+#endif
+}
+
+//: add_bfloat16_vector
+template <int N>
+__device__ __forceinline__ void add_bfloat16_vector(__nv_bfloat16* to, Packed<__nv_bfloat16, N> v) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (N == 8) {
+    asm volatile("red.global.add.noftz.v4.bf16x2 [%0], {%1, %2, %3, %4};" ::"l"(to),
+                 "r"(v.word[0]), "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3]) : "memory");
+    return;
+  }
+#endif
+  __nv_bfloat162* pairs = reinterpret_cast<__nv_bfloat162*>(to);
+#pragma unroll
+  for (int i = 0; i < N; i += 2) atomicAdd(pairs + i / 2, __nv_bfloat162(v[i], v[i + 1]));
+}
+
+//: add_half_vector
+template <int N> __device__ __forceinline__ void add_half_vector(__half* to, Packed<__half, N> v) {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (N == 8) {
+    asm volatile("red.global.add.noftz.v4.f16x2 [%0], {%1, %2, %3, %4};" ::"l"(to),
+                 "r"(v.word[0]), "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3]) : "memory");
+    return;
+  }
+#endif
+  __half2* pairs = reinterpret_cast<__half2*>(to);
+#pragma unroll
+  for (int i = 0; i < N; i += 2) atomicAdd(pairs + i / 2, __half2(v[i], v[i + 1]));
+}
+
 //: pack_bfloat16
 template <int N> __device__ __forceinline__ Packed<__nv_bfloat16, N> pack_bfloat16(const float* x) {
   Packed<__nv_bfloat16, N> v;

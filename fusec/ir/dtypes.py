@@ -28,6 +28,7 @@ class DType(Enum):
         self.nvfuser = nvfuser
         self.numpy = numpy
         self.size = size
+        self.bits = 8 * size
         self.is_float = kind == "f"
         self.is_integer = kind in "iu"
         self.is_signed = kind in "if"
@@ -59,6 +60,10 @@ class DType(Enum):
     def finite_limits(self) -> tuple[int | float, int | float]:
         """`limits`, or where a cast saturates."""
         return (-_GREATEST[self], _GREATEST[self]) if self.saturates else self.limits
+
+    def elements_in(self, size: int) -> int:
+        """How many fit in `size` bytes."""
+        return 8 * size // self.bits
 
     def holds(self, low: int | float, high: int | float) -> bool:
         """Whether it holds every index in this range, which is infinite where sizes are open."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fusec.ir.axes import ParallelType, flatten
 from fusec.ir.dtypes import DType
@@ -60,7 +60,7 @@ class Frame:
         self.values: dict[Hashable, Placed] = {}
         self.buffers: dict[Hashable, Buffer] = {}
         self.usual: dict[Value, list[Expr]] = {}  # tests, and when they hold in all iterations
-        self.edge: tuple[If, int] | None = None  # see `Code.add_loads`
+        self.loads: list[Statement] | None = None  # the place of the loads for its next loop
         self.copies = 1  # how many times unrolling repeats its innermost statement
 
 
@@ -72,6 +72,11 @@ class Code:
         self.private: list[Buffer] = []  # workspace that stands in for registers
         self.index_depths: dict[str, int] = {}
         self.needed: Facts = ()  # see `only_where`
+        self.vectorized = False  # some stage has a Vectorize loop, so buffers may need alignment
+        self.finishers: list[Callable[[], None]] = []  # fill the places, and `resolved`
+        self.resolved: dict[Variable, Value] = {}  # what variables with no `Let` stand for
+        self._places: dict[str, list[Statement]] = {}
+        self._loop_names: set[str] = set()
         self._counts = dict.fromkeys(taken, 1)
 
     @property
@@ -117,26 +122,19 @@ class Code:
     def add(self, *statements: Statement, depth: int = -1) -> None:
         self.frames[depth].body.extend(statements)
 
-    def add_loads(
-        self, declare: Declare, loads: list[Statement], depth: int, independent: bool
-    ) -> None:
-        """Add loads. Those that branch for the end of their buffer share one branch if they can,
-        since each branch keeps the loads behind it from being issued with those before it.
-        """
-        frame, branch = self.frames[depth], loads[0] if len(loads) == 1 else None
-        if not (
-            isinstance(branch, If) and branch.otherwise and isinstance(branch.condition, Holds)
-        ):
-            self.add(declare, *loads, depth=depth)
-            return
-        place = len(frame.body)
-        if frame.edge and independent and depth < self.depth:
-            (first, place), tests = frame.edge, branch.condition.guard
-            assert isinstance(first.condition, Holds)
-            both = Holds(guard(first.condition.guard + tests))
-            branch = If(both, first.body + branch.body, [*first.otherwise, *branch.otherwise])
-        frame.body[place : place + 1] = [declare, branch]
-        frame.edge = (branch, place + 1) if depth < self.depth else None
+    def place(self, statements: list[Statement]) -> list[Statement]:
+        """A place at the end of `statements`, which may be filled until the code is finished."""
+        marker = Declare(Buffer(self.name("<place>"), DType.BOOL, ZERO, Space.REGISTER))
+        statements.append(marker)
+        return self._places.setdefault(marker.buffer.name, [])
+
+    def picked(self, names: frozenset[str]) -> frozenset[str]:
+        """Those of the `names` that are indices read from memory."""
+        return frozenset(n for n in names if n in self.index_depths and n not in self._loop_names)
+
+    def picks(self, names: frozenset[str], depth: int) -> bool:
+        """Whether an index that was read from memory is defined at `depth`."""
+        return any(self.index_depths[name] == depth for name in self.picked(names))
 
     def let(self, name: str, value: Value, depth: int = -1) -> Value:
         if isinstance(value, (Variable, Constant)):
@@ -156,6 +154,7 @@ class Code:
         """A `backward` loop is a second pass, in any order; a `descending` one must count down."""
         self.frames.append(Frame(loop, prefetched, backward))
         self.index_depths[loop.name] = self.depth
+        self._loop_names.add(loop.name)
         yield
         frame, outer = self.frames.pop(), self.frames[-1]
         # Short loops are unrolled unasked, which keeps the indices of registers constant.
@@ -165,7 +164,7 @@ class Code:
         )
         outer.copies = max(outer.copies, int(copies) if unroll else _UNROLLED_ITERATIONS)
         self.add(*frame.before)
-        outer.edge = None
+        outer.loads = None
         whole = For(
             loop.name,
             loop.extent,
@@ -207,7 +206,24 @@ class Code:
     def finish(self) -> list[Statement]:
         """The kernel's statements, as they are printed and simulated."""
         (frame,) = self.frames
-        return gather_guards(frame.head + frame.body)
+        for finisher in self.finishers:
+            finisher()
+        return gather_guards(self._completed(frame.head + frame.body))
+
+    def _completed(self, node: Any) -> Any:
+        kind = type(node)
+        if kind is Variable:
+            return self.resolved.get(node, node)
+        if kind is list:
+            statements: list[Statement] = []
+            for each in node:
+                place = self._places.get(each.buffer.name) if type(each) is Declare else None
+                statements += [self._completed(each)] if place is None else place
+            return statements
+        if kind in (Buffer, Constant) or not isinstance(node, tuple):
+            return node
+        parts = [self._completed(part) for part in node]
+        return tuple(parts) if kind is tuple else kind(*parts)
 
     def new_loop(self, name: str, extent: Expr) -> Loop:
         name = self.name(name)
@@ -264,6 +280,8 @@ def converted(value: Value, dtype: DType) -> Value:
         is_exact = value.dtype is DType.DOUBLE or not value.dtype.is_float or value.value == 0
         if is_exact:
             return Constant(float(value.value), dtype)
+    if isinstance(value, Constant) and value.value == 0 and dtype.is_float:
+        return Constant(float(value.value), dtype)
     if isinstance(value, Constant) and value.dtype.is_integer and dtype.is_integer:
         low, high = dtype.limits
         if low <= value.value <= high:

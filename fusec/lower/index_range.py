@@ -7,6 +7,7 @@ from math import inf, prod
 from fusec.symbolic import ZERO, Atom, Call, Expr, Symbol, as_expr, floor_div, maximum, product
 
 INDEX_32_MAX = 2**31 - 1
+_PEAKS_COMPARED = 32
 
 
 def peaks(indices: Iterable[Expr]) -> list[Expr]:
@@ -24,6 +25,9 @@ def peaks(indices: Iterable[Expr]) -> list[Expr]:
                 if arg not in seen:
                     seen.add(arg)
                     pending.append(arg)
+    if len(found) > _PEAKS_COMPARED:  # no term is negative, so the largest of each bounds all
+        terms = sorted(term for peak in found for term in peak.terms)
+        return [Expr.sum_of(dict(terms).items()) + constant]
     largest: list[Expr] = []
     for peak in found:
         gaps = [(other - peak).range for other in largest]

@@ -146,6 +146,7 @@ class VectorStore(NamedTuple):
     width: int
     scattered: bool = False
     last_use: bool = False
+    combine: str | None = None  # "add": each element atomically, of floats in global memory
 
     @property
     def saturates(self) -> bool:

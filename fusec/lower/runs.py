@@ -1,21 +1,18 @@
-"""Accesses to consecutive elements, and the aligned vector loads that fetch them.
-
-Note [Any run is a vector]. Consecutive elements at any address lie within two aligned vectors,
-so a load never needs alignment: it reads both and shifts. Nor need all its lanes be in range,
-if the buffer is not written meanwhile: the spare lanes' values go unused. A store has no such
-freedom, so schedules align their loops to the outputs, and partial vectors are stored as scalars.
-"""
+"""Accesses, and the elements that a thread's unrolled loops reach at constant offsets."""
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from math import gcd
 from typing import NamedTuple
 
-from fusec.lower.code import over, position_in, when
-from fusec.lower.kernel_ir import Buffer, Holds, If, Space, Statement, VectorLoad
-from fusec.lower.lanes import split_by_lane
+from fusec.lower.kernel_ir import Buffer
 from fusec.lower.stages import Loop
-from fusec.symbolic import Expr, Facts, Guard, guard, residue, substitute, within
-from fusec.target import VECTOR_BYTES
+from fusec.symbolic import ZERO, Expr, Facts, substitute
+
+NEAR_BYTES = 64  # elements further apart than this are not read together
 
 
 class Access(NamedTuple):
@@ -24,73 +21,89 @@ class Access(NamedTuple):
     conditions: Facts  # not simplified, so that they stay right under substitution
     steady: bool = False  # all of the buffer may be read, and nothing writes it meanwhile
     last_use: bool = False
+    needed: Facts = ()  # where one of these fails, a load may give anything
 
-    def moved(self, loop: Loop, index: Expr) -> Access:
-        values = {loop.name: index}
-        conditions = tuple(substitute(each, values) for each in self.conditions)
-        return self._replace(at=substitute(self.at, values), conditions=conditions)
+    @property
+    def names(self) -> frozenset[str]:
+        return self.at.names.union(*(each.names for each in self.conditions))
+
+    def moved(self, values: Mapping[str, Expr]) -> Access:
+        return self._replace(
+            at=substitute(self.at, values),
+            conditions=tuple(substitute(each, values) for each in self.conditions),
+            needed=tuple(substitute(each, values) for each in self.needed),
+        )
+
+
+class Bound(NamedTuple):
+    """A condition over some iterations: `key + least >= 0` in all, `key + most >= 0` in one."""
+
+    key: Expr
+    least: int
+    most: int
 
 
 class Run(NamedTuple):
-    """An access to consecutive elements along a Vectorize loop."""
+    """Loops along which an address moves by constants alone."""
 
-    lanes: int
-    width: int  # elements in one machine access
-    start: Expr
-    shift: Expr  # how far `start` is past an aligned address
-    uniform: Guard  # conditions that all lanes share
-    partial: Guard  # conditions that differ from lane to lane
+    loops: tuple[Loop, ...] = ()
+    offset: Expr = ZERO  # the part of the address that they decide
 
     @property
-    def fetched(self) -> int:
-        """The elements that the aligned vectors around it hold."""
-        return self.lanes + self.width * (self.shift != 0)
+    def offsets(self) -> tuple[int, ...]:
+        """For each iteration, in order."""
+        return _values(self.offset, self.loops)
+
+    def split(self, expr: Expr) -> tuple[Expr, tuple[int, ...]] | None:
+        """The part of `expr` that is the same in all iterations, and the rest in each."""
+        names = {loop.name for loop in self.loops}
+        own = Expr(tuple(t for t in expr.terms if any(a.names & names for a in t[0])))
+        return (expr - own, _values(own, self.loops)) if own.names <= names else None
+
+    def bound(self, condition: Expr, iterations: Sequence[int]) -> Bound | None:
+        if (parts := self.split(condition)) is None:
+            return None
+        rest, each = parts
+        key, values = rest - rest.offset, [each[k] + rest.offset for k in iterations]
+        # g * x + c >= 0 is x + c / g >= 0, which aligned lanes share.
+        g = gcd(*(coefficient for _, coefficient in key.terms)) or 1
+        key = Expr(tuple((monomial, coefficient // g) for monomial, coefficient in key.terms))
+        return Bound(key, min(values) // g, max(values) // g)
 
 
-def as_run(access: Access, lane: Loop | None) -> Run | None:
-    if lane is None or access.buffer.space is Space.REGISTER:
-        return None
-    start, lanes = access.at - lane.counter, lane.extent.constant or 1
-    if lane.name in start.names:
-        return None
-    width = min(lanes, VECTOR_BYTES // access.buffer.dtype.size)
-    uniform, partial = split_by_lane(access.conditions, lane)
-    return Run(lanes, width, start, residue(start, width), uniform, partial)
+@lru_cache(maxsize=1 << 10)
+def _values(expr: Expr, loops: tuple[Loop, ...]) -> tuple[int, ...]:
+    names = [loop.name for loop in loops]
+    points = itertools.product(*(range(loop.extent.constant or 0) for loop in loops))
+    return tuple(expr.evaluate(dict(zip(names, point, strict=True))) for point in points)
 
 
-def as_loadable_run(access: Access, lane: Loop | None) -> Run | None:
-    """See Note [Any run is a vector]."""
-    run = as_run(access, lane)
-    if run is None or (run.shift != 0 and run.width * access.buffer.dtype.size < 4):
-        return None
-    only_the_tail = run.partial in ((), (access.buffer.size - 1 - access.at,))
-    return run if access.steady or (only_the_tail and run.shift == 0) else None
+def _gaps(run: Run) -> list[int]:
+    return [b - a for a, b in itertools.pairwise(sorted(set(run.offsets)))] or [0]
 
 
-def vector_loads(access: Access, tile: list[Loop], run: Run, target: Buffer) -> list[Statement]:
-    """Fill `target` with the run of each iteration of `tile`, whose last loop is the lanes'."""
-    *loops, lane = tile
-    source, start = access.buffer, position_in(loops) * run.fetched
-    aligned = access.at - lane.counter - run.shift
-    uniform, partial = split_by_lane(access.conditions, lane)
-    some_lane = [c for each in partial if (c := lane.throughout(each, every=False)) is not None]
+def growing_runs(at: Expr, tile: Sequence[Loop], gap: int) -> Iterator[Run]:
+    """Runs of more and more of the `tile`, with no two neighbouring offsets over `gap` apart."""
+    terms = [(term, Expr((term,)).names) for term in at.terms]
+    tied: dict[frozenset[str], None] = {}  # loops that share a term go together
+    for loop in tile:
+        names = frozenset([loop.name])
+        while (more := names.union(*(each for _, each in terms if each & names))) != names:
+            names = more
+        if names <= {each.name for each in tile}:
+            tied[names] = None
 
-    def loads(near_end: bool, clipped: bool) -> list[Statement]:
-        found: list[Statement] = []
-        for offset in range(0, run.fetched, run.width):
-            at = aligned + offset
-            inside = within(at, source.size)[: 1 + near_end] if partial else ()
-            reaches = [run.shift - 1] * (offset == run.lanes)
-            load = VectorLoad(target, start + offset, source, at, clipped, access.last_use)
-            found += when(guard([*uniform, *some_lane, *inside, *reaches]), [load])
-        return over(loops, found)
+    def along(names: frozenset[str]) -> Run:
+        offset = Expr(tuple(term for term, each in terms if each & names))
+        return Run(tuple(loop for loop in tile if loop.name in names), offset)
 
-    if not (partial or run.shift != 0) or residue(source.size, run.width) == 0:
-        return loads(near_end=True, clipped=False)
-    # The buffer ends inside a vector. One test spares nearly every tile the care that this takes.
-    clear: Expr | None = source.size - run.fetched - (aligned + run.shift)
-    for loop in loops:
-        clear = clear and loop.throughout(clear)
-    if clear is None:
-        return loads(near_end=True, clipped=True)
-    return [If(Holds(guard([clear])), loads(False, False), loads(True, True))]
+    taken: frozenset[str] = frozenset()
+    for names in sorted(tied, key=lambda each: min(_gaps(along(each)))):
+        if max(_gaps(run := along(taken | names))) <= gap:
+            taken |= names
+            yield run
+
+
+def near_run(access: Access, tile: Sequence[Loop]) -> Run:
+    """The longest run whose elements lie close together."""
+    return [Run(), *growing_runs(access.at, tile, access.buffer.dtype.elements_in(NEAR_BYTES))][-1]

@@ -7,7 +7,7 @@ from math import inf, prod
 from typing import assert_never
 
 from fusec.analysis.uses import Use, indexed_extent
-from fusec.ir.axes import TransformKind, flatten
+from fusec.ir.axes import ParallelType, TransformKind, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
@@ -33,7 +33,7 @@ from fusec.lower.arithmetic import Arithmetic, constant
 from fusec.lower.arithmetic import tolerant_tensors as tolerant_tensors
 from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Apply, Holds, LetIndex, Variable
-from fusec.lower.lanes import in_pieces
+from fusec.lower.lanes import in_pieces, split_by_lane
 from fusec.lower.masks import as_mask, index_value, on_indices
 from fusec.symbolic import ZERO, Expr, Facts, guard, within
 
@@ -61,6 +61,9 @@ class Values:
     def emit(self, uses: list[Use]) -> None:
         """Compute all of `uses` but the last, which is the stage's own."""
         self.placed = {}
+        self.code.vectorized |= (
+            ParallelType.Vectorize in self.fusion[uses[-1].name].parallel.values()
+        )
         self.pickers = {name: use for use in uses if use.looks_up for name in use.picked.names}
         early = self._mask_uses(uses)
         for use in uses[:-1]:
@@ -172,7 +175,9 @@ class Values:
     def _select(self, use: Use, conditions: Facts, inside: Placed, outside: Placed) -> Placed:
         if not (needed := guard(conditions)):
             return inside
-        pieces = [in_pieces(each, self.code.lane) for each in needed]
+        if lane := self.code.lane:
+            needed = sum(split_by_lane(needed, lane), ())
+        pieces = [in_pieces(each, lane) for each in needed]
         needed = tuple(p.joined if p else each for p, each in zip(pieces, needed, strict=True))
         holds = Placed(Holds(needed), self.code.depth_of(*needed))
         return self._math(use).apply("where", holds, inside, outside)

@@ -293,7 +293,7 @@ class Interpreter:
         target = self.vector_start(store.target, store.target_at, store.width, mask)
         source = self.index(store.source_at, mask)
         element = ir.Load(store.source, store.source_at)
-        how = ir.Store(store.target, store.target_at, element, scattered=store.scattered)
+        how = ir.Store(store.target, store.target_at, element, store.combine, store.scattered)
         for k in range(store.width):
             value = self.read(store.source, source + k, mask)
             if store.saturates:

@@ -1,0 +1,101 @@
+"""The cheaper forms of arithmetic give the plain ones' results."""
+
+import numpy as np
+import pytest
+
+from fusec.lower.kernel_ir import Apply
+from fusec.pipeline import Options, compile_source
+from fusec.read import read_source
+from fusec.simulator.simulate import simulate
+from fusec.target import Target
+from tests.lower.lowered import nodes, text_of
+
+STEPS = "recompute; split y,1,8; split y,1,32; par y 0:BIDx 1:BIDy 2:TIDx 3:Vectorize"
+SPECIAL = [0.0, -0.0, 1, -1, 3, np.inf, -np.inf, np.nan, 1e-45, -3e-39, 2e-38, 3e38, -1e38, 1e-20]
+
+
+def program_of(math, output="y", target=Target(), **sizes):  # noqa: B008
+    text = text_of("x: float[M, N]; d: float[M, 1]", output, math, STEPS)
+    return compile_source(read_source(text, "case.fir"), Options(bind=sizes, target=target)).program
+
+
+def computed(run, math, x, d=None, output="y", target=Target()):  # noqa: B008
+    """The result, and the functions that made it."""
+    program = program_of(math, output, target, M=x.shape[0], N=x.shape[1])
+    d = np.ones((len(x), 1), np.float32) if d is None else d
+    with np.errstate(all="ignore"):
+        y = run(program, {"x": x, "d": d}, {})["y"]
+    return y, {each.function for each in nodes(program, Apply)}
+
+
+def check_division(run, rows, columns):
+    generator = np.random.default_rng(0)
+    x, d = (
+        np.float32(generator.normal(size=shape) * 10 ** generator.uniform(-12, 12, shape))
+        for shape in ((rows, columns), (rows, 1))
+    )
+    d[: len(SPECIAL), 0], x[:, : len(SPECIAL)] = SPECIAL, SPECIAL
+    d[-8:, 0] = 2 - np.float32(2**-23) * np.arange(1, 9)  # whose reciprocals round worst
+    for math, divisor in (("y = x / d", d), ("y = x / 255.0", np.float32(255))):
+        y, functions = computed(run, math, x, d)
+        assert "quotient" in functions and "div" not in functions
+        with np.errstate(all="ignore"):
+            expected = x / divisor
+        inexact = (np.abs(x) < 2.0**-102) | (np.abs(expected) < 2.0**-126)
+        np.testing.assert_array_equal(y[~inexact], expected[~inexact])
+        np.testing.assert_allclose(y, expected, rtol=2**-22, atol=2**-149)
+        assert (np.signbit(y) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+def check_saturation(run, math, dtype, low, high):
+    x = np.resize(np.float32([*SPECIAL, *np.arange(-600, 600, 0.25)]), (1, 8192))
+    y, functions = computed(run, math.format(low, high), x, output=f"y: {dtype}")
+    given = np.rint(x) if "nearbyint" in math else x
+    clamped = np.clip(given, low, high)
+    expected = clamped if "float" in dtype else np.nan_to_num(clamped)
+    np.testing.assert_array_equal(y.astype(float), expected.astype(y.dtype).astype(float))
+    return functions
+
+
+SATURATIONS = [
+    ("y = clamp(nearbyint(x), {}, {})", "int8", -128.0, 127.0),
+    ("y = minimum(maximum(x, {}), {})", "uint8", 0.0, 255.0),
+    ("y = clamp(x, {}, {})", "int8", -127.0, 100.0),
+    ("y = clamp(x, {}, {})", "float8_e4m3", -448.0, 448.0),
+    ("y = clamp(x, {}, {})", "float8_e4m3", -240.0, 448.0),
+]
+
+
+def test_a_shared_divisor_gives_the_correctly_rounded_quotient():
+    check_division(simulate, 64, 512)
+
+
+def test_exact_math_divides():
+    program = program_of("y = x / d", target=Target(exact_math=True), M=4, N=256)
+    assert {each.function for each in nodes(program, Apply)} == {"div"}
+
+
+@pytest.mark.parametrize(("math", "dtype", "low", "high"), SATURATIONS)
+def test_a_saturating_cast_does_the_clamp(math, dtype, low, high):
+    functions = check_saturation(simulate, math, dtype, low, high)
+    assert ("max" in functions) == (low in (-127, -240))
+    assert ("min" in functions) == (high == 100)
+
+
+@pytest.mark.parametrize("exponent", [-1, -0.5, 0.5, 1, 1.5, 2, 3, 4])
+def test_small_powers_are_products_and_roots(exponent):
+    x = np.resize(np.float32([*SPECIAL, -2.5, 7.25]), (1, 256))
+    y, functions = computed(simulate, f"y = pow(x, {exponent})", x)
+    assert "pow" not in functions
+    with np.errstate(all="ignore"):
+        wide = np.power(x.astype(float), np.full(x.shape, exponent))
+        np.testing.assert_allclose(y, wide.astype(np.float32), rtol=3e-7, atol=3e-45)
+
+
+@pytest.mark.parametrize(
+    ("output", "fast", "approximate"),
+    [("y: half", False, True), ("y", False, False), ("y", True, True), ("y: int8", True, True)],
+)
+def test_fast_math_approximates_for_every_type(output, fast, approximate):
+    program = program_of("y = log(x)", output, Target(fast_math=fast), M=4, N=256)
+    assert any(each.approximate for each in nodes(program, Apply)) == approximate

@@ -1,0 +1,123 @@
+"""A thread's tile loads each vector once, stores whole vectors, and skips what is not taken."""
+
+from math import prod
+
+import numpy as np
+import pytest
+
+from fusec.lower import kernel_ir as ir
+from fusec.simulator import interpreter
+from fusec.simulator.simulate import simulate
+from tests.lower.lowered import checked, compiled, nodes, text_of
+
+SIZES = {"M": 16, "N": 32}
+
+
+def tiled(inputs, math, rows, lanes, output="y", order="1,3"):
+    steps = f"recompute; split y,0,{rows}; split y,2,{lanes}; reorder y,0,2,{order}; merge y,0"
+    steps += "; split y,0,4; par y 0:BIDx 1:TIDx 2:Unroll 3:Vectorize"
+    return text_of(inputs, output, math, steps)
+
+
+def accesses(body, kind):
+    """How many a thread makes, on the path for tiles that are whole."""
+    total = 0
+    for each in body:
+        if isinstance(each, ir.For):
+            total += each.extent.constant * accesses(each.body, kind)
+        elif isinstance(each, ir.If):
+            total += accesses(each.body, kind)
+        else:
+            total += isinstance(each, kind)
+    return total
+
+
+def counts(program):
+    (kernel,) = program.variants[0].kernels
+    assert not [each for each in nodes(program, ir.Load) if each.buffer.space is ir.Space.GLOBAL]
+    return accesses(kernel.body, ir.VectorLoad), accesses(kernel.body, ir.VectorStore)
+
+
+TAPS = "p = pad(x, [[3, 0], [0, 0]]); y = p[:-3] + 2 * p[1:-2] + 3 * p[2:-1] + 4 * p[3:]"
+
+
+@pytest.mark.parametrize(
+    ("inputs", "math", "rows", "lanes", "loads", "stores"),
+    [
+        ("x: float[M, N]", TAPS, 4, 4, 7, 4),
+        ("x: float[M, N + 4]", "y = x[:, :-4] + x[:, 1:-3] * x[:, 3:-1]", 1, 4, 2, 1),
+        ("x: half[M, 2 * N]", "y = x[:, 0::2] - x[:, 1::2]", 1, 4, 1, 1),
+        ("x: float[M, N]; w: float[N, 2]", "y = x * w[:, 0] + w[:, 1]", 2, 4, 4, 2),
+        ("x: float[M, N]", "y = flip(x, axis=1)", 2, 4, 2, 2),
+        ("x: float[M, 3]", "y = x * x[:, :1]", 4, 3, 3, 3),
+        ("x: float[N, M]", "y = permute(x, [1, 0])", 4, 4, 4, 4),
+    ],
+)
+def test_each_vector_moves_once(inputs, math, rows, lanes, loads, stores):
+    program = checked(tiled(inputs, math, rows, lanes), bound=True, sizes=SIZES)
+    assert counts(program) == (loads, stores)
+
+
+@pytest.mark.parametrize("order", ["1,3", "3,1"])
+@pytest.mark.parametrize("bound", [False, True])
+@pytest.mark.parametrize("sizes", [{"M": 7, "N": 13}, {"M": 5, "N": 3}, {"M": 9, "N": 16}])
+@pytest.mark.parametrize(
+    "math",
+    [
+        TAPS,
+        "y = roll(x, 1, axis=0) + roll(x, -1, axis=1) + x",
+        "p = pad(x, [[1, 1], [1, 1]], value=3); y = p[:-2:2, :-2:2] + p[2::2, 1:-1:2]",
+        "y = flip(x, axis=1) + flip(x, axis=0)",
+    ],
+)
+def test_shared_loads_are_right_at_the_edges(math, sizes, bound, order):
+    checked(tiled("x: half[M, N]", math, 2, 8, order=order), bound, sizes)
+
+
+def test_pairs_in_place_are_read_as_vectors():
+    math = "y = reshape(stack([x[:, 1::2], x[:, 0::2]], axis=2), [M, N])"
+    program = checked(tiled("x: float[M, N]", math, 2, 4, "y inplace(x)"), True, SIZES)
+    assert [each.source.name for each in nodes(program, ir.VectorLoad)].count("x") >= 1
+
+
+def elements_read(monkeypatch, program, **inputs):
+    read, total = interpreter.Interpreter.read, [0]
+
+    def counting(self, buffer, at, mask):
+        total[0] += self.lanes.active(at, mask).size * (buffer.name == "x")
+        return read(self, buffer, at, mask)
+
+    monkeypatch.setattr(interpreter.Interpreter, "read", counting)
+    return simulate(program, inputs, {})["y"], total[0]
+
+
+X = np.arange(prod(SIZES.values()), dtype=np.float32).reshape(16, 32)
+LENGTHS = np.resize(np.array([0, 4, 32, -5, 2**31 - 1, 8, 12, 16], np.int32), 16)
+VALID = np.arange(32) < LENGTHS[:, None]
+
+
+@pytest.mark.parametrize(
+    ("math", "expected", "needed"),
+    [
+        ("y = where(iota(N) < n[:, None], x + 1, 0)", np.where(VALID, X + 1, 0), VALID.sum()),
+        ("y = where(iota(N) >= n[:, None], -1, x)", np.where(VALID, X, -1), VALID.sum()),
+        ("y = where((n > 8)[:, None], x, 0)", X * (LENGTHS > 8)[:, None], 8 * 32),
+        ("y = pad(x[:, :8], [[0, 0], [0, 24]])", X * (np.arange(32) < 8), 16 * 8),
+        ("y = cat([x[:, 8:], x[:, :8]], axis=1)", np.roll(X, -8, axis=1), X.size),
+    ],
+)
+def test_what_is_not_taken_is_not_loaded(monkeypatch, math, expected, needed):
+    program = compiled(tiled("x: float[M, N]; n: int[M]", math, 1, 4), **SIZES)
+    y, count = elements_read(monkeypatch, program, x=X, n=LENGTHS)
+    np.testing.assert_array_equal(y, expected)
+    assert count == needed
+
+
+@pytest.mark.parametrize("relation", ["<", "<=", ">", ">=", "==", "!="])
+def test_an_iota_compares_with_any_integer(relation):
+    math = f"y = iota(N, -3, 2) {relation} n[:, None]"
+    program = compiled(tiled("m: float[M, N]; n: int64[M]", math, 1, 4), **SIZES)
+    n = np.resize(np.array([-(2**63), -4, -3, 0, 1, 59, 60, 2**32 + 1, 2**63 - 1]), 16)
+    y = simulate(program, {"m": X, "n": n}, {})["y"]
+    np.testing.assert_array_equal(y, eval(f"np.arange(32) * 2 - 3 {relation} n[:, None]"))
+    assert program.variants[0].kernels[0].index_bits == 32
