@@ -15,7 +15,7 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
 from fusec.ir.tensor import Memory
 from fusec.lower.accesses import Accesses
-from fusec.lower.code import Code, Frame, Placed, converted, when
+from fusec.lower.code import Code, Frame, Placed, converted
 from fusec.lower.collectives import all_reduce
 from fusec.lower.kernel_ir import Barrier, Buffer, Load, Store, Value
 from fusec.lower.lanes import lane_condition
@@ -286,11 +286,7 @@ class Body:
         source = values.operand(top, 2, tensor.dtype).value
         conditions = (*stage.conditions, *stage.first_only(Memory.GLOBAL), top.picked)
         access = access._replace(conditions=access.conditions + conditions)
-        if op.accumulate:
-            store = Store(access.buffer, access.at, source, op.accumulate, scattered=True)
-            self.code.add(*when(guard(access.conditions), [store]))
-        else:
-            self.accesses.store(access, source, scattered=True)
+        self.accesses.store(access, source, scattered=True, combine=op.accumulate)
         self.stores[access.buffer.name] = access, []
 
     def overwritten_inputs(self, earlier: Set[str]) -> list[str]:

@@ -17,6 +17,7 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.shared_loops import paired_labels
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import Launch
+from fusec.lower.sort_passes import SortRuns
 from fusec.lower.stages import MAX_UNROLL, Loop, Stage
 from fusec.symbolic import Expr, product
 from fusec.target import MAX_REGISTER_BYTES
@@ -175,6 +176,7 @@ def _crossings(stage: Stage) -> list[tuple[ParallelType, Stage]]:
 
 def _check_readers(stage: Stage) -> None:
     name, fusion = stage.tensor.name, stage.fusion
+    name = stage.op.stands_for if isinstance(stage.op, SortRuns) else name
     crossed = _crossings(stage)
     for kind, reader in crossed:
         if kind.is_block or stage.memories != {Memory.SHARED}:

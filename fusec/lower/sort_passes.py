@@ -35,6 +35,7 @@ class SortRuns(Sort):
     registers: tuple[int, ...] = ()  # the places of the tile's loops
     threads: int | None = None  # the place of its thread axis
     is_stored: bool = False
+    stands_for: str = ""  # the tensor that steps and messages know
 
     def carried(self, result: Tensor) -> Domain:
         return tuple(axis for axis in result.logical if axis.is_reduction)
@@ -194,11 +195,13 @@ def _sort_runs(fusion: Fusion, op: Sort, words: list[str], wanted: int | float) 
                 compute_at=0 if is_stored else rows,
                 segment=values.segment if is_stored and not has_runs else None,
                 cluster=None,
+                recomputed=False,
             )
         )
     places = tuple(map(whole.loop.index, registers))
     across = whole.loop.index(threads) if threads else None
-    fusion.define(SortRuns(tuple(names), tuple(words), op.axis, False, places, across, is_stored))
+    tiling = places, across, is_stored, values.name
+    fusion.define(SortRuns(tuple(names), tuple(words), op.axis, False, *tiling))
     return names
 
 

@@ -93,8 +93,10 @@ def _ordered(code: Code, a: Key, b: Key) -> tuple[Key, Key]:
     a, b = ([code.let("key", word) for word in key] for key in (a, b))
     if len(a) == 1 and a[0].dtype.size == 4:  # each of these is one instruction
         return [apply("min", a[0], b[0])], [apply("max", a[0], b[0])]
-    is_less = code.let("is_less", _less(a, b))
-    return _either(is_less, a, b), _either(is_less, b, a)
+    # Given a second choice, the compiler would make a maximum of it, and compare again.
+    least = [code.let("least", each) for each in _either(code.let("is_less", _less(a, b)), a, b)]
+    both = (apply("bitwise_xor", *pair) for pair in zip(a, b, strict=True))
+    return least, [apply("bitwise_xor", *pair) for pair in zip(both, least, strict=True)]
 
 
 @contextmanager
@@ -284,11 +286,11 @@ class Sorter:
 
 
 def _as_index(code: Code, name: str, value: Value, extent: Expr) -> Expr:
-    """`value` if it lies below `extent`, else -1."""
+    """`value`, which is known to lie below `extent`."""
     name = code.name(name)
     code.add(LetIndex(name, value, extent))
     code.index_depths[name] = code.depth
-    return symbol(name, low=-1, limit=extent)
+    return symbol(name, limit=extent)
 
 
 def merge_runs(
@@ -314,22 +316,23 @@ def merge_runs(
             bound = [*key[:-1], code.let("bound", apply("add", key[-1], is_earlier))]
             start = other * op.stride
             length = maximum(minimum(op.size - start, op.length), 0)
+            start = minimum(start, op.size - 1)  # a load with no guard needs no branch
             below = _count_below(code, source + start, length, op.length, bound)
             code.add(Store(rank, ZERO, apply("add", Load(rank, ZERO), below)))
-        room = stage.tensor.logical[-1].extent - first * op.length
-        place = _as_index(code, "rank", Load(rank, ZERO), room)
-        code.add(*when(guard([place]), [*target.stores(first * op.length + place, key)]))
+        place = _as_index(code, "rank", Load(rank, ZERO), op.group * op.length)
+        code.add(*target.stores(first * op.length + place, key))
 
 
 def _count_below(code: Code, run: Keys, length: Expr, most: int, bound: Key) -> Value:
     """How many of a run's keys are less than `bound`. `most` is a power of two."""
     count, _ = code.allocate("below", INT, ONE, -1, Constant(0, INT))
+    end = code.let("end", IndexValue(maximum(length - 1, 0), INT))  # later keys count as this one
     # Steps of a half, a quarter, ... reach all but the last key, which one more step of 1 does.
     with _unrolled(code, "step", _log2(most) + 1) as step:
         size = shifted(1, maximum(_log2(most) - 1 - step, 0))
         more = code.let("more", apply("add", Load(count, ZERO), size))
-        last = _as_index(code, "last", apply("sub", more, Constant(1, INT)), length)
-        probe = [code.let("probe", word) for word in run.at(last, (last,))]
-        is_below = apply("and", Holds((last,)), _less(probe, bound))
+        last = apply("min", apply("sub", more, Constant(1, INT)), end)
+        probe = run.at(_as_index(code, "last", last, as_expr(most)))
+        is_below = _less([code.let("probe", word) for word in probe], bound)
         code.add(Store(count, ZERO, apply("where", is_below, more, Load(count, ZERO))))
-    return Load(count, ZERO)
+    return apply("min", Load(count, ZERO), IndexValue(length, INT))

@@ -9,7 +9,7 @@ from fusec.analysis.ownership import iteration_of
 from fusec.analysis.uses import Index, Use, root_indices, trace
 from fusec.ir.axes import Axis, ParallelType, find_path, flatten, follow
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Pad
+from fusec.ir.ops import Pad, Reduce
 from fusec.ir.shared_loops import carried_loops
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
@@ -95,7 +95,7 @@ class Stage:
     @property
     def reduces(self) -> bool:
         """Whether its results are complete only after the loops that it carries state along."""
-        return any(axis.is_reduction for axis in self.tensor.logical)
+        return isinstance(self.op, Reduce | SortRuns)
 
     @property
     def kept_nest(self) -> list[Loop]:

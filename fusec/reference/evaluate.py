@@ -4,7 +4,7 @@ It moves whole arrays with reshape, transpose and pad, and shares no indexing wi
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from math import prod
 from typing import Any, assert_never
 
@@ -13,10 +13,12 @@ import numpy as np
 from fusec.errors import Refusal
 from fusec.ir import ops
 from fusec.ir.axes import sizes_of
+from fusec.ir.describe import describe
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Op, Operand
+from fusec.ir.tensor import Tensor
 from fusec.reference.accumulations import reduce, scan, sort
 from fusec.reference.layout import require_memory, shape_of
 from fusec.reference.numerics import Array, apply, combiner, constant_value, convert
@@ -68,20 +70,49 @@ class _Evaluation:
         """Leave `wanted` in `values`; every other array is freed after its last use."""
         fusion = self.fusion
         order = fusion.upstream(wanted)
-        uses = Counter([*wanted, *(each for name in order for each in fusion.producers(name))])
+        whole = set(wanted)
+        unmade = {product for name in order if (product := self.summed_product(name, whole))}
+
+        def operands(name: str) -> list[str]:
+            direct = [] if name in unmade else fusion.producers(name)
+            return [
+                x for each in direct for x in (fusion.producers(each) if each in unmade else [each])
+            ]
+
+        uses = Counter([*wanted, *(each for name in order for each in operands(name))])
         with np.errstate(all="ignore"):
             for name in order:
-                if name not in self.values:
+                if name not in self.values and name not in unmade:
                     self.define(name)
-                for producer in fusion.producers(name):
+                for producer in operands(name):
                     uses[producer] -= 1
                     if not uses[producer]:
                         del self.values[producer]
 
+    def summed_product(self, name: str, wanted: Set[str]) -> str | None:
+        """The operand of a sum, if it is a broadcast product that nothing else needs.
+
+        In a matrix product that would be far larger than any argument.
+        """
+        fusion, op, total = self.fusion, self.fusion.definitions.get(name), self.fusion[name]
+        if not isinstance(op, ops.Reduce) or op.reducer != "add" or total.root != total.logical:
+            return None
+        product = fusion[str(op.operands[0])]
+        made = fusion.definitions.get(product.name)
+        if not isinstance(made, ops.Elementwise) or made.function != "mul":
+            return None
+        is_private = product.name not in wanted and fusion.consumers(product.name) == (name,)
+        is_plain = product.dtype is total.dtype.math and product.root == product.logical
+        repeat = all(
+            fusion.is_tensor(x) and any(axis.is_broadcast for axis in fusion[str(x)].axes)
+            for x in made.operands
+        )
+        return product.name if is_private and is_plain and repeat else None
+
     def define(self, name: str) -> None:
         tensor, op = self.fusion[name], self.fusion.definitions.get(name)
         shape = shape_of(tensor.shape, self.sizes)
-        require_memory(name, shape, 8 if self.wide else tensor.dtype.size)
+        require_memory(describe(self.fusion, name), shape, 8 if self.wide else tensor.dtype.size)
         if op is None:
             self.values[name] = self.widened(np.asarray(self.inputs[name]))
             return
@@ -186,9 +217,11 @@ class _Evaluation:
         if outside.any():
             at = [int(i) for i in np.unravel_index(outside.argmax(), outside.shape)]
             kind = "lookup" if isinstance(op, ops.Take) else type(op).__name__.lower()
-            name = op.operands[1] if isinstance(op.operands[1], str) else "the index"
+            name, made, table = (
+                describe(self.fusion, x) for x in (op.operands[1], result.name, table)
+            )
             raise Refusal(
-                f"index out of range in the {kind} {result.name}: {name}{at or ''} is "
+                f"index out of range in the {kind} {made}: {name}{at or ''} is "
                 f"{index[tuple(at)]}, but axis {op.axis} of {table} has size {extent} "
                 f"(an index must be at least 0 and less than that)",
                 result.location,
@@ -208,9 +241,19 @@ class _Evaluation:
             result[tuple(targets)] = updates
         return result
 
+    def contract(self, total: Tensor, product: Op) -> Array:
+        shape, axes = shape_of(sizes_of(total.root), self.sizes), range(len(total.root))
+        kept = [axis for axis in axes if not total.root[axis].is_reduction]
+        a, b = (self.read(each, total.dtype.math) for each in product.operands)
+        # An axis that only repeats, if it is summed, must still count each time.
+        a = np.broadcast_to(a, [a.shape[k] if k in kept else shape[k] for k in axes])
+        return np.asarray(np.einsum(a, list(axes), b, list(axes), kept, optimize=True))
+
     def reduce(self, op: ops.Reduce) -> list[Array]:
         results = [self.fusion[name] for name in op.results]
         first, types = results[0], [result.dtype.math for result in results]
+        if op.operands[0] not in self.values:
+            return [self.contract(first, self.fusion.definitions[str(op.operands[0])])]
         state = [self.read(operand, t) for operand, t in zip(op.operands, types, strict=False)]
         if len(state) < len(types):  # plain elements, each a state of its own
             rest = zip(op.row.element or (), types[1:], strict=True)
@@ -221,7 +264,7 @@ class _Evaluation:
         for part, fill in zip(state, identity, strict=True):
             part = np.broadcast_to(part, shape_of(sizes_of(first.root), self.sizes))
             part = root_to_logical(first, part, fill, self.sizes)
-            require_memory(first.name, part.shape, part.itemsize)
+            require_memory(describe(self.fusion, first.name), part.shape, part.itemsize)
             part = np.moveaxis(part, reduced, range(-len(reduced), 0))
             kept = part.shape[: part.ndim - len(reduced)]
             # NumPy adds pairwise, which is accurate, only along a contiguous axis.

@@ -125,3 +125,23 @@ def test_checking_indices_does_not_need_the_table():
 def test_an_array_that_memory_cannot_hold_is_refused():
     with pytest.raises(Refusal, match="too large"):
         evaluated("y = sum(iota(N * 1000000000000))")
+
+
+def test_a_matrix_product_needs_no_room_for_all_its_terms():
+    fusion = fusion_of("a: float[K, K]", "y = a @ a")
+    got = evaluate(fusion, {"a": np.full((1500, 1500), 2, np.float32)}, {"K": 1500})["y"]
+    assert (got == 6000).all()
+
+
+def test_scans_and_sorts():
+    row = np.array([2, np.nan, -1, 2, 0], np.float32)
+
+    def of(math, x=row):
+        return evaluate(fusion_of("x: float[5]", f"y = {math}"), {"x": x}, {})["y"].tolist()
+
+    assert of("argsort(x, axis=0)") == [2, 4, 0, 3, 1]
+    assert of("argsort(x, axis=0, descending=true)") == [1, 0, 3, 4, 2]
+    assert of("cummax(x, axis=0, reverse=true)")[2:] == [2, 2, 0]
+    plain = np.nan_to_num(row, nan=3)
+    assert of("recurrence(x, x + 1, axis=0)", plain) == [3, 13, -13, -23, 1]
+    assert of("recurrence(x, x + 1, axis=0, reverse=true)", plain) == [-19, -11, -5, 5, 1]
