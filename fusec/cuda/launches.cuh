@@ -9,10 +9,10 @@
 #endif
 
 //: follow_earlier_launch
-// The blocks may start before the stream's last kernel ends: they wait, then let the next start.
+// The blocks may start before the stream's last kernel ends, and wait for that here.
 __device__ __forceinline__ void follow_earlier_launch() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 

@@ -1,12 +1,13 @@
 """Global memory: which buffer holds each tensor, and at what address."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
+from fusec.analysis.in_place import Read
 from fusec.analysis.uses import Index, bounds
-from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
 from fusec.lower.kernel_ir import Buffer, Space
 from fusec.lower.runs import Access
+from fusec.lower.storage import Storage
 from fusec.symbolic import ONE, ZERO, Expr, Facts, product, recombine
 
 
@@ -30,19 +31,13 @@ def span(tensor: Tensor) -> Expr:
 class GlobalMemory:
     """Global memory as one kernel sees it."""
 
-    def __init__(self, fusion: Fusion, owners: Mapping[str, str], stored: list[str]) -> None:
-        self.fusion = fusion
-        self.owners = owners  # tensors that live in another's buffer
-        self.written = frozenset(self.owner(name).name for name in stored)
-
-    def owner(self, name: str) -> Tensor:
-        while name in self.owners:
-            name = self.owners[name]
-        return self.fusion[name]
+    def __init__(self, storage: Storage, stored: list[str], reads: Iterable[Read]) -> None:
+        self.fusion, self.storage = storage.fusion, storage
+        self.stored, self.written = set(stored), frozenset(map(storage.owner, stored))
+        self.needed = {(read.name, read.at): read.facts for read in reads}
 
     def access(self, name: str, index: Index, facts: Facts = ()) -> Access:
-        """`facts` hold wherever the element is needed."""
-        owner = self.owner(name)
+        owner = self.fusion[self.storage.owner(name)]
         buffer = Buffer(owner.name, owner.dtype, span(owner), Space.GLOBAL)
         steady = owner.name not in self.written
         conditions = bounds(self.fusion[name], index)
@@ -50,11 +45,7 @@ class GlobalMemory:
             # The span of an empty strided tensor says nothing of what may be read.
             extents = [axis.extent for axis in owner.axes if not axis.is_broadcast]
             conditions += tuple(extent - 1 for extent in extents)
-        if not steady:  # an element that is not needed may be another thread's to write
-            names = _varying(index)
-            conditions += tuple(each for each in facts if _varying([each]) <= names)
-        return Access(buffer, address(owner, index), conditions, steady)
-
-
-def _varying(indices: Iterable[Expr]) -> set[str]:
-    return {each.name for index in indices for each in index.symbols if each.varies}
+        if not steady and name not in self.stored:
+            # An element that is not needed may be another thread's to write.
+            conditions += self.needed.get((name, index), (-ONE,))
+        return Access(buffer, address(owner, self.storage.place(name, index)), conditions, steady)

@@ -6,11 +6,10 @@ tensor that is not inlined is read by later kernels only. So no launch waits on 
 nothing needs a cooperative launch, counters that must be cleared, or a limit on the grid.
 """
 
-from collections.abc import Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import NamedTuple
 
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Elementwise, Scatter
 from fusec.ir.tensor import Memory
 
 _LEVELS_PER_SEGMENT = 4  # room between segments for the kernels that lowering adds
@@ -19,6 +18,8 @@ _LEVELS_PER_SEGMENT = 4  # room between segments for the kernels that lowering a
 class Part(NamedTuple):
     stored: list[str]
     leaders: list[str]  # the first result of each op that gets loops, producers first
+    recomputed: list[str]  # the tensors that it computes wherever they are read
+    loaded: Set[str] = frozenset()  # recomputed tensors that it reads from memory nonetheless
 
 
 def is_stored(fusion: Fusion, name: str, outputs: Set[str]) -> bool:
@@ -27,19 +28,26 @@ def is_stored(fusion: Fusion, name: str, outputs: Set[str]) -> bool:
     return kept and name in fusion.definitions
 
 
-def partition(fusion: Fusion, outputs: list[str], cuts: Set[str], last: Set[str]) -> list[Part]:
-    """The kernels, in order. Readers of `cuts` go in later kernels.
+def partition(
+    fusion: Fusion,
+    outputs: list[str],
+    after: Mapping[str, Sequence[str]],
+    cuts: Set[str] = frozenset(),
+    is_given: Callable[[str], bool] = lambda name: False,
+) -> list[Part]:
+    """The kernels that store `outputs`, in order, if what `is_given` is in memory already.
 
-    `last` go after all others, and load what those have stored, even if it is recomputed.
+    A tensor's kernel comes `after` those of some others. Readers of `cuts` go in later kernels.
     """
     wanted = set(outputs)
-    order = fusion.upstream(outputs)
+    order = [name for name in fusion.upstream(outputs, is_given) if not is_given(name)]
     position = {name: number for number, name in enumerate(order)}
     readable: dict[str, int] = {}  # the first level of kernels that can read each tensor
     levels: dict[str, int] = {}
     for name in order:
         siblings = [fusion[each] for each in fusion.siblings(name)]
-        level = max((readable[each] for each in fusion.producers(name)), default=0)
+        level = max((readable.get(each, 0) for each in fusion.producers(name)), default=0)
+        level = max([level, *(levels[each] + 1 for each in after.get(name, ()) if each in levels)])
         readable[name] = level
         if any(is_stored(fusion, each.name, wanted) for each in siblings):
             chosen = [
@@ -55,28 +63,23 @@ def partition(fusion: Fusion, outputs: list[str], cuts: Set[str], last: Set[str]
                     or any(t.compute_at for t in siblings)
                     or _has_local_sibling(fusion, name)
                 )
-                separate = (
-                    not shares_kernel or _ends_kernel(fusion, name) or siblings[0].name in cuts
-                )
-                readable[name] = level + bool(separate)
-    end = max(levels.values(), default=0) + 1
+                ends = fusion.definitions[name].ends_kernel or siblings[0].name in cuts
+                readable[name] = level + (ends or not shares_kernel)
     by_level: dict[int, list[str]] = {}
     for name, level in levels.items():
-        by_level.setdefault(end if name in last else level, []).append(name)
+        by_level.setdefault(level, []).append(name)
 
     parts = []
     for level in sorted(by_level):
         here = set(by_level[level])
 
-        def in_memory(name: str, here: Set[str] = here, is_last: bool = level == end) -> bool:
-            if name not in fusion.definitions:
+        def in_memory(name: str, here: Set[str] = here) -> bool:
+            if name not in fusion.definitions or is_given(name):
                 return True
-            return name in levels and name not in here and (is_last or not fusion[name].recomputed)
+            return name in levels and name not in here and not fusion[name].recomputed
 
         computed = [n for n in fusion.upstream(by_level[level], in_memory) if not in_memory(n)]
-        groups = _connected(fusion, sorted(computed, key=position.__getitem__), here)
-        # In-place outputs go last, so that the others have read their inputs.
-        for group in sorted(groups, key=lambda g: any(n in fusion.inplace for n in g if n in here)):
+        for group in _connected(fusion, sorted(computed, key=position.__getitem__), here):
             has_loops = [
                 name
                 for name in group
@@ -84,19 +87,12 @@ def partition(fusion: Fusion, outputs: list[str], cuts: Set[str], last: Set[str]
             ]
             leaders = list(dict.fromkeys(fusion.siblings(name)[0] for name in has_loops))
             if stored := [name for name in group if name in here]:
-                parts.append(Part(stored, leaders))
+                parts.append(Part(stored, leaders, [n for n in group if fusion[n].recomputed]))
     return parts
 
 
 def _has_local_sibling(fusion: Fusion, name: str) -> bool:
     return any(fusion[each].memory is not Memory.GLOBAL for each in fusion.siblings(name))
-
-
-def _ends_kernel(fusion: Fusion, name: str) -> bool:
-    op = fusion.definitions[name]
-    return isinstance(op, Scatter) or (
-        isinstance(op, Elementwise) and op.function == "segmenter_set"
-    )
 
 
 def _connected(fusion: Fusion, names: list[str], stored: Set[str]) -> list[list[str]]:

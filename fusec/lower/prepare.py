@@ -1,21 +1,18 @@
 """Rewrites of lowering's private copy, after which every stage fits in one launch."""
 
-from collections.abc import Set
-from dataclasses import replace
 from math import inf, lcm
 
-from fusec.ir.axes import Axis, AxisKind, ParallelType
+from fusec.ir.axes import Axis, ParallelType
 from fusec.ir.fusion import Fusion, Requirement
-from fusec.ir.ops import Elementwise, Reduce, Scan, Scatter
+from fusec.ir.ops import Reduce
 from fusec.ir.sizes import substitute_sizes
 from fusec.ir.tensor import Memory, Tensor
-from fusec.ir.transforms import merge, split
+from fusec.ir.transforms import split
 from fusec.lower.launch import is_trivial
 from fusec.schedule.rfactor import rfactor
 from fusec.symbolic import Call, Expr, Symbol, as_expr, floor_div, symbol
 
 _THREADS = 256
-_COPIES_PER_THREAD = 4
 
 
 def apply_assumptions(fusion: Fusion) -> tuple[Fusion, list[tuple[str, Expr]]]:
@@ -91,76 +88,6 @@ def _reduce_with_a_block(fusion: Fusion, names: tuple[str, ...]) -> None:
     fusion.put(
         tensor._replace(loop=loop, transforms=(*tensor.transforms, parts), parallel=parallel)
     )
-
-
-def add_copies(fusion: Fusion, staged: Set[str]) -> dict[str, str]:
-    """Add the copies that outputs and scatters need; give the tensors that share a buffer.
-
-    The in-place outputs in `staged` are made in workspace, and copied over their inputs last.
-    """
-    owners: dict[str, str] = {}
-    for name in dict.fromkeys(fusion.outputs):
-        if name in fusion.inputs:
-            _add_copy(fusion, name, passed_through(name))
-        elif name in staged:
-            fusion.put(fusion[name]._replace(strided=()))
-            owners[_add_copy(fusion, name, f"{name}.staged")] = fusion.inplace[name]
-        elif name in fusion.inplace:
-            owners[name] = fusion.inplace[name]
-    for op in fusion.ops():
-        if isinstance(op, Scatter):
-            name, base = op.results[0], str(op.operands[0])
-            fusion.put(fusion[name]._replace(memory=Memory.GLOBAL, compute_at=0))
-            if owners.get(name) != base:
-                _recompute_unscheduled(fusion, base)
-                copy = _add_copy(fusion, base, fusion.fresh_name(f"{name}.base"), fusion[name])
-                owners[copy] = name
-                fusion.define(replace(op, operands=(copy, *op.operands[1:])))
-    return owners
-
-
-def passed_through(name: str) -> str:
-    """The buffer of an output that is also an input."""
-    return f"{name}.out"
-
-
-def _recompute_unscheduled(fusion: Fusion, base: str) -> None:
-    """A scatter's base has other loops than the scatter, so its copy computes what it can."""
-    for name in fusion.upstream([base], lambda each: fusion[each].memory is Memory.GLOBAL):
-        tensor, op = fusion[name], fusion.definitions.get(name)
-        if op and tensor.memory is not Memory.GLOBAL:
-            keeps_loops = isinstance(op, (Reduce, Scan, Scatter))
-            changed = (
-                {"memory": Memory.GLOBAL, "compute_at": 0} if keeps_loops else {"recomputed": True}
-            )
-            fusion.put(tensor._replace(**changed))
-
-
-def _add_copy(fusion: Fusion, source: str, name: str, like: Tensor | None = None) -> str:
-    """A global copy of `source` with a flat schedule, laid out as `like` or as `source`."""
-    like = like or fusion[source]
-    twins = {
-        axis: fusion.new_axis(
-            axis.kind if axis.is_broadcast else AxisKind.ITERATION, axis.extent, axis.expanded
-        )
-        for axis in like.axes
-    }
-    order = tuple(twins[axis] for axis in like.memory_order)
-    logical, transforms = tuple(twins.values()), []
-    loop, parallel = list(order[:1]), {}
-    for axis in order[1:]:
-        transforms.append(merge(fusion, loop[0], axis))
-        loop = list(transforms[-1].outputs)
-    if loop:
-        for factor in (_THREADS, _COPIES_PER_THREAD):
-            transforms.append(split(fusion, loop[0], as_expr(factor)))
-            loop[:1] = transforms[-1].outputs
-        kinds = ParallelType.BIDx, ParallelType.Unroll, ParallelType.TIDx
-        parallel = dict(zip(loop, kinds, strict=True))
-    copy = Tensor(name, like.dtype, logical, logical, tuple(loop), tuple(transforms), order)
-    fusion.put(copy._replace(memory=Memory.GLOBAL, parallel=parallel, location=like.location))
-    fusion.define(Elementwise((name,), (source,), "set"))
-    return name
 
 
 def fixed_scalars(fusion: Fusion) -> list[Requirement]:

@@ -144,7 +144,7 @@ def _value(value: ir.Value, nested: bool = False) -> str:
         case ir.Variable():
             return value.name
         case ir.Shuffle():
-            return f"shuffle_{value.mode}({_value(value.value)}, {_value(value.amount)})"
+            return f"shuffle_xor({_value(value.value)}, {_value(value.amount)})"
         case ir.IndexValue():
             text = str(value.expr)
         case ir.Holds():

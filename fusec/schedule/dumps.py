@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from fusec.ir.axes import Axis, ParallelType, TransformKind, find_path
 from fusec.ir.fusion import Fusion, StepText
-from fusec.ir.ops import Reduce, Scan, Scatter
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule.parallel import other_loop_of_type
 from fusec.schedule.step import step
@@ -49,7 +48,7 @@ def steps_of(fusion: Fusion) -> list[StepText]:
         lines = list(_loop_steps(fusion, tensor)) if name == op.results[0] else []
         if tensor.memory is not Memory.LOCAL and name not in outputs and tensor.segment is None:
             lines.append(("set-memory", tensor.memory.name.lower()))
-        if tensor.recomputed and not isinstance(op, Reduce | Scan | Scatter):
+        if tensor.recomputed and not op.needs_loops:
             lines.append(("recompute",))
         if tensor.segment is not None:
             segments.setdefault(tensor.segment, []).append(name)

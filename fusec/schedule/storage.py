@@ -5,7 +5,7 @@ from dataclasses import replace
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Elementwise, Reduce, Scan, Scatter
+from fusec.ir.ops import Elementwise
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule.replay import copy_loops
 from fusec.schedule.step import name_for, read_tensor, step
@@ -45,14 +45,14 @@ def recompute(fusion: Fusion, *names: str) -> list[str]:
     """
 
     def can_be(name: str) -> bool:
-        return not isinstance(fusion.definitions.get(name), Reduce | Scan | Scatter | None)
+        return name in fusion.definitions and not fusion.definitions[name].needs_loops
 
     chosen = [read_tensor(fusion, name) for name in names]
     for tensor in chosen:
         if not can_be(tensor.name):
             raise Refusal(
                 f"{tensor.name} cannot be recomputed: inputs and the results of a reduction, "
-                "scan or scatter are always kept; any other tensor can be"
+                "scan, sort or scatter are always kept; any other tensor can be"
             )
     chosen = chosen or [t for t in fusion.tensors.values() if can_be(t.name) and not t.is_scalar]
     for tensor in chosen:

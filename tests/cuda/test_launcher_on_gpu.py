@@ -24,7 +24,12 @@ def test_an_error_that_the_caller_left_is_neither_returned_nor_cleared(tmp_path)
     program = compile_source(source, options).program
     (tmp_path / "softmax.cu").write_text(print_cuda(program))
     (tmp_path / "softmax.h").write_text(print_header(program))
-    defined = "-DROWS=3", f"-DCOLUMNS={2**18}", f"-DSHARE={127 - 18 << 7}"  # a bfloat16's bits
+    defined = (
+        "-I.",
+        "-DROWS=3",
+        f"-DCOLUMNS={2**18}",
+        f"-DSHARE={127 - 18 << 7}",
+    )  # a bfloat16
     files = Path(__file__).with_name("left_error.cpp"), "softmax.cu"
     subprocess.run(["nvcc", f"-arch={target.name}", *defined, *files], cwd=tmp_path, check=True)
     done = subprocess.run("./a.out", cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -9,7 +9,7 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant
 from fusec.lower import kernel_ir as ir
 from fusec.lower.plan import Argument, Kernel, Program, Variant
-from fusec.read import simulate as simulator
+from fusec.simulator import simulate as simulator
 from fusec.symbolic import ONE, ZERO, as_expr, floor_div, mod, symbol
 from fusec.target import Target
 
@@ -204,7 +204,7 @@ BROKEN = {
     r"race: .* reads tile": [fill_tile, shuffled, reverse_tile],
     r"divergence: .* barrier": [copy, when(15 - tid, ir.Barrier())],
     r"divergence: .* shuffle": [when(15 - tid, shuffled)],
-    r"differs between threads": [ir.For("i", tid, [copy])],
+    r"divergence: .* a barrier": [ir.For("i", tid, [ir.Barrier()]), copy],
     r"overflow: .* is 2147483648": [ir.Store(y, gid, ir.IndexValue(tid * 2**27, FLOAT))],
     r"i is used where it is not defined": [ir.For("i", ONE, []), ir.Store(y, gid + i, one)],
     r"writes x, which its launch plan says it only reads": [ir.Store(x, gid, one)],

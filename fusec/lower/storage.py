@@ -1,0 +1,171 @@
+"""What a variant's kernels must store, in which buffers, and the copies that this takes."""
+
+from collections.abc import Set
+from dataclasses import replace
+from functools import partial
+
+from fusec.analysis.homes import Home, Homes
+from fusec.analysis.in_place import Read, detach_base, stored_over
+from fusec.analysis.uses import Index
+from fusec.ir.axes import AxisKind, ParallelType
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Elementwise
+from fusec.ir.tensor import Memory, Tensor
+from fusec.ir.transforms import merge, split
+from fusec.symbolic import Facts, as_expr
+
+_THREADS = 256
+_COPIES_PER_THREAD = 4
+
+
+def passed_through(name: str) -> str:
+    """The buffer of an output that is also an input."""
+    return f"{name}.out"
+
+
+class Storage:
+    """It rewrites `fusion`; see Note [Homes]. Buffers in `apart` get only a last, whole copy."""
+
+    def __init__(self, fusion: Fusion, apart: Set[str]) -> None:
+        self.fusion, self._routes = fusion, fusion.copy()  # routes name the ops as they were
+        found = Homes(self._routes, apart)
+        self.homes, self.after = found.homes, found.after
+        self.overwritten = {home.owner for home in self.homes.values()} | set(apart)
+        self.late: set[str] = set()  # what has been put off to a kernel of its own
+        self.arguments = {*fusion.inputs, *(n for n in fusion.outputs if n not in fusion.inplace)}
+        unstored = {*found.unstored, *(Homes(self._routes).unstored if apart else ())}
+        for name in unstored.difference(self.homes):
+            fusion.put(fusion[name]._replace(recomputed=True, memory=Memory.LOCAL))
+        scatters = [name for name in self.homes if fusion.definitions[name].base is not None]
+        for name in scatters:
+            fusion.put(fusion[name]._replace(memory=Memory.GLOBAL, compute_at=0))
+        copied = set(found.copied)
+        for name in scatters:
+            (self._copy_base if name in copied else partial(detach_base, fusion))(name)
+        # A scatter no longer names what it is stored over, so that has to be listed before it.
+        placed = [name for name in self._routes.ordered() if name in found.homes]
+        earlier = [each for name in placed for each in self.after[name]]
+        self.roots = [each for name in earlier for each in (*self.after[name], name)]
+        for name in dict.fromkeys(fusion.outputs):
+            self._add_output(name, fusion.inplace.get(name, name) in apart, name in unstored)
+        self.roots = list(dict.fromkeys([*self.roots, *self.homes]))
+
+    def _copy_base(self, name: str) -> None:
+        fusion, base = self.fusion, str(self.fusion.definitions[name].base)
+        _recompute_unscheduled(fusion, base)
+        copy = _add_copy(fusion, base, detach_base(fusion, name), fusion[name])
+        self.homes[copy], self.after[copy] = self.homes[name], self.after[name]
+        self.after[name] = [*self.after[name], copy]
+
+    def _add_output(self, name: str, is_apart: bool, is_unstored: bool) -> None:
+        fusion = self.fusion
+        if name in fusion.inputs:
+            self.roots.append(_add_copy(fusion, name, passed_through(name)))
+            self.arguments.add(passed_through(name))
+        elif is_apart and (is_unstored or name in fusion.inplace):
+            if is_unstored:
+                _recompute_unscheduled(fusion, name)
+            else:
+                fusion.put(fusion[name]._replace(recomputed=False))
+            self.roots.append(self._copy_to(name, Home(fusion.inplace.get(name, name)), []))
+        elif not is_unstored:
+            self.roots.append(name)
+
+    def _copy_to(self, name: str, home: Home, after: list[str]) -> str:
+        fusion = self.fusion
+        fusion.put(fusion[name]._replace(strided=()))
+        copy = _add_copy(fusion, name, fusion.fresh_name(f"{name}.staged"))
+        self.homes[copy], self.after[copy] = home, after
+        return copy
+
+    def owner(self, name: str) -> str:
+        """The tensor whose buffer holds this one."""
+        return self.homes[name].owner if name in self.homes else name
+
+    def place(self, name: str, index: Index) -> Index:
+        return self.homes[name].place(self._routes, index) if name in self.homes else index
+
+    def stored_over(self, read: Read, writer: str) -> tuple[Index, Facts] | None:
+        """The element of `writer` that replaces what is read, if it has one and is stored later."""
+        if writer == read.name or writer in self.after.get(read.name, ()):
+            return None
+        return stored_over(self._routes, read, self.homes.get(read.name), self.homes[writer])
+
+    def put_off(self, name: str) -> tuple[list[str], str]:
+        """Stage what a tensor changes: give what its kernel now stores, and a later one."""
+        fusion, op = self.fusion, self.fusion.definitions[name]
+        if op.base is None:
+            copy = self._copy_to(name, self.homes.pop(name), self.after.pop(name))
+            for later, earlier in self.after.items():
+                self.after[later] = [copy if each == name else each for each in earlier]
+            self.late.add(copy)
+            return [name], copy
+        tensor, operands, staged = fusion[name], list(op.operands), []
+        axes = tensor.initial_loop
+        looped = tensor._replace(
+            root=axes, logical=axes, allocation=None, strided=(), scatter_loop=None
+        )
+        for position, role in zip(
+            range(1, len(operands)), ("index", "source", "mask"), strict=False
+        ):
+            given = operands[position]
+            if isinstance(given, str) and not self._can_wait(given):
+                staged.append(fusion.fresh_name(f"{name}.{role}"))
+                fusion.put(looped._replace(name=staged[-1], dtype=fusion[given].dtype))
+                fusion.define(Elementwise((staged[-1],), (given,), "set"))
+                operands[position] = staged[-1]
+        fusion.define(replace(op, operands=tuple(operands)))
+        self.late.add(name)
+        return staged, name
+
+    def _can_wait(self, name: str) -> bool:
+        """Whether any later kernel can compute it, from buffers that nothing overwrites."""
+        fusion = self.fusion
+
+        def is_kept(each: str) -> bool:
+            return not (fusion[each].recomputed or fusion[each].is_scalar)
+
+        sources = [name] if is_kept(name) else filter(is_kept, fusion.upstream([name], is_kept))
+        return all(
+            self.owner(each) not in self.overwritten
+            and (each not in fusion.definitions or fusion[each].memory is Memory.GLOBAL)
+            for each in sources
+        )
+
+
+def _recompute_unscheduled(fusion: Fusion, source: str) -> None:
+    """A copy has loops of its own, so it computes what it can."""
+    for name in fusion.upstream([source], lambda each: fusion[each].memory is Memory.GLOBAL):
+        tensor, op = fusion[name], fusion.definitions.get(name)
+        if op and tensor.memory is not Memory.GLOBAL:
+            if op.needs_loops:
+                fusion.put(tensor._replace(memory=Memory.GLOBAL, compute_at=0))
+            else:
+                fusion.put(tensor._replace(recomputed=True))
+
+
+def _add_copy(fusion: Fusion, source: str, name: str, like: Tensor | None = None) -> str:
+    """A global copy of `source` with a flat schedule, laid out as `like` or as `source`."""
+    like = like or fusion[source]
+    twins = {
+        axis: fusion.new_axis(
+            axis.kind if axis.is_broadcast else AxisKind.ITERATION, axis.extent, axis.expanded
+        )
+        for axis in like.axes
+    }
+    order = tuple(twins[axis] for axis in like.memory_order)
+    logical, transforms = tuple(twins.values()), []
+    loop, parallel = list(order[:1]), {}
+    for axis in order[1:]:
+        transforms.append(merge(fusion, loop[0], axis))
+        loop = list(transforms[-1].outputs)
+    if loop:
+        for factor in (_THREADS, _COPIES_PER_THREAD):
+            transforms.append(split(fusion, loop[0], as_expr(factor)))
+            loop[:1] = transforms[-1].outputs
+        kinds = ParallelType.BIDx, ParallelType.Unroll, ParallelType.TIDx
+        parallel = dict(zip(loop, kinds, strict=True))
+    copy = Tensor(name, like.dtype, logical, logical, tuple(loop), tuple(transforms), order)
+    fusion.put(copy._replace(memory=Memory.GLOBAL, parallel=parallel, location=like.location))
+    fusion.define(Elementwise((name,), (source,), "set"))
+    return name

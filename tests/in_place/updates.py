@@ -1,0 +1,79 @@
+"""Random updates of a tensor in place, with outputs that read it before, between and after."""
+
+import random
+
+import numpy as np
+
+from fusec.pipeline import Options, compile_source
+from fusec.read import read_source
+from fusec.reference.arrays import prepare_inputs
+from fusec.reference.compare import check_outputs, require_agreement
+from fusec.simulator.simulate import simulate
+
+SHAPES = (6, 8), (5, 7), (3, 4, 16), (40, 64), (33, 3, 12), (2, 1100), (300, 3), (16,), (8, 8)
+
+
+def _span(draw, size, length=None):
+    length = length or draw.choice([size, size, 1, size // 2 or 1, draw.randint(1, size)])
+    start = draw.choice([0, size - length, draw.randint(0, size - length)])
+    return start, length
+
+
+def _box(spans):
+    return ", ".join(f"{start}:{start + length}" for start, length in spans)
+
+
+def draw_update(seed):
+    """The text, and the arrays that must not be plain noise."""
+    draw = random.Random(seed)
+    shape, dtype = draw.choice(SHAPES), draw.choice(["float", "float", "bfloat16", "int"])
+    rows, versions, lines = draw.randint(1, shape[0]), ["x"], []
+    for number in range(draw.randint(1, 3)):
+        new, old, read = f"v{number}", versions[-1], draw.choice([*versions, versions[-1], "u"])
+        spans = [_span(draw, size) for size in shape]
+        moved = (_span(draw, n, length) for n, (_, length) in zip(shape, spans, strict=True))
+        shifted = [draw.choice([*pair, pair[0]]) for pair in zip(spans, moved, strict=True)]
+        flat, cut = int(np.prod(shape)), draw.choice([2, 4])
+        changes = [
+            f"{new}[{_box(spans)}] = {read}[{_box(shifted)}] + 1;",
+            f"{new}[{_box(spans)}] = {read}[{_box(spans)}] - {read}[{_box(shifted)}];",
+            f"{new}[{_box(spans)}] = 3;",
+            f"{new}[{_box(spans)}] += max({read}[{_box(spans)}], axis=-1, keepdims=true);",
+            f"{new}[at] = {read}[at] + 1;",
+            f"{new}[at] = {read}[other] + 1;",
+            f"{new}[at] = flip({read}[at], axis=-1);",
+            f"{new}[at] += u[:{rows}];",
+            f"{new}[at, {_box(spans[1:])}] = 2;" if spans[1:] else f"{new}[at] = 2;",
+            f"{new} = where(keep[{', '.join([':'] + ['None'] * len(spans[1:]))}], {old}, u + 1);",
+            f"{new} = {old} + roll({read}, 1, axis=-1);",
+        ]
+        if flat % cut == 0:
+            changes.append(
+                f"w{number} = reshape({old}, [{flat // cut}, {cut}]); w{number}[:, :1] += 1; "
+                f"{new} = reshape(w{number}, {list(shape)});"
+            )
+        lines += [f"{new} = {old};", draw.choice(changes)]
+        versions.append(new)
+    outputs = [f"{versions[-1]}: {dtype}{' inplace(x)' * (draw.random() < 0.9)}"]
+    for number in range(draw.choice([0, 0, 1, 2])):
+        a, b = draw.choice(versions), draw.choice(versions)
+        reads = f"{a} - {b}", f"{a}[at] + 1", f"sum({a}, axis=-1)", f"{a} - max({b})", f"{a}[0] * 2"
+        lines.append(f"y{number} = {draw.choice(reads)};")
+        outputs.append(f"y{number}")
+    order = " order(1, 0)" * (len(shape) == 2 and draw.random() < 0.15)
+    inputs = [f"x: {dtype}{list(shape)}{order}", f"u: {dtype}{list(shape)}"]
+    inputs += [f"at: int64[{rows}]", f"other: int64[{rows}]", f"keep: bool[{shape[0]}]"]
+    parts = ["Inputs:", *inputs, "Outputs:", *outputs, "%kernel_math {", *lines, "}", ""]
+    noise = np.random.default_rng(seed)
+    arrays = {name: noise.permutation(shape[0])[:rows] for name in ("at", "other")}
+    return "\n".join(parts), arrays | {name: noise.integers(-9, 9, shape) for name in "xu"}
+
+
+def check_update(seed):
+    text, given = draw_update(seed)
+    source = read_source(text, f"update{seed}.fir")
+    arrays, sizes = prepare_inputs(source.fusion, given, {})
+    program = compile_source(source, Options()).program
+    outputs = simulate(program, arrays, sizes)
+    require_agreement(check_outputs(source.fusion, arrays, sizes, outputs))
+    return program
