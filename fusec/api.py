@@ -17,6 +17,7 @@ from fusec.ir.fusion import Fusion, Source
 from fusec.ir.sizes import bindable
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_file, read_source
+from fusec.read.script import is_script
 from fusec.reference.arrays import match_names, portable, prepare_inputs
 from fusec.reference.numerics import numpy_type
 from fusec.runtime.calls import Calls
@@ -48,17 +49,21 @@ def compile(
         if callable(path_or_text):
             problem += '; for PyTorch, use torch.compile(f, backend="fusec") or fusec.from_torch'
         raise Refusal(problem)
-    if isinstance(path_or_text, str) and ("\n" in path_or_text or "%kernel" in path_or_text):
+    if isinstance(path_or_text, str) and _is_text(path_or_text):
         source, stem = read_source(path_or_text, "<text>"), "fusion"
     else:
         source, stem = read_source(*read_file(os.fspath(path_or_text))), Path(path_or_text).stem
     options = Options(
         name=name or stem,
         bind=_sizes(source.fusion, "bind", bind or {}),
-        hints=_sizes(source.fusion, "hints", hints or {}),
+        hints={**source.hints, **_sizes(source.fusion, "hints", hints or {})},
         target=(card_target() if device == "cuda" else Target()).with_math(exact_math, fast_math),
     )
     return Kernel(source, options, device)
+
+
+def _is_text(given: str) -> bool:
+    return "\n" in given or "%kernel" in given or is_script(given, "")
 
 
 def from_torch(function: Callable[..., Any], /, *examples: Any, **named: Any) -> str:

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from math import prod
 from statistics import median
 from typing import NamedTuple
 
-from fusec.ir import ops
-from fusec.ir.axes import stored_extent
+from fusec.cost.floor import needed_bytes
+from fusec.cost.program import complete_sizes
 from fusec.lower.plan import Program
-from fusec.reference.layout import shape_of
 from fusec.reference.numerics import Array
 from fusec.runtime.cache import cached_cubin
 from fusec.runtime.gpu import Resident, card_target, within_memory
@@ -62,37 +60,7 @@ class Limits(NamedTuple):
 
 
 def traffic_of(program: Program, sizes: Mapping[str, int]) -> Traffic:
-    fusion, known = program.fusion, {**program.fusion.bound, **sizes}
-
-    def elements(name: str) -> int:
-        return prod(shape_of(map(stored_extent, fusion[name].axes), known))
-
-    def touched(name: str, user: str) -> int:
-        """The elements of `name` that the op which defines `user` looks at."""
-        op = fusion.definitions[user]
-        if op.operands[0] == name and name not in op.operands[1:]:
-            is_slice = isinstance(op, ops.Rearrange) and op.kind == "slice"
-            if is_slice or isinstance(op, ops.Take | ops.Gather):
-                return elements(user)
-            if isinstance(op, ops.Scatter) and fusion.inplace.get(user) == name:
-                return stored(user) if op.accumulate else 0
-        return elements(name)
-
-    def stored(name: str) -> int:
-        op = fusion.definitions.get(name)
-        if isinstance(op, ops.Scatter) and fusion.inplace.get(name) == op.operands[0]:
-            return min(
-                elements(name), prod(shape_of([a.size for a in fusion[name].initial_loop], known))
-            )
-        return elements(name)
-
-    live, read = set(fusion.upstream(fusion.outputs)), 0
-    for name in filter(fusion.is_tensor, fusion.inputs):
-        needed = sum(touched(name, user) for user in fusion.consumers(name) if user in live)
-        whole = name in fusion.outputs or needed > elements(name)
-        read += (elements(name) if whole else needed) * fusion[name].dtype.size
-    written = sum(stored(name) * fusion[name].dtype.size for name in dict.fromkeys(fusion.outputs))
-    return Traffic(read, written)
+    return Traffic(*needed_bytes(program.fusion, complete_sizes(program, sizes)).totals)
 
 
 def time_calls(calls: Sequence[Callable[[int], object]]) -> float:

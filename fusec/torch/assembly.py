@@ -16,6 +16,7 @@ from fusec.runtime import driver
 from fusec.runtime.gpu import card_target
 from fusec.target import Target
 from fusec.torch.calls import Compiled, RegionCall
+from fusec.torch.gradient_sums import merge_gradient_sums
 from fusec.torch.nodes import is_item, tensors_of, value_of, written_by
 from fusec.torch.options import BackendOptions
 from fusec.torch.preparation import add_seed, write_inputs_early
@@ -41,6 +42,8 @@ def compile_aten(
     graph, name = module.graph, f"{role}_{next(_graph_numbers)}"
     device = _main_device(graph, options)
     graph.eliminate_dead_code()
+    if role == "backward":
+        merge_gradient_sums(graph)
     write_inputs_early(graph, role == "inference")
     seed = add_seed(graph, device)
     origins = Origins(graph)

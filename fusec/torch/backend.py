@@ -14,7 +14,7 @@ from torch.utils._pytree import tree_leaves
 from fusec.errors import Refusal
 from fusec.torch.assembly import compile_aten
 from fusec.torch.decompositions import decompositions
-from fusec.torch.nodes import gaps_of, memory_order, shape_and_strides
+from fusec.torch.nodes import aten, gaps_of, memory_order, shape_and_strides
 from fusec.torch.options import read_options
 
 
@@ -44,7 +44,7 @@ def compile_graph(
         inference_compiler=partial(compile_aten, "inference", chosen),
         fw_compiler=partial(compile_aten, "forward", chosen),
         bw_compiler=partial(compile_aten, "backward", chosen),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=_partition,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, examples)
@@ -54,6 +54,15 @@ def compile_graph(
 @cache
 def _warn_once(message: str) -> None:
     warn(message, stacklevel=2)
+
+
+def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
+    """Autograd detaches each result that it saves, and the partitioner recomputes no detach."""
+    for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
+        if all(user.op != "output" for user in node.users):
+            node.replace_all_uses_with(node.args[0])
+            joint.graph.erase_node(node)
+    return min_cut_rematerialization_partition(joint, inputs, **options)
 
 
 def _keep_memory_orders(module: GraphModule) -> None:

@@ -12,6 +12,7 @@ import torch
 from torch.nn import functional
 
 from fusec import Refusal
+from fusec.ir.ops import Cat, Scatter
 from fusec.torch import backend, calls
 from tests.torch.compiling import assert_as_eager, compiled, left_to_pytorch, regions
 
@@ -113,6 +114,19 @@ def test_gradients_that_share_their_inputs_share_a_region(device, tmp_path):
     assert_as_eager(block, x, up, gate, torch.randn(8, requires_grad=True), dump=tmp_path)
     # Both products' gradients and the bias's, and later the sum for x.
     assert [len(each.fusion.outputs) for each in regions(tmp_path, "backward")] == [3, 1]
+
+
+def test_the_gradients_of_slices_and_gathers_fill_one_buffer(device, tmp_path):
+    def parts(x, rows):
+        return x[0] * x[-1], x[2:4].exp(), x[3].sin(), x[:, 1], x[rows] * 2, x[-rows].cos()
+
+    x = torch.randn(6, 3, requires_grad=True)
+    assert_as_eager(parts, x, torch.tensor([1, 1, 3]), dump=tmp_path)
+    ((fusion, *_),) = regions(tmp_path, "backward")
+    # One for the three slices that lie apart, and one for each of the two that cross them.
+    assert sum(isinstance(op, Cat) for op in fusion.ops()) == 3
+    first, second = (op for op in fusion.ops() if isinstance(op, Scatter))
+    assert first.results[0] in fusion.upstream([second.operands[0]])
 
 
 def test_equal_layers_are_compiled_once(device, monkeypatch):

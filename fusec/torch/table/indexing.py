@@ -8,7 +8,8 @@ from fusec.errors import Refusal
 from fusec.ir.builder import Range
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand
-from fusec.torch.nodes import arguments_of, aten
+from fusec.symbolic import ONE, ZERO
+from fusec.torch.nodes import aliased_by, arguments_of, aten
 from fusec.torch.table.rows import Context, row
 from fusec.torch.table.shapes import position
 
@@ -47,8 +48,22 @@ def _scatter(
     if 0 in c.builder.shape(index):
         return x
     x, index, source = (_with_an_axis(c, each) for each in (x, index, source))
+    if _is_one_in_each_row(c, x, axis, index):
+        builder, rank = c.builder, c.rank(x)
+        if builder.fusion.is_tensor(source):
+            source = builder.slice(source, dict(enumerate((ZERO, n) for n in builder.shape(index))))
+        new = c.apply("add", x, source) if accumulate else builder.cast(source, c.dtype)
+        here = c.along(builder.iota(builder.shape(x)[axis]), axis % rank, rank)
+        return builder.reshape(c.apply("where", c.apply("eq", here, index), new, x), c.shape)
     changed = c.builder.scatter(x, index, source, axis=axis, accumulate=accumulate)
     return c.builder.reshape(changed, c.shape)
+
+
+def _is_one_in_each_row(c: Context, x: str, axis: int, index: str) -> bool:
+    """Then no two writes meet. Unless it may be in place, as every element is written anyway."""
+    rows = c.builder.shape(x)
+    rows[axis] = ONE
+    return c.builder.shape(index) == rows and aliased_by(c.node.args[0]).op != "placeholder"
 
 
 @row(aten.scatter_add.default)

@@ -50,6 +50,8 @@ def _copy(c: Context, _: Any, source: Any, *__: Any) -> str:
 
 @row(*RESHAPES)
 def _reshape(c: Context, x: str, *_: Any) -> str:
+    if c.node.target is aten.unsqueeze.default:
+        return c.builder.unsqueeze(x, axis=c.node.args[1])
     return c.builder.reshape(x, c.shape)
 
 
