@@ -25,7 +25,7 @@ from fusec.torch.table.reductions import PRODUCTS
 
 _LIBRARY_WORDS = ("mm", "addmv", "convolution", "attention")
 _FEW_ROWS = 4
-_WITHOUT_KERNELS = aten.sort, aten.topk, aten.logcumsumexp
+_WITHOUT_KERNELS = aten.sort, aten.topk
 
 
 class Left(NamedTuple):

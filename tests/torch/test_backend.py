@@ -118,7 +118,7 @@ def test_gradients_that_share_their_inputs_share_a_region(device, tmp_path):
 
 def test_the_gradients_of_slices_and_gathers_fill_one_buffer(device, tmp_path):
     def parts(x, rows):
-        return x[0] * x[-1], x[2:4].exp(), x[3].sin(), x[:, 1], x[rows] * 2, x[-rows].cos()
+        return x[0] * x[-1], x[2:4].exp(), x[3].sin(), -x[:, 1], x[rows] * 2, x[-rows].cos()
 
     x = torch.randn(6, 3, requires_grad=True)
     assert_as_eager(parts, x, torch.tensor([1, 1, 3]), dump=tmp_path)

@@ -92,6 +92,8 @@ def _cast(c: Context, x: str, *_: Any) -> Operand:
 
 def _to_8_bits(c: Context, x: Operand) -> Operand:
     """Our casts saturate. What PyTorch's give for too large a number depends on its version."""
+    if c.dtype not in (DType.E4M3, DType.E5M2):
+        raise Refusal(f"PyTorch rounds to {c.dtype} in its own way")
     builder, kind = c.builder, tensors_of(c.node)[0].dtype
     with torch._subclasses.fake_tensor.unset_fake_temporarily():
         overflow = torch.tensor(1e9, device="cpu").to(kind)
