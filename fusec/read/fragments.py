@@ -17,7 +17,7 @@ _STATEMENT = re.compile(
 _CALL = re.compile(r"\s*[A-Za-z][\w.]*\s*\(")
 _GROUP = re.compile(
     r"\bg\{\s*(?:\(\w+\))?\s*(?:group\s+id\s*:\s*\d+\s*)?"
-    r"inputs\s*:(?P<inputs>(?:(?!outputs\s*:).)*+)outputs\s*:",
+    r"inputs\s*:(?P<inputs>(?:(?!outputs\s*:|\bg\{).)*+)outputs\s*:",
     re.DOTALL,
 )
 _DECLARATION = re.compile(rf"\s*(?P<value>{TENSOR}|[idfb]\d+)\s+(?P<type>[A-Za-z_]\w*)(?=\s)")
@@ -101,11 +101,14 @@ def segments(text: str, source: str) -> Completed:
     inputs: dict[str, str] = {}
     outputs: dict[str, str] = {}
     spans: dict[object, tuple[int, int]] = {}
-    for group in groups:
+    for group, limit in zip(
+        groups, [*(each.start() for each in groups[1:]), len(text)], strict=True
+    ):
         _declarations(text, group.start("inputs"), inputs)
         at = _declarations(text, group.end(), outputs)
-        closed = closing(text, at)
-        end = closed - 1 if closed else _end_of_statements(text, at) or len(text)
+        own = text[at:limit]
+        closed = closing(own, 0)
+        end = at + (closed - 1 if closed else _end_of_statements(own, 0) or len(own))
         # Each statement is followed by its number, and may be in several groups.
         for number in _STATEMENT_NUMBER.finditer(text, at, end):
             spans.setdefault(number[1], (at, number.start()))

@@ -151,7 +151,7 @@ def sections(text: str, source: str) -> tuple[str, Notice | None]:
         problem = "the paste leaves lines out here, and fusec needs the whole dump"
         raise Refusal(problem, locate(text, gap.start(1), source))
     _check_lengths(text, start, end, source)
-    fusion = [(start, end), *_trailing_transforms(text, end, source)]
+    fusion = [(start, end), *(_trailing_transforms(text, end, source) if is_dump else ())]
     spans = list(fusion)
     others = r"%schedule\b[^}]*\}?|(?<!\S)%(?![Kk]ernel|HostIr)(\w+)\s*\{"
     for match in re.finditer(others, text):
@@ -168,8 +168,8 @@ def sections(text: str, source: str) -> tuple[str, Notice | None]:
                 problem = "this function lacks its closing brace"
                 raise Refusal(problem, locate(text, match.start(), source))
             spans.append((match.start(), stop))
-            check_nesting(text, *spans[-1], source)
-            _check_lengths(text, *spans[-1], source)
+            check_nesting(text, match.start(), stop, source)
+            _check_lengths(text, match.start(), stop, source)
     pieces, done = [], 0
     for first, last in sorted(spans):
         pieces += [blank(text[done:first]), text[max(first, done) : last]]

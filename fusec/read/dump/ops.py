@@ -31,8 +31,9 @@ from fusec.ir.ops import (
 from fusec.ir.reducers import REDUCERS
 from fusec.ir.resizes import cat_ends
 from fusec.ir.tensor import Memory, Tensor
+from fusec.read.dump.composites import CompositeReader
 from fusec.read.dump.domains import ASK, like, sized
-from fusec.read.dump.scalars import Scalars, bit_ceil
+from fusec.read.dump.scalars import Scalars
 from fusec.read.dump.shapes import ShapeDomains
 from fusec.read.dump.statements import Statement, cast_types
 from fusec.read.dump.tensors import axis_fields
@@ -48,12 +49,9 @@ _RANDOM = {  # the distribution, and how many parameters it takes
 }
 
 
-class OpReader:
+class OpReader(CompositeReader):
     def __init__(self, scalars: Scalars, domains: ShapeDomains) -> None:
-        self.scalars = scalars
-        self.domains = domains
-        self.builder = scalars.builder
-        self.fusion = scalars.builder.fusion
+        super().__init__(scalars, domains)
         self.default_pads: list[str] = []
         self._seed: str | None = None
         self._streams = 0
@@ -93,108 +91,11 @@ class OpReader:
         with self.domains.blaming_the_schedule(statement.results):
             reader(statement, statement.results[0])
 
-    def _define(self, op: Op, *results: Tensor) -> None:
-        for tensor in results:
-            self.domains.numbering.note(tensor.root)
-            self.fusion.put(self.domains.with_unit_broadcasts(tensor))
-        self.fusion.define(op)
-
-    def _operand(self, node: Node) -> Operand:
-        operand = self.scalars.operand(node)
-        if isinstance(operand, str) and operand not in self.fusion.tensors:
-            raise node.refusal(f"{operand} is no input, and no statement above defines it")
-        return operand
-
-    def _tensor(self, node: Node) -> tuple[str, Domain]:
-        if node.kind != "tensor":
-            raise node.refusal("expected a tensor, spelled with its axes")
-        name = str(self._operand(node))
-        return name, self.fusion[name].axes
-
-    def _items(self, node: Node) -> Sequence[Node]:
-        if node.kind != "braces":
-            raise node.refusal("expected a list in braces")
-        return node.args
-
-    def _sizes(self, node: Node) -> list[Expr]:
-        return [self.scalars.size(each) for each in self._items(node)]
-
-    def _dim(self, node: Node, axes: Domain) -> int:
-        dim = self.scalars.integer(node)
-        if not -len(axes) <= dim < len(axes):
-            raise node.refusal(f"there is no axis {dim} in a tensor with {len(axes)} axes")
-        return dim % len(axes)
-
-    def _meet(self, operands: Sequence[Operand]) -> list[Axis]:
-        return self.domains.meet([str(each) for each in operands if self.fusion.is_tensor(each)])
-
-    def _apply(self, name: str, function: str, operands: Sequence[Operand]) -> None:
-        if any(map(self.fusion.is_tensor, operands)):
-            result = self.domains.result(name, self._meet(operands))
-        else:
-            result = self.domains.spelled[name].as_given()
-        if function == "set" and result.root != result.logical:
-            self._define(Rearrange((name,), tuple(operands), "permute"), result)
-        else:
-            self._define(Elementwise((name,), tuple(operands), function), result)
-
-    def _compose(self, name: str, value: Operand) -> None:
-        """Define `name` as what the builder has made of several ops."""
-        result = self.domains.composed(name, [like(axis) for axis in self.builder.axes(value)])
-        function = "set" if self.fusion.dtype_of(value) is result.dtype else "cast"
-        self._define(Elementwise((name,), (value,), function), result)
-
-    def _flag(self, statement: Statement, word: str) -> bool:
-        return word in statement.options and bool(self.scalars.integer(statement.options[word]))
-
-    def _bit_ceil(self, statement: Statement, name: str) -> None:
-        self._compose(name, bit_ceil(self.builder, self._tensor(statement.arguments(1)[0])[0]))
-
-    def _index_put(self, statement: Statement, name: str) -> None:
-        (x, base), (index, own), (value, given) = map(self._tensor, statement.arguments(3))
-        rank = max(len(given) - len(base) + 1, 0)  # the index may have been broadcast beyond it
-        index = self.builder.squeeze(index, range(rank, len(own)))
-        self._compose(name, self.builder.assign(x, [index], value, accumulate=True))
-
-    def _product(self, statement: Statement, name: str) -> None:
-        has_bias = statement.function == "linear" and len(statement.args) == 3
-        a, b, *bias = (self._tensor(arg)[0] for arg in statement.arguments(2 + has_bias))
-        if statement.function == "linear":
-            self._compose(name, self.builder.linear(a, b, *bias))
-        else:
-            self._compose(name, self.builder.matmul(a, b))
-
-    def _mma(self, statement: Statement, name: str) -> None:
-        """Its operands are already broadcast, and its result shows which axes it reduces."""
-        factors = [self._tensor(arg)[0] for arg in statement.arguments(2)]
-        result = self.domains.result(name, self._meet(factors), reduces=True)
-        if result.root != result.logical:
-            raise Refusal("an mma that is part of a larger one is outside this release")
-        reduced = [at for at, axis in enumerate(result.root) if axis.is_reduction]
-        product = self.builder.elementwise("mul", *factors)
-        self._compose(name, self.builder.sum(product, axis=reduced))
-
     def _sort(self, statement: Statement, name: str) -> None:
         x, axes = self._tensor(statement.arguments(1)[0])
         axis, wanted = self._dim(statement.option("dim"), axes), [like(each) for each in axes]
         op = Sort(tuple(statement.results), (x,), axis, self._flag(statement, "descending"))
         self._define(op, *(self.domains.result(each, wanted) for each in statement.results))
-
-    def _order(self, statement: Statement, name: str) -> None:
-        """A stable and sorted answer is one of those that nvFuser allows."""
-        is_topk = statement.function == "topk"
-        operand, *count = statement.arguments(1 + is_topk)
-        x, axes = self._tensor(operand)
-        axis = self._dim(statement.option("dim"), axes)
-        values: Sequence[str]
-        if is_topk:
-            largest = "largest" not in statement.options or self._flag(statement, "largest")
-            values = self.builder.topk(x, self._operand(count[0]), axis=axis, largest=largest)
-        else:
-            descending = self._flag(statement, "descending")
-            values = [self.builder.argsort(x, axis=axis, descending=descending)]
-        for result, value in zip(statement.results, values, strict=True):
-            self._compose(result, value)
 
     def _elementwise(self, statement: Statement, name: str) -> None:
         function = self.scalars.function(statement.value)
