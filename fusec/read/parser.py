@@ -22,7 +22,7 @@ MAX_STATEMENTS = 20_000
 _SOURCE: ContextVar[str] = ContextVar("source")  # of the text that this thread is parsing
 _DUMP_SIGNS = re.compile(r"\d\{|_[gls](_\w{1,40})?\s*\[")  # an axis, or a tensor
 _DUMP_TOKENS = {"TENSOR", "AXIS", "UNENDED", "WELFORD", "INITIAL_VALUE"}
-_DUMP_TOKENS |= {"_HEADING", "DOMAIN", "CONTIGUITY", "TRANSFORM"}
+_DUMP_TOKENS |= {"_HEADING", "DOMAIN", "CONTIGUITY", "TRANSFORM", "CAST", "ROLE", "_EX", "_AND"}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 _EXPECTED = {
     "SEMICOLON": "';'",
@@ -229,6 +229,8 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
     start = max(text.rfind(sign, 0, offset) for sign in ";{}") + 1
     if statement := re.compile(r"\s*(\w+)[\s(]+[\w(-]").match(text, start):
         hint = hint or _STATEMENTS.get(statement[1])
+    if re.search(r"\(\s*(float|double|half|bool|u?int\w*)\s*\)\s*$", text[start:offset][-80:]):
+        hint = "a cast as cast(x, TYPE)"
     problem = f"syntax error: expected {expected}, found {found}"
     return Refusal(f"{problem}; write {hint}" if hint else problem, locate(text, offset, source))
 

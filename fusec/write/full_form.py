@@ -273,11 +273,15 @@ class _Printer:
         return [*lines, domain("loop", tensor.loop)]
 
 
-def _condition(word: str, each: Requirement) -> str:
+def _quoted(*texts: str) -> str:
     import json
 
+    return ", ".join(map(json.dumps, texts))
+
+
+def _condition(word: str, each: Requirement) -> str:
     sides = f"{format_size(each.left)} {each.relation} {format_size(each.right)}"
-    return f"{word}({sides}, {json.dumps(each.reason)});"
+    return f"{word}({sides}, {_quoted(each.reason)});"
 
 
 def print_fusion(fusion: Fusion, transforms: bool = True) -> str:
@@ -292,6 +296,7 @@ def print_fusion(fusion: Fusion, transforms: bool = True) -> str:
     lines += [f"bound({name} = {value});" for name, value in fusion.bound.items()]
     lines += [_condition("require", each) for each in fusion.requirements]
     lines += [_condition("assume", each) for each in fusion.assumptions]
+    lines += [f"step({_quoted(step.name, *step.arguments)});" for step in fusion.late_steps]
     live = set(fusion.upstream(fusion.outputs))
     lines += [printer.statement(op) for op in fusion.ops() if op.results[0] in live]
     if transforms:

@@ -29,4 +29,5 @@ def facts(fusion):
         ]
         found[name, "op"] = type(op), plain(vars(op) | {"operands": operands})
     conditions = [[each[:4] for each in kind] for kind in (fusion.requirements, fusion.assumptions)]
+    found["steps"] = [step[:2] for step in fusion.late_steps]
     return found | {"": (fusion.inputs, fusion.outputs, fusion.inplace, fusion.bound, conditions)}

@@ -418,6 +418,11 @@ def test_refusals(body, message):
         read_source(dump(body), "f.fir")
 
 
+def test_a_step_that_lowering_carries_out_is_kept():
+    text = dump(f'step("share-launch", "T1", "T2.base");\nT1_g_float[iS2{{2}}, iS3{{3}}] = -{A};')
+    assert [step[:2] for step in read(text).late_steps] == [("share-launch", ("T1", "T2.base"))]
+
+
 def test_a_size_of_an_input_may_be_spelled_through_its_metadata():
     size = "( (( (( getMetaData(T0) )).logical_size ))[0] )"
     fusion = read(dump(f"T1_g[ iS1{{T0.size[0]}} ] = -T0_g[ iS0{{{size}}} ];"))

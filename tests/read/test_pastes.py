@@ -13,6 +13,7 @@ from fusec.cache_folder import cache_folder
 from fusec.errors import Refusal
 from fusec.read import read_file, read_source
 from fusec.write import format_math, print_fusion
+from tests.lower.lowered import checked, compiled
 from tests.read.facts import facts
 from tests.read.sources import OLD, read, short
 
@@ -124,6 +125,16 @@ def test_what_is_long_or_deep_but_within_the_limits_is_read():
     assert read(short(f"s0 = N; {squares} y = x * s60;"))["s60"].is_scalar
     with pytest.raises(Refusal, match="too large or too involved"):
         read(short(f"s0 = N; {squares} y = iota(s60);"))
+
+
+def test_a_long_cat_of_unbound_widths_gives_code_that_grows_with_their_number():
+    def cat(count):
+        inputs = ";".join(f"x{n}: float[M, N{n}]" for n in range(count))
+        return short(f"y = cat([{', '.join(f'x{n}' for n in range(count))}], axis=1);", inputs)
+
+    few, many = (len(repr(compiled(cat(count)).variants[-1].kernels)) for count in (8, 24))
+    assert many < 4 * few
+    checked(cat(6), sizes={"M": 3} | {f"N{n}": n * 3 % 5 for n in range(6)})
 
 
 def test_files_that_cannot_be_read(tmp_path):

@@ -246,6 +246,7 @@ def test_a_value_may_be_named_like_a_type():
         ("y = sigmod(x);", "7:7", "unknown op sigmod; did you mean sigmoid"),
         ("y = x[0] // 2;", "7:12", "write a / b"),
         ("y = x[x > 0];", "7:7", "write where(mask, x, 0)"),
+        ("y = (float)(x);", "7:14", "write a cast as cast(x, TYPE)"),
         ("y = xx;", "7:7", "xx is not defined; did you mean x?"),
         ("y = t; t = x;", "7:7", "t is not defined yet"),
         ("y = dot(x, x);", "7:7", "write a @ b"),

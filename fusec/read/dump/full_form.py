@@ -10,7 +10,7 @@ from fusec.errors import Refusal
 from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.elementwise import FUNCTIONS
-from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.fusion import Fusion, Requirement, StepText
 from fusec.ir.ops import Cat
 from fusec.ir.sizes import substitute_sizes
 from fusec.ir.tensor import Memory, Tensor
@@ -55,6 +55,16 @@ def _with_old_types(declarations: Sequence[Node]) -> list[Node]:
         else:
             joined.append(each)
     return joined
+
+
+def _unquoted(string: Node) -> str:
+    try:
+        text: str = json.loads(" ".join(string.text.split()))
+    except ValueError:
+        raise string.refusal("this string has a bad escape or character") from None
+    if not text.isprintable():
+        raise string.refusal("a string is one line of printable text")
+    return text
 
 
 class FullReader:
@@ -291,6 +301,10 @@ class FullReader:
         return max(constants, default=0) or default
 
     def _directive(self, call: Node) -> None:
+        if call.text == "step" and {arg.kind for arg in call.args} == {"string"}:
+            name, *arguments = map(_unquoted, call.args)
+            self.fusion.late_steps.append(StepText(name, tuple(arguments), call.location))
+            return
         kinds = [arg.kind for arg in call.args]
         if call.text == "bound" and kinds == ["keyword"]:
             self.fusion.bound[call.args[0].text] = self.scalars.integer(call.args[0].args[0])
@@ -299,12 +313,7 @@ class FullReader:
         if not plain or call.args[0].text not in ("==", "<="):
             raise Refusal('expected `TENSOR = ...`, or require(a == b, "why") with == or <=')
         left, right = map(self.scalars.size, call.args[0].args)
-        try:
-            reason = json.loads(" ".join(call.args[1].text.split()))
-        except ValueError:
-            raise call.args[1].refusal("this string has a bad escape or character") from None
-        if not reason.isprintable():
-            raise call.args[1].refusal("a reason is one line of printable text")
+        reason = _unquoted(call.args[1])
         conditions = self.fusion.requirements if call.text == "require" else self.fusion.assumptions
         conditions.append(Requirement(left, call.args[0].text, right, reason, call.location))
 

@@ -197,8 +197,6 @@ class Interpreter:
                 return self.builtins.subscript(args[0], args[1:])
             case "call":
                 return self._call(node, args)
-            case "cast":
-                raise Refusal("a cast is written cast(x, TYPE)")
             case "string":
                 raise Refusal("there are no strings: write a type, a name or true without quotes")
             case "field":
