@@ -76,6 +76,7 @@ class Values:
 
     def _emit(self, use: Use, needed: Facts) -> None:
         self._define_picks(*use.index)
+        needed = tuple(each for each in needed if self.pickers.keys().isdisjoint(each.names))
         # Indices were simplified under the facts, so only equal facts share a value.
         everywhere = use.name, use.index, self.facts if use.index else ()
         key = (*everywhere, *needed)

@@ -121,3 +121,8 @@ def test_an_iota_compares_with_any_integer(relation):
     y = simulate(program, {"m": X, "n": n}, {})["y"]
     np.testing.assert_array_equal(y, eval(f"np.arange(32) * 2 - 3 {relation} n[:, None]"))
     assert program.variants[0].kernels[0].index_bits == 32
+
+
+def test_a_need_may_rest_on_an_index_that_the_load_does_not_take():
+    math = "y = index_select(cat([x[:1], x[1:2] + 1], axis=0), ids, axis=0)"
+    checked(tiled("x: float[M, N]; ids: int64[M]", math, 1, 4), True, SIZES)
