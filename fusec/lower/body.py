@@ -15,7 +15,7 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
 from fusec.ir.tensor import Memory
 from fusec.lower.accesses import Accesses
-from fusec.lower.code import Code, Frame, Placed, converted
+from fusec.lower.code import Code, Placed, converted
 from fusec.lower.collectives import all_reduce
 from fusec.lower.kernel_ir import Barrier, Buffer, Load, Store, Value
 from fusec.lower.lanes import lane_condition
@@ -61,8 +61,6 @@ class Body:
         self.homes: dict[str, Home] = {}
         self.states: dict[Stage, State] = {}
         self.unsynchronized: set[Stage] = set()
-        self.input_reads: list[tuple[str, Access, bool]] = []  # and whether before its store
-        self.stores: dict[str, tuple[Access, list[Frame]]] = {}  # by buffer
 
     def emit(self, items: list[Item]) -> None:
         passes: Counter[Loop] = Counter()
@@ -140,12 +138,10 @@ class Body:
         code, dtype = self.code, self.fusion[use.name].dtype
         home = self.homes.get(use.name)
         if home is None:
-            access = self.memory.access(use.name, use.index, reader.conditions)
-            placed, depth = self.accesses.load(access, 0, use.repeated)
+            access = self.memory.access(use.name, use.index)
+            placed, _ = self.accesses.load(access, 0, use.repeated)
             if not access.steady:  # read it now, not wherever the value is next used
                 placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
-            if use.name in self.fusion.inputs:
-                self.input_reads.append((use.name, access, self._precedes_store(access, depth)))
             return placed
         stage = home.stage
         if stage in self.unsynchronized:
@@ -160,12 +156,6 @@ class Body:
             depth = max(stage.depth, code.depth_of(access.at, *needed))
             placed = Placed(Load(home.buffer, access.at, needed), depth)
         return placed._replace(value=converted(placed.value, dtype))
-
-    def _precedes_store(self, access: Access, depth: int) -> bool:
-        if access.buffer.name not in self.stores:
-            return True
-        frames_then = self.stores[access.buffer.name][1]
-        return self.code.frames[depth + 1 : depth + 2] == frames_then[depth + 1 : depth + 2] != []
 
     def _write_key(self, stage: Stage, key: Key, rank: Expr, holders: Facts) -> None:
         for name, word in zip(stage.op.results, key, strict=True):
@@ -205,8 +195,6 @@ class Body:
             # The stage's conditions imply the tensor's bounds, and are simpler across lanes.
             conditions = stage.result_conditions + writers
             self.accesses.store(access._replace(conditions=conditions), value)
-            whole = access._replace(conditions=access.conditions + conditions)
-            self.stores[access.buffer.name] = whole, list(code.frames)
 
     def _allocate(
         self, stage: Stage, name: str, dtype: DType, fill: Constant | None = None
@@ -287,20 +275,3 @@ class Body:
         conditions = (*stage.conditions, *stage.first_only(Memory.GLOBAL), top.picked)
         access = access._replace(conditions=access.conditions + conditions)
         self.accesses.store(access, source, scattered=True, combine=op.accumulate)
-        self.stores[access.buffer.name] = access, []
-
-    def overwritten_inputs(self, earlier: Set[str]) -> list[str]:
-        """The inputs that this kernel may read after an in-place output has replaced them.
-
-        A read is safe only if the same thread stores to the same element, later.
-        """
-        unsafe = []
-        for name, read, precedes in self.input_reads:
-            if name in self.stores:
-                store = self.stores[name][0]
-                same_guard = set(guard(read.conditions)) == set(guard(store.conditions))
-                if not (precedes and read.at == store.at and same_guard):
-                    unsafe.append(name)
-            if name in earlier:
-                unsafe.append(name)
-        return unsafe

@@ -127,11 +127,9 @@ class Board:
         self.start = start + position_in(loops) * groups * self.parts
         # In a loop, slots are rewritten. Two sets, used in turn, save the barrier that this needs.
         around = [frame.loop for frame in code.frames if frame.loop]
-        sets = 2 if len(around) == 1 else 1
-        self.start += mod(around[0].counter, 2) * self.count if sets == 2 else ZERO
+        self.start += mod(position_in(around), 2) * self.count
+        sets = 2 if around else 1
         self.buffers = [[self._slots(part, sets) for part, _ in each.slots] for each in states]
-        if around and sets == 1:
-            code.add(Barrier(cluster=bool(self.blocks)))
 
     def _slots(self, part: Buffer, sets: int) -> Buffer:
         narrow = self.blocks and part.dtype.size < 4  # blocks send each other whole words
