@@ -24,6 +24,7 @@ from tests.fuzz.draft import LARGE, SMALL, render, spacing, words
 from tests.fuzz.fusions import Generator
 from tests.fuzz.schedules import Scheduler
 from tests.host.runner import run_on_host
+from tests.write.round_trip import check_short_form
 
 # Small resources make small tensors take the paths that large ones take on a real card.
 TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_math=True)]
@@ -135,6 +136,7 @@ def check(case, device="sim", round_trips=True):
     if round_trips:
         again = check_round_trips(case, source, compiled.steps, cuda)
         agree(evaluate(again, inputs, case.sizes), "the printed fusion")
+        check_short_form(fusion, inputs, case.sizes)
     return "right"
 
 

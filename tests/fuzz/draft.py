@@ -122,10 +122,14 @@ class Draft:
     def order(self, shape):
         return str(self.random.sample(range(len(shape)), len(shape)))
 
-    def add(self, expression, error=0.0, rounded=0.0):
-        """`rounded` is the magnitude of what the op rounds, if it is not exact."""
+    def add(self, expression, error=0.0, rounded=0.0, results="{0}", then=""):
+        """`rounded` is the magnitude of what the op rounds, if it is not exact.
+
+        In `results` and in a statement that `then` follows, {0} is the new name.
+        """
         name = f"t{len(self.statements)}"
-        value = Value(name, None, (), 0, error + rounded * ROUNDING, f"{name} = {expression};")
+        text = f"{results.format(name)} = {expression}; {then.format(name)}".strip()
+        value = Value(name, None, (), 0, error + rounded * ROUNDING, text)
         self.text = render(self.inputs, [*self.statements, value], {name: ""})
         try:
             fusion = read_source(self.text, "fuzz.fir").fusion
@@ -154,7 +158,7 @@ class Draft:
     def choose_outputs(self):
         if not self.statements:
             self.add(f"set({self.pool[0].name})")
-        read = {word for each in self.statements for word in words(each.text.partition("=")[2])}
+        read = {word for each in self.statements for word in words(each.text) if word != each.name}
         free = [each for each in self.inputs if "[" in each.text]
         for value in self.statements:
             if value.name in read and not self.chance(0.15):

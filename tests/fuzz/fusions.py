@@ -51,6 +51,7 @@ class Generator(Draft):
     OPS = (
         *("linear", "smooth", "stepped", "multiply", "divide", "cast", "scan", "expand", "squeeze"),
         *("slice", "stencil", "pad", "cat", "make", "index_select", "gather", "scatter"),
+        *("scan", "weighted", "matmul", "turn", "subscript"),
         *("pair", "reduce") * 4,
         *("normalize", "nested", "permute", "reshape") * 2,
     )
@@ -162,14 +163,85 @@ class Generator(Draft):
 
     def scan(self, x):
         axis = self.axis(x)
-        count = x.shape[axis].evaluate(self.sizes)
-        if not x.error and self.chance(0.2):
-            self.add(f"cumprod(where({x.name} > 0, -1.0, 1.0), axis={axis})")
+        count, v = x.shape[axis].evaluate(self.sizes), x.name
+        along = f"axis={axis}{self.pick(['', '', ', reverse=true'])}"
+        kinds = ["cumsum"] * 4 + ["cummax", "cummin", "logcumsumexp", "recurrence", "recurrence"]
+        kind = self.pick(kinds + ["cumprod"] * (not x.error))
+        if kind == "cumprod":
+            self.add(f"cumprod(where({v} > 0, -1.0, 1.0), {along})")
+        elif kind == "logcumsumexp":
+            self.add(f"logcumsumexp({v} * 1.0, {along})", x.error, x.bound + 12 + count / 16)
+        elif kind in ("cummax", "cummin"):
+            self.add(f"{kind}({v}, {along})", x.error)
         else:
+            if kind == "recurrence":  # its factors are -1, 0 and 1
+                self.need(not (factor := self.partner(x)).error)
+                v = f"where({factor.name} > 3, 0.0, where({factor.name} > 0, -1.0, 1.0)), {v} * 1.0"
             inexact = x.error or count * x.bound >= 2**24
-            self.add(
-                f"cumsum({x.name}, axis={axis})", x.error * count, inexact and count**1.5 * x.bound
-            )
+            self.add(f"{kind}({v}, {along})", x.error * count, inexact and count**1.5 * x.bound)
+
+    def sort(self, x):
+        """Values sort to within their error. Positions need exact ones."""
+        axis, v = self.axis(x), x.name
+        wants_positions = not x.error and self.chance(0.5)
+        if wants_positions and self.chance(0.3):
+            v = f"where({v} > 2, {self.pick(['nan', 'inf', '-inf', '-0.0'])}, {v})"
+        flag = self.pick(["true", "false"])
+        if self.chance(0.5):
+            kind = "argsort" if wants_positions else "sort"
+            self.add(f"{kind}({v}, axis={axis}, descending={flag})", x.error)
+            return
+        size = x.shape[axis].evaluate(self.sizes)
+        count = self.pick([*(k for k in (1, 2, 3, 8, 20) if k <= size), f"({x.shape[axis]}) / 2"])
+        results = "unused_{0}, {0}" if wants_positions else "{0}, unused_{0}"
+        self.add(f"topk({v}, {count}, axis={axis}, largest={flag})", x.error, results=results)
+
+    def weighted(self, x):
+        """Sums that wait for a maximum or a mean, with weights or a mask."""
+        (axes, count), v, w = self.axes(x), f"({x.name} * 1.0)", self.partner(x)
+        over = f"{axes}, keepdims=true"
+        self.need(not (x.error or w.error))
+        if self.chance(0.5):
+            e = f"exp({v} - max({v}, {over}))"
+            e = self.add(e, 0, 1).name if self.chance(0.7) else e
+            self.add(f"sum({e} * {w.name}, {axes}) / sum({e}, {axes})", 0, 16 * w.bound)
+        else:
+            mask = f"({w.name} + {v} > 0)"
+            mean = f"sum(where({mask}, {v}, 0.0), {over}) / max(sum({mask}, {over}), 1)"
+            gap = self.pick(["where({0}, {1}, 0.0)", "({1}) * {0}"]).format(mask, f"{v} - {mean}")
+            self.add(f"sum(pow({gap}, 2), {axes})", 0, 16 * count * x.bound**2)
+
+    def matmul(self, x):
+        self.need(x.shape and not x.error)
+        depth, shape = x.shape[-1], [x.shape[-1], self.new_size(x.shape[-1:])]
+        form, shape = self.pick([("{} @ {}", shape), ("linear({}, {})", shape[::-1])])
+        total = 4 * x.bound * depth.evaluate(self.sizes)
+        self.need(total < 2**24)
+        self.add(form.format(f"({x.name} * 1.0)", self.new_input(shape, "float").name))
+
+    def turn(self, x):
+        axis = self.axis(x)
+        forms = [f"flip({{}}, axis={axis})", f"roll({{}}, {self.pick([1, 3, -2])}, axis={axis})"]
+        forms += [f"stack([{{0}}, {{0}}], axis={axis})", *["tril({})", "triu({})"] * (axis > 0)]
+        self.add(self.pick(forms).format(x.name), x.error)
+
+    def subscript(self, x):
+        """Read or assign some rows, or a range."""
+        axis = self.axis(x)
+        lead, rows = ":, " * axis, self.resized(x.shape, axis)
+        if self.chance(0.3):
+            self.add(f"{x.name}[{lead}{self.index(rows[axis : axis + 1], x.shape[axis])}]", x.error)
+            return
+        if self.chance(0.5):
+            item = self.index(rows[axis : axis + 1], x.shape[axis], 0)
+            source = self.new_input(rows, x.dtype.short).name
+        else:
+            item = self.pick(["1:", ":2", "2:5", "::2", "-1:"])
+            source = self.pick(["1", f"{x.name}[{lead}{item}] * 2"])
+        self.need(not x.error and (2 * x.bound <= 8 or x.dtype.size >= 4))
+        sign = self.pick(["=", "=", "+="])
+        value = self.add(x.name, then=f"{{0}}[{lead}{item}] {sign} {source};")
+        self.overwritten[value.name] = x.name
 
     def permute(self, x):
         self.need(len(x.shape) > 1)

@@ -5,7 +5,7 @@ from math import prod
 
 from fusec.errors import Refusal
 from fusec.ir.fusion import StepText
-from fusec.schedule import STEPS, apply_steps
+from fusec.schedule import STEPS, apply_steps, one_pass_candidates
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 32, 32, 64, 128]
 TYPES = ["BIDx", "BIDx", "BIDy", "BIDz", "TIDx", "TIDx", "TIDx", "TIDy", "TIDz"]
@@ -19,7 +19,7 @@ class Scheduler:
 
     def __init__(self, random, fusion, sizes):
         self.random, self.pick, self.fusion, self.sizes = random, random.choice, fusion, sizes
-        self.steps = []
+        self.steps, self.most = [], MOST_ITERATIONS
 
     def attempt(self, name, *arguments):
         self.steps.append(StepText(name, tuple(map(str, arguments))))
@@ -27,10 +27,11 @@ class Scheduler:
             fusion = apply_steps(self.fusion, self.steps[-1:])
         except Refusal:
             fusion = None
-        if fusion and all(self.iterations(t) <= MOST_ITERATIONS for t in fusion.tensors.values()):
+        if fusion and all(self.iterations(t) <= self.most for t in fusion.tensors.values()):
             self.fusion = fusion
-        else:
-            self.steps.pop()
+            return True
+        self.steps.pop()
+        return False
 
     def iterations(self, tensor):
         return prod(max(1, axis.extent.evaluate(self.sizes)) for axis in tensor.loop)
@@ -57,6 +58,10 @@ class Scheduler:
             return (
                 axes if step == "reorder" else [a for a in axes if tensor.loop[a].is_reduction][:1]
             )
+        if word == "SIZE...":
+            return tensor.shape[::-1]
+        if word == "T..." and self.chance(0.4):
+            return self.fusion.outputs[-3:]
         if word.islower():
             return [self.pick(word.split("|"))]
         size = self.pick([*self.sizes, "1"])
@@ -67,6 +72,7 @@ class Scheduler:
             "C": [*self.fusion.consumers(tensor.name), *self.fusion.outputs],
             "POS": range(-1, rank + 1),
             "FACTOR": FACTORS,
+            "SIZE": [1, 2, 3, 8],
             "WIDTH": [2, 4, 8],
             "N": [1, 2],
             "TYPE": TYPES,
@@ -75,7 +81,7 @@ class Scheduler:
         return [self.pick(choices[word])]
 
     def sometimes(self, probability, name, tensor=None):
-        if self.random.random() < probability:
+        if self.chance(probability):
             self.any_step(name, tensor)
 
     def mark_a_loop(self, probability, name, on_blocks, step, *arguments):
@@ -86,7 +92,7 @@ class Scheduler:
             for place, axis in enumerate(tensor.loop)
             if (tensor.parallel_type(axis).is_block if on_blocks else axis not in tensor.parallel)
         ]
-        if places and self.random.random() < probability:
+        if places and self.chance(probability):
             self.attempt(step, name, self.pick(places), *arguments)
 
     def as_a_person_would(self):
@@ -128,9 +134,71 @@ class Scheduler:
         self.sometimes(0.2, "set-memory")
         self.sometimes(0.7, self.pick(["inline-most", "inline-at", "computeAt"]))
 
+    def by_factors(self):
+        """Cut equal axes alike into blocks, loops, threads and lanes, in all tensors with loops."""
+        self.most = MOST_ITERATIONS * 8
+        for name in one_pass_candidates(self.fusion):
+            self.sometimes(0.7, "one-pass", name)
+        self.attempt("recompute")
+        blocks, threads = ["BIDz", "BIDy", "BIDx"], self.random.sample(["TIDz", "TIDy", "TIDx"], 3)
+        cuts = {}
+
+        def new_cut():
+            """Types and extents, outermost first. One factor has what is left."""
+            outer = [(blocks.pop(), self.pick([2, 3, 4]))] if blocks and self.chance(0.6) else []
+            outer += [("Serial", self.pick([2, 3]))] * (self.chance(0.6) or not outer)
+            inner = [("Unroll", self.pick([2, 3, 4]))] * self.chance(0.5)
+            for _ in range(min(len(threads), self.pick([0, 1, 1, 1, 2]))):
+                inner.append((threads.pop(), self.pick([2, 3, 4, 4, 8, 8, 16, 32, 64])))
+            self.random.shuffle(inner)
+            outer = outer[:: -1 if self.chance(0.15) else 1]
+            inner += [("Vectorize", self.pick([2, 4]))] * self.chance(0.3)
+            return outer + inner, self.random.randrange(len(outer)), self.chance(0.5)
+
+        inlines = []
+        for op in self.fusion.ops():
+            name = op.results[0]
+            if not (op.needs_loops or name in self.fusion.outputs):
+                continue
+            for place, axis in reversed(list(enumerate(self.fusion[name].loop))):
+                if not axis.is_broadcast:
+                    if axis.extent not in cuts:
+                        cuts[axis.extent] = new_cut()
+                    self.cut(name, place, *cuts[axis.extent])
+            tensor = self.fusion[name]
+            depth = {"Serial": 1, "Unroll": 2, "Vectorize": 3}
+            keys = [depth.get(tensor.parallel_type(axis).name, 0) for axis in tensor.loop]
+            self.attempt("reorder", name, *sorted(range(len(keys)), key=keys.__getitem__))
+            if self.chance(0.15) and name not in self.fusion.outputs:
+                self.attempt("set-memory", name, self.pick(["shared", "global"]))
+            inlines += [name] * self.chance(0.5)
+            self.mark_a_loop(0.1, name, False, "prefetch")
+        for name in inlines:
+            self.attempt("inline", name, self.random.randint(0, len(self.fusion[name].loop)))
+
+    def cut(self, name, place, factors, free, is_cluster):
+        known = len(self.steps), self.fusion
+        steps = [("split", place, extent) for _, extent in reversed(factors[free + 1 :])]
+        steps += [("split", place + k, factors[k][1], "outer") for k in range(free)]
+        if all(self.attempt(step, name, *arguments) for step, *arguments in steps):
+            for at, (kind, _) in enumerate(factors, place):
+                self.attempt("parallelize", name, at, kind)
+                if is_cluster and kind.startswith("BID") and not self.fusion[name].cluster:
+                    self.attempt("cluster", name, at)
+            tensor = self.fusion[name]
+            own = [axis for axis in tensor.loop if not tensor.parallel_type(axis).is_launched]
+            if self.iterations(tensor._replace(loop=own)) <= MOST_ITERATIONS // 6:
+                return
+        self.steps[known[0] :], self.fusion = [], known[1]
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
     def generate(self):
-        if self.random.random() < 0.6:
+        if self.chance(0.35):
+            self.by_factors()
+            return
+        if self.chance(0.6):
             self.as_a_person_would()
         for _ in range(self.pick([0, 1, 3] if self.steps else [3, 6, 12])):
             self.any_step()
-        return self.steps
