@@ -219,6 +219,8 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
         word = re.match(r"[\w%.]+|.", text[offset : offset + 80], re.DOTALL)
         found = repr(shorten(word[0] if word else ""))
     accepted = set(error.interactive_parser.accepts())  # type: ignore[no-untyped-call]
+    if not _DUMP_SIGNS.search(text):
+        accepted -= _DUMP_TOKENS
     if "NUMBER" in accepted:
         accepted.discard("NAME")
     if "SEMICOLON" in accepted and not text[text.rfind("\n", 0, offset) + 1 : offset].strip():
@@ -231,6 +233,8 @@ def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
         hint = hint or _STATEMENTS.get(statement[1])
     if re.search(r"\(\s*(float|double|half|bool|u?int\w*)\s*\)\s*$", text[start:offset][-80:]):
         hint = "a cast as cast(x, TYPE)"
+    if found == "'['" and "EQUAL" in accepted:
+        hint = "one subscript, as in y[0, 1]"
     problem = f"syntax error: expected {expected}, found {found}"
     return Refusal(f"{problem}; write {hint}" if hint else problem, locate(text, offset, source))
 

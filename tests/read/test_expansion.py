@@ -127,6 +127,11 @@ def test_a_loop_is_unrolled_and_its_last_value_gets_the_name():
     )
 
 
+def test_every_operator_updates():
+    got = value_of("y = at; for i in range(2) { y <<= 1; }; y |= 1; y[0] %= 2; y[at[:1]] ^= 6;")
+    assert got["y"].tolist() == [-1, 7]
+
+
 def test_two_names_may_end_with_one_value():
     got = value_of(
         "y = x; y += 1; z = x; z = y; s, t = both(w);",
@@ -219,6 +224,9 @@ CHAIN = "".join(f"def f{n + 1}(v) {{ return f{n}(v); }} " for n in range(500))
         ("", "for i in range(N) { y = x; }", "must be a constant integer, not N"),
         ("", "for N in range(2) { y = x; }", "N is already a size"),
         ("", "y, z = sort(x);", "y, z need 2 values, but this gives one"),
+        ("", "y = x @ x.T;", "write permute(x, [1, 0])"),
+        ("", 'y = gelu(x, approximate="tanh");', "a flag as true"),
+        ("", "y = x; y[0][1] = 2;", "write one subscript"),
         ("", "y = topk(x, 2);", "found a list of 2 values"),
         ("", "y = x; y[0] = x;", "x [M, N] must broadcast to the [N]"),
         ("", "y = iota(3); y[0] += 0.5;", "floats cannot be added"),

@@ -14,6 +14,8 @@ from fusec.read.fir.statements import Interpreter, targets
 from fusec.read.syntax import Document, Node, dtype_named, shorten, suggestion
 from fusec.symbolic import Expr, symbol
 
+_ATTRIBUTES = {"T": "permute({}, [1, 0])", "shape": "shape({})", "dtype": "dtype({})"}
+
 
 class _Output(NamedTuple):
     declaration: Node
@@ -150,7 +152,13 @@ class ShortReader(Interpreter):
         if name in DTYPE_NAMES:
             return DTYPE_NAMES[name]
         if "." in name:
-            raise Refusal(f"{name} is not defined, and values have no attributes or methods")
+            owner, _, attribute = name.rpartition(".")
+            hint = (
+                f"; write {_ATTRIBUTES[attribute].format(owner)}"
+                if attribute in _ATTRIBUTES
+                else ""
+            )
+            raise Refusal(f"{name} is not defined, and values have no attributes or methods{hint}")
         if name in ("fp8", "fp16", "bf16", "fp32", "fp64", "f16", "f32", "f64"):
             dtype_named(name)  # which lists the types
         if name in self.assignments and not self.function:

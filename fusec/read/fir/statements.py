@@ -123,7 +123,8 @@ class Interpreter:
 
     def _unpacked(self, names: list[str], values: Any) -> list[Any]:
         if not isinstance(values, list) or len(values) != len(names):
-            found = self.builtins.noun(values) if isinstance(values, list) else "one"
+            one = "one; argmax and argsort give what PyTorch's max and sort give second"
+            found = self.builtins.noun(values) if isinstance(values, list) else one
             raise Refusal(f"{', '.join(names)} need {len(names)} values, but this gives {found}")
         return values
 
@@ -140,7 +141,7 @@ class Interpreter:
         value = self.builtins.operand(value)
         if operator == "-":
             value = builder.elementwise("neg", value)
-        elif operator in ("*", "/"):
+        elif operator not in ("", "+"):
             value = self._operator(operator, [builder.subscript(x, items), value])
         return builder.assign(x, items, value, accumulate=operator in ("+", "-"))
 
@@ -198,7 +199,9 @@ class Interpreter:
             case "call":
                 return self._call(node, args)
             case "string":
-                raise Refusal("there are no strings: write a type, a name or true without quotes")
+                raise Refusal(
+                    "there are no strings: write a type without quotes, and a flag as true"
+                )
             case "field":
                 raise Refusal("values have no attributes: write reshape(x, ...), permute(x, ...)")
         raise Refusal("this belongs to the full form, and a file is written in one form only")

@@ -1,0 +1,15 @@
+# Sampling: keep each row's k best logits, and of those the fewest whose probability passes p.
+Inputs:
+  logits: float[B, V]
+  k: int64[B]
+  p: float[B]
+Outputs:
+  filtered
+
+%kernel_math {
+  ordered, order = topk(logits, V, axis=1);
+  ordered = where(ordered < gather(ordered, k[:, None] - 1, axis=1), -inf, ordered);
+  probs = softmax(ordered, axis=1);
+  ordered = where(cumsum(probs, axis=1) - probs > p[:, None], -inf, ordered);
+  filtered = scatter(full([B, V], 0), order, ordered, axis=1);
+}
