@@ -8,7 +8,8 @@ Outputs:
 
 %kernel_math {
   ordered, order = topk(logits, V, axis=1);
-  ordered = where(ordered < gather(ordered, k[:, None] - 1, axis=1), -inf, ordered);
+  least = gather(ordered, clamp(k[:, None], 1, V) - 1, axis=1);
+  ordered = where(ordered < least, -inf, ordered);
   probs = softmax(ordered, axis=1);
   ordered = where(cumsum(probs, axis=1) - probs > p[:, None], -inf, ordered);
   filtered = scatter(full([B, V], 0), order, ordered, axis=1);
