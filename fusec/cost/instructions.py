@@ -66,7 +66,7 @@ _FLOATING: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {
     "normal_reciprocal": ((2, 2, 1), ()),
     "quotient": ((3, 2, 0), ()),
     "close_sigmoid": ((8, 1, 2), ()),
-    "saturate": ((0, 0.5, 1), ()),
+    "saturate": ((1, 2, 1), ()),
     # A quarter of a Philox call for a float, which is 20 wide products and 20 exclusive ors.
     "random_uniform": ((11, 7, 0), (22, 14, 1, 1)),
     "random_normal": ((60, 32, 2), (75, 85, 5, 60)),
@@ -81,10 +81,10 @@ _APPROXIMATE: dict[str, tuple[int, ...]] = {
     "sqrt": (2, 1, 1),
     "normal_reciprocal": (0, 0, 1),
     "expm1": (5, 2, 1),
-    "log log2 log10 log1p": (7, 3, 1),
-    "erf": (7, 3, 1),
-    "sin cos": (9, 3, 1),
-    "pow": (10, 8, 2),
+    "log log2 log10 log1p": (7, 2, 1),
+    "erf": (8, 3, 1),
+    "sin cos": (7, 2, 1),
+    "pow": (11, 9, 2),
 }
 # On 32 bits. Any other function of integers is one instruction of the logic pipe.
 _INTEGER: dict[str, tuple[int, ...]] = {
@@ -132,7 +132,7 @@ def cast_cost(source: DType, target: DType) -> Instructions:
     if source.is_float and target.is_integer:
         return Instructions(logic=target.size < 4, special=1)
     if source.is_integer and target.is_float:
-        return Instructions(logic=1) if source.size == 4 else Instructions(special=1)
+        return Instructions(special=1) if source.size == 8 else Instructions(source.size < 4, 1)
     if source.is_float and target.is_float:
         if target.size < 4:
             return Instructions(logic=0.5)

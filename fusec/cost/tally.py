@@ -114,12 +114,7 @@ class Tally:
             loaded = self._load(s.source, s.source_at, s.target.packed, ())
             self._hold(s.target, s.target_at, loaded)
         elif isinstance(s, ir.VectorStore):
-            self._wait(self._held(s.source, s.source_at))
-            converting = cast_cost(s.source.dtype, s.target.dtype)
-            packing = _LOGIC if s.target.dtype.size < 4 and not s.source.packed else Instructions()
-            cost = converting if converting.total else total_of([(packing, 0.5)])
-            self._pay(cost, s.width * self._weight(-1), "cast")
-            self._access(s.target, s.target_at, s.width, "store", self._weight(-1), self._masks)
+            self._vector_store(s)
         elif isinstance(s, ir.VectorMove):
             words = s.target.packed * s.target.dtype.size / 4
             each = 3 if s.shift.constant is None else 1 if s.opaque or s.shift != ZERO else 0
@@ -367,6 +362,16 @@ class Tally:
             self._wait(value)
             kind = "atomic" if store.combine else "store"
             self._access(store.buffer, store.at, 1, kind, self._weight(-1), self._masks)
+
+    def _vector_store(self, store: ir.VectorStore) -> None:
+        source, target, times = store.source, store.target, self._weight(-1)
+        self._wait(self._held(source, store.source_at))
+        if store.saturates or (source.dtype is target.dtype and not source.packed):
+            self._pay(_LOGIC, (target.dtype.size < 4) * store.width / 2 * times, "cast")  # packing
+        else:
+            self._pay(cast_cost(source.dtype, target.dtype), store.width * times, "cast")
+        kind = "atomic" if store.combine else "store"
+        self._access(target, store.target_at, store.width, kind, times, self._masks)
 
     def _load(self, buffer: ir.Buffer, at: Expr, width: int, guard: Guard) -> _Value:
         loops = self._loops_of(at.names) | self._test(guard)
