@@ -94,9 +94,10 @@ def _builtins(work, device):
 
     maximum, minimum = bound(torch.maximum, "min"), bound(torch.minimum, "max")
     names = "exp exp2 expm1 log log2 log1p sqrt rsqrt sin cos tanh erf sigmoid floor ceil trunc"
+    names += " erfc atan reciprocal relu isnan isinf"
     return {
         **DTYPES, "true": True, "false": False, "inf": float("inf"),
-        **{n: unary(getattr(torch, n)) for n in f"{names} erfc atan reciprocal relu isnan isinf".split()},
+        **{n: unary(getattr(torch, n)) for n in names.split()},
         "nearbyint": unary(torch.round), "silu": unary(torch.nn.functional.silu),
         "abs": lambda x: abs(up(x)), "pow": lambda a, b: up(a) ** up(b),
         "maximum": maximum, "minimum": minimum, "where": where,
