@@ -54,7 +54,7 @@ class KernelBuilder:
         self.storage, self.fusion, self.target = storage, storage.fusion, target
         self.narrow = narrow
         self.tolerant = tolerant_tensors(self.fusion, target)
-        self.taken = {*self.fusion.inputs, *size_names(self.fusion)}
+        self.taken = {*self.fusion.inputs, *self.fusion.outputs, *size_names(self.fusion)}
         arguments = (*self.fusion.inputs, *self.fusion.outputs)
         self._order = {name: number for number, name in enumerate(arguments)}
 

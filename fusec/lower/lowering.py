@@ -22,9 +22,11 @@ from fusec.lower.partition import Part, partition
 from fusec.lower.placement import NeedsCut
 from fusec.lower.plan import Argument, Program, Variant
 from fusec.lower.prepare import apply_assumptions, fixed_scalars, split_grid_reductions
+from fusec.lower.sharing import share_launches
 from fusec.lower.sort_passes import expand_sorts
 from fusec.lower.storage import Storage, passed_through
 from fusec.schedule import share_parallel_types
+from fusec.schedule.launches import late_steps
 from fusec.symbolic import Expr
 from fusec.target import Target
 
@@ -79,10 +81,13 @@ def _lower_variant(scheduled: Fusion, target: Target, last: bool) -> tuple[Varia
         storage = Storage(prepared.copy(), apart)
         try:
             builder = _VariantBuilder(storage, KernelBuilder(storage, target, narrow=not last))
-            return builder.finish(conditions, derived), storage.fusion.notices
+            variant = builder.finish(conditions, derived)
+            break
         except _Entangled as problem:
             assert not apart.issuperset(problem.args)
             apart.update(problem.args)
+    shared = late_steps(scheduled, "share-launch")
+    return share_launches(variant, shared, target), storage.fusion.notices
 
 
 class _VariantBuilder:
@@ -164,6 +169,9 @@ class _VariantBuilder:
             pair = kernels[reader], kernels[writer]
             if all(self.kernels.get(each.part.stored[0]) is each for each in pair):
                 self._mend(pair[0].part, pair[1].part, dict.fromkeys(readers[writer][reader]))
+        for number, each in enumerate(kernels):
+            first = (kernels[n].part.stored[0] for n in (*needs[number], *readers[number]))
+            kernels[number] = each._replace(kernel=each.kernel._replace(after=frozenset(first)))
         return None if broken else [kernels[number] for number in order]
 
     def _mend(self, reader: Part, writer: Part, names: Iterable[str]) -> None:

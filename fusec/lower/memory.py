@@ -8,7 +8,7 @@ from fusec.ir.tensor import Tensor
 from fusec.lower.kernel_ir import Buffer, Space
 from fusec.lower.runs import Access
 from fusec.lower.storage import Storage
-from fusec.symbolic import ONE, ZERO, Expr, Facts, product, recombine
+from fusec.symbolic import ONE, ZERO, Expr, product, recombine
 
 
 def address(tensor: Tensor, index: Index) -> Expr:
@@ -36,7 +36,7 @@ class GlobalMemory:
         self.stored, self.written = set(stored), frozenset(map(storage.owner, stored))
         self.needed = {(read.name, read.at): read.facts for read in reads}
 
-    def access(self, name: str, index: Index, facts: Facts = ()) -> Access:
+    def access(self, name: str, index: Index) -> Access:
         owner = self.fusion[self.storage.owner(name)]
         buffer = Buffer(owner.name, owner.dtype, span(owner), Space.GLOBAL)
         steady = owner.name not in self.written

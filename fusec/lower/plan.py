@@ -43,6 +43,8 @@ class Kernel(NamedTuple):
     index_bits: int  # 32 or 64
     resident_blocks: int | None
     overlaps: bool = False  # it may start before the stream's last kernel ends, and waits for that
+    after: frozenset[str] = frozenset()  # it must follow the kernels that store these
+    jobs: tuple[tuple[Kernel, ...], ...] = ()  # of a shared launch: the kernels of each phase
 
     @property
     def reads(self) -> list[str]:

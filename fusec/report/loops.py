@@ -108,6 +108,8 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
                 yield from _block(otherwise)
         case ir.Barrier(_, ir.Buffer(name), incoming):
             yield f"open {name}" if incoming is None else f"wait for {incoming} bytes at {name}"
+        case ir.Barrier(threads=int(threads)):
+            yield f"barrier of {threads} threads"
         case ir.Barrier(cluster):
             yield f"barrier {'cluster' if cluster else 'block'}"
         case _:

@@ -32,6 +32,7 @@ def reset(fusion: Fusion) -> tuple[str, ...]:
         is_argument = name in outputs or name not in fusion.definitions
         fusion.put(tensor.unscheduled(tensor.memory if is_argument else Memory.LOCAL))
     fusion.assumptions, fusion.history, fusion.next_segment = [], [], 0
+    fusion.late_steps = []
     return ()
 
 
@@ -57,7 +58,7 @@ def steps_of(fusion: Fusion) -> list[StepText]:
             (inlines if kind == "inline" else steps).append(line)
     for _, names in sorted(segments.items()):
         steps.append(StepText("segment", tuple(names), fusion[names[0]].location))
-    return steps + inlines
+    return steps + inlines + fusion.late_steps
 
 
 def _loop_steps(fusion: Fusion, tensor: Tensor) -> Iterator[_Line]:

@@ -69,11 +69,11 @@ def draw_update(seed):
     return "\n".join(parts), arrays | {name: noise.integers(-9, 9, shape) for name in "xu"}
 
 
-def check_update(seed):
+def check_update(seed, run=simulate):
     text, given = draw_update(seed)
     source = read_source(text, f"update{seed}.fir")
     arrays, sizes = prepare_inputs(source.fusion, given, {})
     program = compile_source(source, Options()).program
-    outputs = simulate(program, arrays, sizes)
+    outputs = run(program, arrays, sizes)
     require_agreement(check_outputs(source.fusion, arrays, sizes, outputs))
     return program
