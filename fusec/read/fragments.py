@@ -96,7 +96,7 @@ def segments(text: str, source: str) -> Completed:
     if kernel := re.compile(KERNEL).search(text, start, end):
         rest = re.compile(r"Segmented_Fusion|\bg\{").search(text, kernel.end())
         return Completed(_only(text, [(start, rest.start() if rest else len(text))]))
-    if not groups:
+    if not groups or len(re.findall(KERNEL, text)) == 1:  # a lone section was pasted on purpose
         return Completed(text)
     inputs: dict[str, str] = {}
     outputs: dict[str, str] = {}

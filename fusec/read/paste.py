@@ -161,20 +161,42 @@ def sections(text: str, source: str) -> tuple[str, Notice | None]:
                 raise Refusal(problem, locate(text, match.start(), source))
             spans.append(match.span())
             check_nesting(text, *match.span(), source)
-    for match in () if is_dump else re.finditer(_FUNCTION, text):
-        if not any(first <= match.start() < last for first, last in (spans[0], spans[-1])):
-            stop = closing(text, match.end()) or len(text)
-            if match.start() < start < stop:
-                problem = "this function lacks its closing brace"
-                raise Refusal(problem, locate(text, match.start(), source))
-            spans.append((match.start(), stop))
-            check_nesting(text, match.start(), stop, source)
-            _check_lengths(text, match.start(), stop, source)
+    if not is_dump:
+        spans += _functions(text, start, end, source)
+        note = note or _note_a_python_function(text, start, end, source)
     pieces, done = [], 0
     for first, last in sorted(spans):
         pieces += [blank(text[done:first]), text[max(first, done) : last]]
         done = max(done, last)
     return "".join(pieces), note
+
+
+def _functions(text: str, start: int, end: int, source: str) -> list[tuple[int, int]]:
+    """Those before and after the fusion, which lies between `start` and `end`."""
+    spans: list[tuple[int, int]] = []
+    for match in re.finditer(_FUNCTION, text) if "def" in text else ():
+        first = match.start()
+        if not start <= first < end and (not spans or spans[-1][1] <= first):
+            last = closing(text, match.end()) or len(text)
+            if first < start < last:
+                raise Refusal("this function lacks its closing brace", locate(text, first, source))
+            check_nesting(text, first, last, source)
+            _check_lengths(text, first, last, source)
+            spans.append((first, last))
+    return spans
+
+
+def _note_a_python_function(text: str, start: int, end: int, source: str) -> Notice | None:
+    """It is passed over like any log, so a call would silently reach the library's of that name."""
+    if "def" not in text:
+        return None
+    called = set(re.findall(r"\b(\w+)\s*\(", text[start:end]))
+    for match in re.finditer(r"\bdef\s+(\w+)\s*\([^(){}]*\)\s*(?::|->)", text):
+        if match[1] in called:
+            advice = f"a function of the short form is `def {match[1]}(...) {{ ... }}`"
+            where = locate(text, match.start(), source)
+            return Notice(f"this is Python, and is passed over: {advice}", where, is_note=True)
+    return None
 
 
 def check_nesting(text: str, start: int, end: int, source: str) -> None:

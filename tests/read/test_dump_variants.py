@@ -73,7 +73,8 @@ def notes(text):
     ("text", "expected", "note"),
     [
         (SEGMENTS, {"T2": BOTH["T2"]}, "passes between them (T1)"),
-        (SEGMENTS + dump(f"{T1} = -{T0};"), {"T2": BOTH["T2"]}, "passes between them (T1)"),
+        (SEGMENTS + WHOLE, BOTH, ""),
+        (SEGMENTS + dump(f"{T1} = -{T0};") * 2, {"T2": BOTH["T2"]}, "passes between them (T1)"),
         (FIRST, {"T1": BOTH["T1"]}, ""),
         (LOG, BOTH, ""),
         (dump(f"{T1} = -{T0};") + LOG + dump(f"{T1} = -{T0};"), BOTH, ""),
@@ -83,7 +84,7 @@ def notes(text):
         (WHOLE[:-2] + "Aborted (core dumped)", BOTH, "the closing brace is missing"),
         (WHOLE.lower()[:7] + WHOLE[7:].replace("Outputs", "outputs"), BOTH, ""),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_fusion_is_found_without_a_whole_section(text, expected, note, margin):
     text = textwrap.indent(text, margin, lambda line: True)

@@ -178,6 +178,12 @@ def test_no_word_is_reserved_and_a_file_s_own_function_wins():
     assert [each.tolist() for each in got.values()] == [[1, 1], [0.5, 0.5], [3, 3], [3, 3]]
 
 
+def test_a_python_function_does_not_give_way_to_the_library_s_silently():
+    text = "def gelu(v):\n    return v\n" + short("y = gelu(x);")
+    (note,) = read_source(text, "f.fir").fusion.notices
+    assert note.is_note and "is passed over" in note.message
+
+
 def test_the_library_is_read_only_for_a_name_that_needs_it():
     library.cache_clear()
     read_source("def f(v) { return exp(v); }" + short("y = f(sum(x));"), "f.fir")
