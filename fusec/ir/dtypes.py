@@ -65,6 +65,10 @@ class DType(Enum):
         """How many fit in `size` bytes."""
         return 8 * size // self.bits
 
+    def bytes_of(self, count: int) -> int:
+        """What so many elements take in a kernel's memory."""
+        return -(-count * self.bits // 8)
+
     def holds(self, low: int | float, high: int | float) -> bool:
         """Whether it holds every index in this range, which is infinite where sizes are open."""
         least, greatest = self.limits

@@ -23,7 +23,7 @@ GREATEST_8_BIT = {DType.E4M3: 448.0, DType.E5M2: 57344.0}
 
 @cache
 def numpy_type(dtype: DType) -> np.dtype[Any]:
-    if dtype is DType.BFLOAT16 or dtype in GREATEST_8_BIT:
+    if dtype.math is not dtype and dtype is not DType.HALF:
         import ml_dtypes
 
         scalar: type[np.generic] = getattr(ml_dtypes, dtype.numpy)
@@ -32,18 +32,44 @@ def numpy_type(dtype: DType) -> np.dtype[Any]:
 
 
 def convert(value: Any, dtype: DType) -> Array:
-    """A cast. It rounds once, to nearest even, and saturates to the 8-bit floats."""
+    """A cast. It rounds once, to nearest even, and saturates where the type does.
+
+    To float8_e8m0 ties round up, and what is not positive or is too large is NaN.
+    """
     array, wanted = np.asarray(value), numpy_type(dtype)
     if array.dtype == wanted:
         return array
-    if array.dtype.type.__module__ == "ml_dtypes":
-        array = array.astype(np.float32)
-    if dtype.math is not dtype:
+    array = portable(array)
+    if dtype.math is DType.INT8:
+        array = array.astype(np.int8)
+    elif dtype.math is not dtype:
         if array.dtype != np.float32:
             array = _rounded_to_odd(array.astype(np.float64))
-        if greatest := GREATEST_8_BIT.get(dtype):
-            array = np.asarray(np.clip(array, -greatest, greatest))
+        if dtype.saturates:
+            array = np.asarray(np.clip(array, *dtype.finite_limits))
     return array.astype(wanted)
+
+
+def portable(array: Array) -> Array:
+    """The array, as float32 or 8-bit integers if its type is one that NumPy lacks."""
+    if array.dtype.type.__module__ != "ml_dtypes":
+        return array
+    return array.astype({"int4": np.int8, "uint4": np.uint8}.get(array.dtype.name, np.float32))
+
+
+def to_bytes(flat: Array, dtype: DType) -> Array:
+    """A flat array as it lies in a kernel's memory."""
+    data = flat.view(np.uint8)
+    if dtype.bits == 4:
+        halves = np.pad(data & 15, (0, data.size % 2))
+        data = halves[0::2] | halves[1::2] << 4
+    return data
+
+
+def from_bytes(data: Array, dtype: DType) -> Array:
+    if dtype.bits == 4:
+        data = np.stack([data & 15, data >> 4], axis=-1).ravel()
+    return data.view(numpy_type(dtype))
 
 
 def _rounded_to_odd(exact: Array) -> Array:
@@ -161,6 +187,8 @@ def apply(function: str, operands: Sequence[Array], dtype: DType) -> Array:
     if row.rule is TypeRule.CONVERT:
         return convert(first, dtype)
     counts = row.rule is TypeRule.ARITHMETIC or function in ("lshift", "rshift", "gcd")
+    if function != "where" and first.dtype.name in ("int4", "uint4"):
+        operands = [operand.astype(np.int8) for operand in operands]
     if first.dtype.kind == "b" and counts:
         operands = [operand.astype(np.int32) for operand in operands]  # as C++ does
     return np.asarray((_OWN.get(row.numpy) or getattr(np, row.numpy))(*operands))
