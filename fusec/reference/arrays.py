@@ -14,7 +14,8 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import check_requirements, integer_scalars, size_requirements
 from fusec.ir.tensor import Tensor
 from fusec.reference.layout import require_room_to_run, shape_of
-from fusec.reference.numerics import GREATEST_8_BIT, Array, convert, numpy_type
+from fusec.reference.numerics import Array, convert, numpy_type
+from fusec.reference.numerics import portable as portable
 from fusec.reference.random_inputs import random_inputs
 from fusec.reference.shapes import choose_sizes, solve_sizes
 
@@ -62,11 +63,6 @@ def _seekable(file: BinaryIO) -> BinaryIO:
     return file if file.seekable() else io.BytesIO(file.read())
 
 
-def portable(array: Array) -> Array:
-    """The array, as float32 if its type is one that NumPy lacks."""
-    return array.astype(np.float32) if array.dtype.type.__module__ == "ml_dtypes" else array
-
-
 def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
     """The contents of a .npz file."""
     file = io.BytesIO()
@@ -106,15 +102,16 @@ def convert_input(tensor: Tensor, value: Any) -> Array:
             raise Refusal(f"{problem}; give real numbers", tensor.location)
         with np.errstate(all="ignore"):
             array = convert(given, dtype)
-            if dtype in GREATEST_8_BIT:
-                lost = np.abs(given) > GREATEST_8_BIT[dtype]
+            if dtype.saturates:
+                lost = np.abs(given) > dtype.finite_limits[1]
                 if dtype is DType.E5M2:  # it has infinities, though no cast gives one
                     array = np.where(np.isinf(given), given.astype(array.dtype), array)
                     lost &= np.isfinite(given)
+                lost |= np.isnan(given) & ~np.isnan(portable(array))
             elif dtype.is_float:
-                lost = np.isinf(portable(array)) & np.isfinite(given)
+                lost = ~np.isfinite(portable(array)) & np.isfinite(given)
             else:
-                lost = array != given
+                lost = portable(array) != given
         if lost.any():
             at = [int(i) for i in np.unravel_index(lost.argmax(), lost.shape)]
             problem = f"{name}{at or ''} is {given[tuple(at)]}, which {dtype} cannot hold"

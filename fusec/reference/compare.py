@@ -17,7 +17,7 @@ from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
 from fusec.reference.arrays import match_names, portable, typed
 from fusec.reference.evaluate import evaluate
-from fusec.reference.numerics import GREATEST_8_BIT, Array, convert
+from fusec.reference.numerics import Array, convert
 
 
 class Tolerance(NamedTuple):
@@ -27,6 +27,7 @@ class Tolerance(NamedTuple):
     strays: float = 0  # the part of the elements that may differ by any amount
 
 
+_STRAYS = 1e-4
 TOLERANCES = {
     DType.DOUBLE: Tolerance(1e-10, 1e-10, 1e-307),
     DType.FLOAT: Tolerance(1e-4, 1e-4, 2**-126),
@@ -34,10 +35,11 @@ TOLERANCES = {
     DType.BFLOAT16: Tolerance(1.6e-2, 1.6e-2, 2**-126),
     DType.E4M3: Tolerance(0.15, 1.6e-2, 2**-9),
     DType.E5M2: Tolerance(0.26, 1.6e-2, 2**-16),
+    # A step of these is as large as the value, so they must be equal, but for values at a tie.
+    **{each: Tolerance(strays=_STRAYS) for each in DType if each.short[-4:] in ("e2m1", "e8m0")},
 }
 """Integers and booleans must be equal."""
 
-_STRAYS = 1e-4
 _EXACT = ("set", "segmenter_set", "cast", "bit_cast", "where", "neg", "abs", "relu", "max", "min")
 
 
@@ -71,7 +73,7 @@ def tolerances(fusion: Fusion) -> dict[str, Tolerance]:
             steps |= bool(inherited) and not row.continuous
             # What goes on from a value rounded to 8 bits has met a step as coarse as `floor`.
             given = (fusion[each].dtype for each in fusion.producers(name) if each in loose)
-            steps |= any(each in GREATEST_8_BIT for each in given)
+            steps |= any(each.is_float and each.size == 1 for each in given)
         elif isinstance(op, ops.Scatter):
             rounds = op.accumulate is not None
         if rounds and dtype.is_float:
@@ -156,8 +158,10 @@ def compare_outputs(
         if dtype.is_float and array.dtype.itemsize > dtype.size:
             with np.errstate(all="ignore"):  # what the type cannot hold overflows or saturates
                 stored = portable(convert(array, dtype))
-                beyond = np.isfinite(array) & (np.abs(array) > GREATEST_8_BIT.get(dtype, np.inf))
-                array = np.where(np.isinf(stored) | beyond, stored, array)
+                beyond = np.isfinite(array) & (np.abs(array) > dtype.finite_limits[1])
+                array = np.where(
+                    np.isinf(stored) | beyond | (not TOLERANCES[dtype].rtol), stored, array
+                )
         found.append(compare_array(name, got[name], array, limits[name], rtol, atol))
     return found
 

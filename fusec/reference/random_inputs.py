@@ -52,7 +52,11 @@ def random_inputs(
             values = _indices(rng, stored, limits[name], name in distinct, distinct.get(name))
         else:
             values = _values(rng, stored, tensor.dtype, tensor.is_scalar)
-            values = np.abs(values) if name in positive else values
+            values = (
+                np.abs(values)
+                if name in positive or tensor.dtype.short == "float8_e8m0"
+                else values
+            )
         values, shape = convert(values, tensor.dtype), shape_of(tensor.shape, sizes)
         inputs[name] = values if shape == stored else np.broadcast_to(values, shape)
 
