@@ -111,6 +111,8 @@ def _compile(reading: Reading, device: torch.device, options: BackendOptions) ->
     key = print_fusion(reading.fusion), str(reading.hints), target, device
     if key not in _compiled:
         _compiled[key] = Compiled(reading.fusion, Options(hints=reading.hints, target=target))
+        if device.type == "cuda":
+            _compiled[key].build_ahead()
     return _compiled[key]
 
 

@@ -1,18 +1,21 @@
 """Running a region. PyTorch's guards have checked most of what a call could get wrong."""
 
 from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial, reduce
 from operator import or_
 from typing import Any, NamedTuple
 
 import torch
 
+from fusec.cuda import print_variant
 from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion, Source
 from fusec.lower.plan import Argument, Program, Variant
 from fusec.pipeline import Options, compile_source
 from fusec.reference.layout import buffer_length, logical_view, shape_of
 from fusec.runtime import driver
+from fusec.runtime.cache import cached_cubin
 from fusec.runtime.launches import Launches, Loaded
 from fusec.runtime.libraries import Torch
 from fusec.runtime.strides import stride_values
@@ -33,10 +36,22 @@ class Compiled:
         self._source, self._options = Source(fusion), options
         self.aligned = Loaded(compile_source(self._source, options).program)
         self._misaligned: Loaded | None = None
+        self._building: Future[bytes] | None = None
+
+    def build_ahead(self) -> None:
+        """NVRTC fills the cache, on other cores, while the next regions are planned."""
+        program = self.aligned.program
+        source, _ = print_variant(program, 0)
+        builder = ThreadPoolExecutor(1)
+        self._building = builder.submit(cached_cubin, source, program.target.arch)
+        builder.shutdown(wait=False)
 
     def choose(
         self, sizes: Mapping[str, int], addresses: Mapping[str, int]
     ) -> tuple[Loaded, Variant]:
+        if self._building:
+            wait([self._building])
+            self._building = None
         try:
             return self.aligned, self.aligned.program.choose(sizes, addresses)
         except Refusal:
