@@ -159,7 +159,7 @@ class _Assembler:
         for step in steps:
             if isinstance(step, _Step):
                 self._call(f"{name}_region_{next(numbers)}", *step)
-            elif not isinstance(value_of(step), torch.SymInt) or self._origins.is_origin(step):
+            elif not self._origins.can_compute(step):
                 self._copy_of(step)
         run = GraphModule(self._module, graph).forward
 
@@ -172,9 +172,8 @@ class _Assembler:
     def _copy_of(self, node: Node) -> Any:
         """Views and sizes are made when they are first needed."""
         if node not in self._copies:
-            value = value_of(node)
-            if isinstance(value, torch.SymInt) and not self._origins.is_origin(node):
-                self._copies[node] = self._size(value.node.expr)
+            if self._origins.can_compute(node):
+                self._copies[node] = self._size(value_of(node).node.expr)
             else:
                 self._copies[node] = self._graph.node_copy(node, self._copy_of)
         return self._copies[node]

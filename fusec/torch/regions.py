@@ -49,7 +49,7 @@ def choose_regions(graph: Graph, left: Container[Node], origins: Origins) -> lis
 
 class _Chooser:
     def __init__(self, graph: Graph, left: Container[Node], origins: Origins) -> None:
-        self._nodes, self._left = list(graph.nodes), left
+        self._nodes, self._left, self._origins = list(graph.nodes), left, origins
         self._position = {node: at for at, node in enumerate(self._nodes)}
         self._operands = {node: operands_of(node) for node in self._nodes}
         self._bytes = {node: bytes_of(node) for node in self._nodes}
@@ -58,14 +58,14 @@ class _Chooser:
             base for node in self._nodes if node in left for base in self._needs(node)
         } | {node for node in self._nodes if node not in left and written_by(node)}
         self._waits_for = {node: self._prerequisites(node) for node in self._nodes}
-        self._ready_after = self._readiness(origins)
+        self._ready_after = self._readiness()
         self._repeated = self._repeatable()
         self._computed: set[Node] = set()
 
     def _needs(self, node: Node) -> list[Node]:
         """The values of fusions that PyTorch's op reads, directly or through views."""
         found = []
-        for each in node.all_input_nodes:
+        for each in () if self._origins.can_compute(node) else node.all_input_nodes:
             while each not in self._left and is_view(each):
                 each = each.args[0]
             found += [each] * (each not in self._left)
@@ -76,7 +76,7 @@ class _Chooser:
         readers = [each for target in written_by(node) for each in readers_of(target)]
         return self._operands[node] + [each for each in readers if each < node]
 
-    def _readiness(self, origins: Origins) -> dict[Node, int]:
+    def _readiness(self) -> dict[Node, int]:
         """The position of the last of PyTorch's ops that each node must follow."""
         after, barrier = {}, -1
         for at, node in enumerate(self._nodes):
@@ -84,7 +84,7 @@ class _Chooser:
                 after[node] = at
                 barrier = at if written_by(node) else barrier
             else:
-                first = self._waits_for[node] + (origins.nodes(symbols_of(node)) or [])
+                first = self._waits_for[node] + (self._origins.nodes(symbols_of(node)) or [])
                 after[node] = max([barrier, *(after[each] for each in first)])
         return after
 
@@ -154,9 +154,7 @@ class _Chooser:
         for goal in self._goals_near(touched, now):
             cone = self._cone([goal], nodes)
             read = self._read_by(cone)
-            shared = {
-                each for each in read & touched if each not in self._repeated or each in nodes
-            }
+            shared = read & touched
             largest = max((self._bytes[each] for each in cone | read), default=0)
             if shared and self._total(shared) >= _LEAST_SHARED * largest:
                 nodes |= cone

@@ -100,11 +100,12 @@ class Origins:
                     if size.node.expr.is_Symbol:
                         self._origins.setdefault(size.node.expr, (node, axis))
 
-    def is_origin(self, node: Node) -> bool:
-        """Whether this integer is where its symbol comes from, or cannot be computed."""
-        expression = value_of(node).node.expr
-        origins = self.nodes(expression.free_symbols)
-        return origins is None or node in origins
+    def can_compute(self, node: Node) -> bool:
+        """Whether it is an integer that follows from other nodes' symbols."""
+        if not isinstance(value := value_of(node), torch.SymInt) or node.op == "placeholder":
+            return False
+        origins = self.nodes(value.node.expr.free_symbols)
+        return origins is not None and node not in origins
 
     def nodes(self, symbols: Iterable[Any]) -> list[Node] | None:
         """None if some symbol has no origin."""

@@ -82,6 +82,8 @@ class Support(NamedTuple):
     ) -> str | None:
         if row_of(node) is None or not results or packet_of(node) in _WITHOUT_KERNELS:
             return "fusec lacks this op"
+        if any(value_of(each) is None for each in node.all_input_nodes):
+            return "PyTorch does not say what its operand is"
         for each in (*results, *operands):
             if each.dtype not in DTYPES:
                 return f"fusec lacks the type {each.dtype}"

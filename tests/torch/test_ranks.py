@@ -12,12 +12,13 @@ from fusec.torch.backend import compile_graph
 from tests.torch.compiling import program_of, regions
 
 RANKS = 2
+WIDTH = 512  # a weight fills a bucket of gradients, so PyTorch splits the graph there
 
 
 class Layer(nn.Module):
     def __init__(self):
         super().__init__()
-        self.linear, self.norm = nn.Linear(8, 8), nn.LayerNorm(8)
+        self.linear, self.norm = nn.Linear(WIDTH, WIDTH), nn.LayerNorm(WIDTH)
 
     def forward(self, x):
         return self.norm(self.linear(x)).tanh()
@@ -33,14 +34,14 @@ def train(rank, folder):
     meeting, wait = f"file://{folder}/meeting", timedelta(seconds=120)
     distributed.init_process_group("gloo", meeting, wait, RANKS, rank)
     torch.manual_seed(0)
-    whole, x = nn.Sequential(Layer(), Layer()), torch.randn(RANKS, 6, 8)
+    whole, x = nn.Sequential(Layer(), Layer()), torch.randn(RANKS, 6, WIDTH)
     replicated, sharded = copy.deepcopy(whole), copy.deepcopy(whole)
     whole(x).square().mean().backward()
 
     def options(name):
         return {"device": "sim", "strict": True, "dump": folder / f"{name}{rank}"}
 
-    replicated = nn.parallel.DistributedDataParallel(replicated)
+    replicated = nn.parallel.DistributedDataParallel(replicated, bucket_cap_mb=1)
     replicated = torch.compile(replicated, backend=compile_graph, options=options("replicated"))
     mesh = init_device_mesh("cpu", (RANKS,))
     for part in sharded:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from fusec.errors import Refusal
 from fusec.ir.builder import Range
@@ -102,9 +103,7 @@ def _flip(c: Context, x: str, axes: list[int]) -> str:
 def position(c: Context, given: Expr | int | None, size: Expr) -> Expr:
     """Where an index or the start of a slice falls. PyTorch guards which of these cases holds."""
     given, hint = as_expr(given or 0), c.sizes.hint
-    if any(
-        each.name.startswith("u") for n in given.names for each in c.sizes.sources[n].free_symbols
-    ):
+    if any(free_unbacked_symbols(c.sizes.sources[name]) for name in given.names):
         raise Refusal("its position depends on data")
     if hint(given) < 0:
         return given + size if hint(given + size) >= 0 else ZERO
