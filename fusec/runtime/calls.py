@@ -17,6 +17,7 @@ from fusec.reference.shapes import solve_sizes
 from fusec.runtime import dlpack, driver
 from fusec.runtime.launches import Launches, Loaded
 from fusec.runtime.libraries import CuPy, Library, Unusable, View, library_of, stream_handle
+from fusec.runtime.paired import as_bytes, as_elements
 from fusec.runtime.strides import (
     Footprint,
     Layout,
@@ -205,6 +206,8 @@ class Calls:
         if view.device != self._device and (view.device >= 0 or 0 not in view.shape):
             where = f"GPU {view.device}" if view.device >= 0 else "the host"
             raise Refusal(f"{name} is on {where}, but the kernel is for GPU {self._device}")
+        if argument.dtype.bits == 4:
+            view = as_elements(argument, view)
         if view.dtype != argument.dtype.numpy:
             raise Refusal(f"{name} is declared as {argument.dtype}, but its array is {view.dtype}")
         if self._is_written(argument):
@@ -247,12 +250,16 @@ class Calls:
             if slot not in views:
                 _, _, dtype, _, extents, steps = arguments[slot]
                 layout = shape_of(extents, sizes), shape_of(steps, sizes)
+                if dtype.bits == 4:
+                    dtype, layout = DType.UINT8, as_bytes(arguments[slot], *layout)
                 makers.append((slot, library.empty(dtype, *layout, self._device)))
         size = launches.workspace_bytes
         workspace = library.empty(DType.UINT8, (size,), (1,), self._device) if size else None
         footprints = []
         for slot, (_, shape, strides, _) in views.items():
             size = arguments[slot].dtype.size
+            if arguments[slot].dtype.bits == 4:
+                shape, strides = as_bytes(arguments[slot], shape, strides)
             if span := size * span_of(shape, strides):
                 footprints.append((slot, span, Footprint(shape, strides, size)))
         written = [slot for slot, _, _ in footprints if self._is_written(arguments[slot])]
