@@ -70,13 +70,17 @@ def _taps(x: Tensor, axes: list[_Axis], fill: float) -> list[Tensor]:
     return parts
 
 
+def _repeated(y: Tensor, at: int, count: Any) -> Tensor:
+    shape = [*y.shape]
+    shape.insert(y.ndim + at + 1, count)
+    return y.unsqueeze(at).expand(shape).flatten(at - 1, at)
+
+
 def _covering(y: Tensor, axes: list[_Axis], fill: int) -> Iterator[tuple[Tensor, tuple[int, ...]]]:
     """At each input's position, the value of the last window that starts at or before it, of the
     window before that, and so on; each with how many windows it lies back."""
     for axis in axes:
-        shape = [*y.shape]
-        shape.insert(y.ndim + axis.at + 1, axis.stride)
-        y = y.unsqueeze(axis.at).expand(shape).flatten(axis.at - 1, axis.at)
+        y = _repeated(y, axis.at, axis.stride)
     for backs in product(*(range(-(-axis.reach // axis.stride)) for axis in axes)):
         widths = []
         for axis, back in zip(reversed(axes), reversed(backs), strict=True):
@@ -179,9 +183,22 @@ def _average_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: A
     return _like(reduce(add, parts), x)
 
 
+def _adaptive_average_pool_backward(rank: int, gradient: Tensor, x: Tensor) -> Any:
+    """Only where the windows tile the input."""
+    pairs = list(zip(x.shape[-rank:], gradient.shape[-rank:], strict=True))
+    if any(windows == 0 or size % windows != 0 for size, windows in pairs):
+        return NotImplemented
+    taps = [size // windows for size, windows in pairs]
+    share = _wide(gradient) / prod(taps)
+    for at, count in zip(range(-rank, 0), taps, strict=True):
+        share = _repeated(share, at, count)
+    return _like(share, x)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max_pool{}d_with_indices": _max_pool,
     "max_pool{}d_with_indices_backward": _max_pool_backward,
+    "_adaptive_avg_pool{}d_backward": _adaptive_average_pool_backward,
     "avg_pool{}d": _average_pool,
     "avg_pool{}d_backward": _average_pool_backward,
 }
