@@ -24,7 +24,7 @@ def passed_arguments(program: Program) -> list[Argument]:
 
 
 def _c_type(dtype: DType) -> str:
-    if dtype.is_integer:
+    if dtype.is_integer and dtype.math is dtype:
         return f"{dtype.numpy}_t"
     return dtype.short if dtype.math is dtype else "void"
 

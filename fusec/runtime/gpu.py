@@ -19,7 +19,7 @@ from fusec.reference.layout import (
     to_buffer,
     with_strides,
 )
-from fusec.reference.numerics import Array, convert, numpy_type
+from fusec.reference.numerics import Array, convert, from_bytes, to_bytes
 from fusec.runtime import driver
 from fusec.runtime.cache import cached_cubin
 from fusec.runtime.launches import Launches, Loaded
@@ -118,7 +118,7 @@ class Resident:
         self.sizes = with_strides(program, integers | {name: int(n) for name, n in sizes.items()})
         self.launches = Launches(Loaded(program), program.choose(self.sizes, {}), self.sizes)
         arrays = [each for each in passed_arguments(program) if each.buffer not in self.scalars]
-        lengths = {a.buffer: buffer_length(a, self.sizes) * a.dtype.size for a in arrays}
+        lengths = {a.buffer: a.dtype.bytes_of(buffer_length(a, self.sizes)) for a in arrays}
         self.nbytes = sum(lengths.values()) + self.launches.workspace_bytes
         for each in arrays:
             require_memory(each.name, [lengths[each.buffer] // each.dtype.size], each.dtype.size)
@@ -128,7 +128,7 @@ class Resident:
         for each in program.inputs:
             if lengths.get(each.buffer):
                 data = to_buffer(each, inputs[each.name], self.sizes)
-                self.buffers[each.buffer].set(data.view(np.uint8))
+                self.buffers[each.buffer].set(to_bytes(data, each.dtype))
         cupy.cuda.get_current_stream().synchronize()
 
     def duplicate(self) -> "Resident":
@@ -151,7 +151,7 @@ class Resident:
     def outputs(self) -> dict[str, Array]:
         found = {}
         for each in self.program.outputs:
-            data = self.buffers[each.buffer].get().view(numpy_type(each.dtype))
+            data = from_bytes(self.buffers[each.buffer].get(), each.dtype)
             found[each.name] = from_buffer(each, data, self.sizes)
         return found
 

@@ -29,7 +29,7 @@ def _slot_format(dtype: DType) -> str:
     code = "?" if dtype is DType.BOOL else "bhiq"[size.bit_length() - 1]
     if dtype.is_float:
         code = "f" if size == 4 else "d"
-    return (code if dtype.is_signed else code.upper()) + "x" * (_SLOT - size)
+    return (code if dtype.math.is_signed else code.upper()) + "x" * (_SLOT - size)
 
 
 def pack_divisor(size: int) -> bytes:

@@ -20,7 +20,7 @@ def values(dtype, size, position):
         return generator.random(size) < 0.5
     else:
         low, high = dtype.limits
-        data = generator.integers(low, high, size, numpy_type(dtype), endpoint=True)
+        data = generator.integers(low, high, size, numpy_type(dtype.math), endpoint=True)
         data[1::2] %= 70
         special = [0, 1, 2, 3, 7, 8, 16, 31, 32, 63, 64, low, low + 1, high]
         special += [-1, -2] if low else [high - 1, high // 2]

@@ -79,7 +79,7 @@ def casts(source):
     load = (ir.Load(x, THREAD),)
     values = {f"to_{target}": ir.Apply("cast", load, target) for target in STORED}
     for target in STORED:
-        if target.size == source.size and target.is_integer:
+        if target.bits == source.bits and target.is_integer:
             values[f"bits_{target}"] = ir.Apply("bit_cast", load, target)
     for mode in ("xor", "up", "index"):
         values[f"lane_{mode}"] = ir.Shuffle(load[0], mode, Constant(2, DType.INT), source)

@@ -21,7 +21,7 @@ from fusec.cuda.launcher import WorkspaceSize, passed_arguments
 from fusec.cuda.names import launcher_name
 from fusec.errors import Refusal
 from fusec.reference.layout import blank_buffer, from_buffer, to_buffer, with_strides
-from fusec.reference.numerics import convert, numpy_type
+from fusec.reference.numerics import convert, from_bytes, to_bytes
 
 HERE = Path(__file__).parent
 INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
@@ -118,8 +118,9 @@ def run_on_host(program, inputs, sizes, addresses=MappingProxyType({})):
                 data = scalars[each.name]
             else:
                 data = to_buffer(each, inputs[each.name], sizes)
+            held = each.dtype.math if each.is_scalar and each in program.inputs else each.dtype
             files[each.buffer] = Path(folder, str(number))
-            files[each.buffer].write_bytes(data.tobytes())
+            files[each.buffer].write_bytes(to_bytes(data.ravel(), held).tobytes())
         text = _as_cpp(print_cuda(program)) + _main(program, sizes, addresses)
         Path(folder, "main.cpp").write_text(text)
         given = "-include", f"{support}/device.h", "main.cpp", f"{support}/threads.o"
@@ -127,7 +128,7 @@ def run_on_host(program, inputs, sizes, addresses=MappingProxyType({})):
         _run_main(program, sizes, addresses, folder)
         return {
             each.name: from_buffer(
-                each, np.frombuffer(files[each.buffer].read_bytes(), numpy_type(each.dtype)), sizes
+                each, from_bytes(np.fromfile(files[each.buffer], np.uint8), each.dtype), sizes
             )
             for each in program.outputs
         }
