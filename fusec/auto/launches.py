@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from fusec.auto.context import AUTOMATIC
 from fusec.cost.model import Counts, estimate, resident_blocks
-from fusec.cost.program import program_cost
 from fusec.errors import Refusal
 from fusec.ir.fusion import StepText
 from fusec.lower.plan import Kernel, Program
@@ -35,6 +34,8 @@ def with_shared_launches(
     first, *others = program.variants
     if len(first.kernels) < 2 or any(each.jobs for each in first.kernels):
         return program, list(steps), []
+    from fusec.cost.program import program_cost
+
     counts = [each.counts for each in program_cost(program, sizes, 0).kernels]
     added = [
         StepText("share-launch", tuple(first.kernels[n].writes[0] for n in members), AUTOMATIC)

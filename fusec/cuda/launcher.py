@@ -6,7 +6,7 @@ from math import prod
 
 from fusec.cuda.indices import Indices
 from fusec.cuda.kernel import STATIC_SHARED_BYTES, Entry, Parameter, lay_out
-from fusec.cuda.layout import PRIMARY, Block, Code, conjunction, wrap
+from fusec.cuda.layout import COMPARISON, PRIMARY, Block, Code, conjunction, wrap
 from fusec.cuda.names import TYPES, Names, launcher_name
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Requirement
@@ -35,6 +35,15 @@ def plainly(requirement: Requirement) -> tuple[Expr, str, Expr]:
     right = Expr(tuple([term for term in slack.terms if term[1] > 0]))
     left, relation = right - slack, requirement.relation
     return (left, relation, right) if left.names else (right, relation.replace("<", ">"), left)
+
+
+def asks_device(variant: Variant) -> bool:
+    """Whether a device may lack the clusters or the shared memory for it."""
+    return any(
+        prod(kernel.cluster) > 1
+        or lay_out(kernel.shared, VECTOR_BYTES)[1].range[1] > STATIC_SHARED_BYTES
+        for kernel in variant.kernels
+    )
 
 
 class _Function:
@@ -119,7 +128,9 @@ class Launcher(_Function):
             ]
             heads: list[str] = []
             if number + 1 < len(entries):
-                self.open_if([*self.holding(variant.conditions), *aligned], heads)
+                arch = program.least_arch(variant)
+                device = [(f"device_arch() >= {arch}", COMPARISON)] if arch else []
+                self.open_if([*device, *self.holding(variant.conditions), *aligned], heads)
                 self.derive(variant)
                 self.open_if(self.holding(variant.limits), heads)
                 self.open_if([(each, PRIMARY) for each in self._granted(kernels)], heads)
@@ -220,7 +231,7 @@ class Launcher(_Function):
 
 
 class WorkspaceSize(_Function):
-    """It cannot see the addresses, so it answers for every variant that they might pick."""
+    """It sees neither the addresses nor the device, so it answers for every variant they allow."""
 
     def parameters(self) -> list[str]:
         """The sizes, and only those scalars and strides that it needs."""
@@ -250,7 +261,8 @@ class WorkspaceSize(_Function):
             is_last = number + 1 == len(variants)
             conditions = [] if is_last else [*variant.conditions, *variant.limits]
             decided = [each for each in conditions if each.left.names | each.right.names <= known]
-            is_final = is_last or (decided == conditions and not variant.alignment)
+            may_pass = variant.alignment or self.program.least_arch(variant) or asks_device(variant)
+            is_final = is_last or (decided == conditions and not may_pass)
             if not variant.workspace and not is_final:
                 continue
             derived = tuple(each for each in variant.derived if each[0] in known)

@@ -151,6 +151,7 @@ class KernelBuilder:
             cluster=(x, y, z),
             index_bits=self._index_bits(indices, limits),
             resident_blocks=max(resident) or None,
+            computes=frozenset([*part.leaders, *part.recomputed, *part.stored]),
             overlaps=self.target.arch >= 90,
         )
         if (size := parameter_bytes(kernel, indices)) > MAX_PARAMETER_BYTES:

@@ -20,13 +20,13 @@ from fusec.lower.ordering import in_order
 from fusec.lower.overwrites import Unsafe
 from fusec.lower.partition import Part, partition
 from fusec.lower.placement import NeedsCut
-from fusec.lower.plan import Argument, Program, Variant
+from fusec.lower.plan import Argument, Program, Variant, target_for
 from fusec.lower.prepare import apply_assumptions, fixed_scalars, split_grid_reductions
 from fusec.lower.sharing import share_launches
 from fusec.lower.sort_passes import expand_sorts
 from fusec.lower.storage import Storage, passed_through
 from fusec.schedule import share_parallel_types
-from fusec.schedule.launches import late_steps
+from fusec.schedule.launches import arch_of, late_steps
 from fusec.symbolic import Expr
 from fusec.target import Target
 
@@ -37,10 +37,12 @@ class _Entangled(Exception):
 
 def lower(name: str, math: Fusion, schedules: Sequence[Fusion], target: Target) -> Program:
     """One variant for each of `schedules`, which are schedules of `math`."""
-    lowered = []
-    for number, each in enumerate(schedules):
+    lowered, archs = [], [*map(arch_of, schedules)]
+    for number, (each, arch) in enumerate(zip(schedules, archs, strict=True)):
+        is_last = archs[number + 1 : number + 2] != [arch]  # of those for its devices
         try:
-            lowered.append(_lower_variant(each, target, number + 1 == len(schedules)))
+            variant, notices = _lower_variant(each, target_for(arch, target), is_last)
+            lowered.append((variant._replace(arch=arch), notices))
         except KernelRefusal as refusal:
             refusal.variant = number
             raise

@@ -11,7 +11,7 @@ from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.sizes import check_requirements, holds
 from fusec.lower.kernel_ir import Buffer, Statement, Variable
 from fusec.symbolic import Expr
-from fusec.target import Target
+from fusec.target import Target, usual_card
 
 WORKSPACE_ALIGNMENT = 256
 
@@ -44,6 +44,7 @@ class Kernel(NamedTuple):
     resident_blocks: int | None
     overlaps: bool = False  # it may start before the stream's last kernel ends, and waits for that
     after: frozenset[str] = frozenset()  # it must follow the kernels that store these
+    computes: frozenset[str] = frozenset()  # all tensors, stored or not
     jobs: tuple[tuple[Kernel, ...], ...] = ()  # of a shared launch: the kernels of each phase
 
     @property
@@ -61,12 +62,20 @@ class Variant(NamedTuple):
     alignment: Mapping[str, int]  # bytes, for the argument buffers that it accesses as vectors
     workspace: tuple[Buffer, ...]  # laid out in order, each at a multiple of WORKSPACE_ALIGNMENT
     kernels: tuple[Kernel, ...]
+    arch: int = 0  # that it was lowered for, if it names one
 
     def all_sizes(self, sizes: Mapping[str, int]) -> dict[str, int]:
         known = dict(sizes)
         for name, expr in self.derived:
             known[name] = expr.evaluate(known)
         return known
+
+
+def target_for(arch: int, target: Target) -> Target:
+    """What a variant is lowered for, if `arch` is its own and `target` its program's."""
+    if arch in (0, target.arch):
+        return target
+    return usual_card(arch).with_math(target.exact_math, target.fast_math)
 
 
 class Program(NamedTuple):
@@ -81,6 +90,10 @@ class Program(NamedTuple):
     variants: tuple[Variant, ...]  # the first that accepts the arguments runs
     notices: tuple[Notice, ...]
 
+    def least_arch(self, variant: Variant) -> int:
+        """Older devices pass the variant over; 0 if none does, as with those that come last."""
+        return variant.arch if variant.arch > 80 and variant.arch != self.variants[-1].arch else 0
+
     def choose(self, sizes: Mapping[str, int], addresses: Mapping[str, int]) -> Variant:
         """The variant for these sizes, strides and integer scalars, and buffer addresses."""
         check_requirements(self.requirements, sizes)
@@ -89,7 +102,7 @@ class Program(NamedTuple):
             return [name for name, n in variant.alignment.items() if addresses.get(name, 0) % n]
 
         *choices, last = self.variants
-        for variant in choices:
+        for variant in (each for each in choices if self.least_arch(each) <= self.target.arch):
             if all(holds(each, sizes) for each in variant.conditions) and not misaligned(variant):
                 known = variant.all_sizes(sizes)
                 if all(holds(each, known) for each in variant.limits):

@@ -205,6 +205,7 @@ def _launch(
         resident_blocks=shape.resident_blocks,
         overlaps=kernels[0].overlaps,
         after=frozenset(name for each in kernels for name in each.after).difference(writes),
+        computes=frozenset(name for each in kernels for name in each.computes),
         jobs=tuple(tuple(job.kernel for job in each) for each in shape.phases),
     )
     copies = max(job.copies_in(shape.threads) for each in shape.phases for job in each)
