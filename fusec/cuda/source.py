@@ -187,8 +187,8 @@ def _launch_lines(kernel: Kernel) -> Iterator[str]:
 
 def _estimates(program: Program, number: int) -> list[list[str]]:
     """Hints are no part of a schedule, so the text must not depend on them."""
-    variant = program.variants[number]
-    if program.sizes or program.strides or shaping_scalars(program.fusion):
+    variant, fusion = program.variants[number], program.fusion
+    if program.sizes or program.strides or shaping_scalars(fusion) or not fusion.outputs:
         return [[] for _ in variant.kernels]
     from fusec.cost.program import program_cost
 
