@@ -6,11 +6,11 @@ from typing import NamedTuple, assert_never
 from fusec.cuda.indices import Indices
 from fusec.cuda.layout import PRIMARY, SUM, Block, call, number, operand, words_of, wrap
 from fusec.cuda.names import TYPES, Names
-from fusec.cuda.values import Values, cast, literal, vectors_in
+from fusec.cuda.values import Values, cast, is_paired, literal, vectors_in
 from fusec.ir.dtypes import DType
 from fusec.lower import kernel_ir as ir
 from fusec.lower.plan import Kernel
-from fusec.symbolic import ZERO, Expr, ceil_div, product, symbol
+from fusec.symbolic import ZERO, Expr, ceil_div, mod, product, symbol
 from fusec.target import MAX_THREADS, VECTOR_BYTES
 
 STATIC_SHARED_BYTES = 48 << 10  # a kernel must ask for more
@@ -69,7 +69,7 @@ class _KernelPrinter:
         self.names = Names()
         self.indices = Indices(self.names, kernel.index_bits, self.scalars)
         self.values = Values(self.indices)
-        self.values.as_float = {name for name, t in self.scalars.items() if t.math is not t}
+        self.values.widened = {name for name, t in self.scalars.items() if t.math is not t}
         self.opaque_copies = 0
 
     def add(self, line: str, defines: str | None = None) -> None:
@@ -219,25 +219,30 @@ class _KernelPrinter:
         dtype, addend = store.buffer.dtype, _addend(store)
         value = self.values.converted(store.value if addend is None else addend, dtype)
         place = self.values.element(store.buffer, store.at)
-        address = f"&{place}", PRIMARY
+        address, paired = (f"&{place}", PRIMARY), is_paired(store.buffer)
         if store.rank is not None:
             assert store.mailbox
             mailbox = self._mailbox(store.mailbox), PRIMARY
             self.add(call("send", mailbox, self.indices.code(store.rank), address, value)[0] + ";")
         elif addend is not None:
             self.add(f"{place} += {value[0]};")
-        elif store.combine is None:
+        elif store.combine is None and not paired:
             self.add(f"{place} = {value[0]};")
-        elif TYPES[dtype] in _NATIVE_ATOMICS.get(store.combine, ()):
-            self.add(call(f"atomic{store.combine.title()}", address, value)[0] + ";")
+        elif TYPES[dtype] in _NATIVE_ATOMICS.get(store.combine or "", ()):
+            self.add(call(f"atomic{str(store.combine).title()}", address, value)[0] + ";")
         elif (TYPES[dtype], store.combine) == ("int64", "add"):
             self.add(f"atomicAdd(reinterpret_cast<uint64*>({address[0]}), uint64({value[0]}));")
         else:
             pair = tuple(ir.Variable(name, dtype) for name in ("<held>", "<given>"))
             declared = ", ".join(f"{TYPES[dtype]} {self.values.code(each)[0]}" for each in pair)
-            combined = self.values.code(ir.Apply(store.combine, pair, dtype))[0]
+            result = ir.Apply(store.combine, pair, dtype) if store.combine else pair[1]
+            combined = self.values.code(result)[0]
             function = f"[]({declared}) {{ return {combined}; }}", PRIMARY
-            self.add(call("atomic_update", address, value, function)[0] + ";")
+            half = [
+                self.indices.code(mod(store.at, 2))
+            ] * paired  # the other may be another thread's
+            address = (self.values.address(store.buffer, store.at), PRIMARY) if paired else address
+            self.add(call("atomic_update", address, value, function, *half)[0] + ";")
 
     def vector_load(self, load: ir.VectorLoad) -> None:
         width, at = load.target.packed, load.source_at

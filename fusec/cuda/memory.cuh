@@ -3,12 +3,12 @@
 //: Packed
 // N elements in 32-bit words, so that narrow types share registers.
 template <class T, int N> struct Packed {
-  static constexpr int bytes = N * sizeof(T), words = (bytes + 3) / 4;
+  static constexpr int bytes = N * width_of<T> / 8, words = (bytes + 3) / 4;
   unsigned word[words];
 
   __device__ __forceinline__ T operator[](int i) const {
     if constexpr (sizeof(T) == 8) return from_bits<T>(uint64(word[2 * i + 1]) << 32 | word[2 * i]);
-    else return from_bits<T>(word[i * sizeof(T) / 4] >> i * sizeof(T) % 4 * 8);
+    else return from_bits<T>(word[i * width_of<T> / 32] >> i * width_of<T> % 32);
   }
 };
 
@@ -19,6 +19,19 @@ template <class T, int N> __device__ __forceinline__ float integer_at(Packed<T, 
   const unsigned word = v.word[i * size / 4] ^ bias * (size == 1 ? 0x01010101 : 0x00010001);
   const unsigned picks = size == 1 ? 0x7650 + i % 4 : 0x7610 + i % 2 * 0x22;
   return __uint_as_float(__byte_perm(word, 0x4b000000, picks)) - (0x1p23f + bias);
+}
+
+//: nibble_at
+// As a float. It stays where it is in its half of the word, under a power of two to match.
+template <bool Signed, class T, int N>
+__device__ __forceinline__ float nibble_at(Packed<T, N> v, int i) {
+  const unsigned half = v.word[i / 8] >> i / 4 % 2 * 16, place = i % 4 * 4;
+  const unsigned base = (150 - place) << 23 | Signed << 3 << place;
+  unsigned bits = (half & 15 << place) ^ base;
+#ifdef __CUDA_ARCH__  // the compiler would take an instruction for each constant
+  asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(bits) : "r"(half), "r"(15 << place), "r"(base));
+#endif
+  return __uint_as_float(bits) - __uint_as_float(base);
 }
 
 //: float8_at
@@ -34,8 +47,8 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> pack(const T* 
   Packed<T, N> vector = {};
 #pragma unroll
   for (int i = 0; i < N; ++i) {
-    const uint64 bits = bits_of(from[i * step]);
-    vector.word[i * sizeof(T) / 4] |= unsigned(bits) << i * sizeof(T) % 4 * 8;
+    const uint64 bits = bits_of(from[i * step]) & ~0ull >> (64 - width_of<T>);
+    vector.word[i * width_of<T> / 32] |= unsigned(bits) << i * width_of<T> % 32;
     if constexpr (sizeof(T) == 8) vector.word[2 * i + 1] = unsigned(bits >> 32);
   }
   return vector;
@@ -48,16 +61,16 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> splat(T x) {
 
 //: load_vector
 template <int N, class T> __device__ __forceinline__ Packed<T, N> load_vector(const T* from) {
-  if constexpr (N * sizeof(T) == 16) {
+  if constexpr (N * width_of<T> / 8 == 16) {
     const uint4 v = *reinterpret_cast<const uint4*>(from);
     return {{v.x, v.y, v.z, v.w}};
-  } else if constexpr (N * sizeof(T) == 8) {
+  } else if constexpr (N * width_of<T> / 8 == 8) {
     const uint2 v = *reinterpret_cast<const uint2*>(from);
     return {{v.x, v.y}};
-  } else if constexpr (N * sizeof(T) == 4) {
+  } else if constexpr (N * width_of<T> / 8 == 4) {
     return {{*reinterpret_cast<const unsigned*>(from)}};
   } else {
-    static_assert(N * sizeof(T) == 2);
+    static_assert(N * width_of<T> / 8 == 2);
     return {{*reinterpret_cast<const unsigned short*>(from)}};
   }
 }
@@ -65,7 +78,7 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> load_vector(co
 //: load_once
 // For data that will not be used again, so that L2 keeps what will.
 template <int N, class T> __device__ __forceinline__ Packed<T, N> load_once(const T* from) {
-  if constexpr (N * sizeof(T) == 16) {
+  if constexpr (N * width_of<T> / 8 == 16) {
     const uint4 v = __ldcs(reinterpret_cast<const uint4*>(from));
     return {{v.x, v.y, v.z, v.w}};
   } else {
@@ -80,7 +93,7 @@ __device__ __forceinline__ Packed<T, N> load_clipped(const T* from, I left) {
   if (__builtin_expect(left >= N, 1)) return load_vector<N>(from);
   Packed<T, N> v = {};
 #pragma unroll 1  // unrolled, this rare path would set the registers of the whole kernel
-  for (int i = left > 0 ? int(left * sizeof(T)) : 0; i-- > 0;) {
+  for (int i = left > 0 ? (int(left) * width_of<T> + 7) / 8 : 0; i-- > 0;) {
 #pragma unroll
     for (int w = v.words - 1; w > 0; --w) v.word[w] = __funnelshift_l(v.word[w - 1], v.word[w], 8);
     v.word[0] = v.word[0] << 8 | reinterpret_cast<const unsigned char*>(from)[i];
@@ -96,9 +109,11 @@ template <class T, int N> __device__ __forceinline__ void store_vector(T* to, Pa
     *reinterpret_cast<uint2*>(to) = make_uint2(v.word[0], v.word[1]);
   } else if constexpr (v.bytes == 4) {
     *reinterpret_cast<unsigned*>(to) = v.word[0];
-  } else {
-    static_assert(v.bytes == 2);
+  } else if constexpr (v.bytes == 2) {
     *reinterpret_cast<unsigned short*>(to) = v.word[0];
+  } else {
+    static_assert(v.bytes == 1);
+    *reinterpret_cast<unsigned char*>(to) = v.word[0];
   }
 }
 
@@ -209,9 +224,9 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> pack_saturated
 template <class T, int N>
 __device__ __forceinline__ Packed<T, N> shifted(Packed<T, N> a, Packed<T, N> b, int shift) {
   constexpr int words = a.words;
-  const unsigned skip = shift * sizeof(T);
+  const unsigned skip = shift * width_of<T>;
   if constexpr (a.bytes == 2) {
-    return {{__byte_perm(a.word[0], b.word[0], 0x5410) >> 8 * skip}};
+    return {{__byte_perm(a.word[0], b.word[0], 0x5410) >> skip}};
   } else {
     unsigned w[2 * words];
 #pragma unroll
@@ -219,11 +234,11 @@ __device__ __forceinline__ Packed<T, N> shifted(Packed<T, N> a, Packed<T, N> b, 
 #pragma unroll
     for (int step = words / 2; step > 0; step /= 2) {
 #pragma unroll
-      for (int i = 0; i < words + step; ++i) w[i] = skip & 4 * step ? w[i + step] : w[i];
+      for (int i = 0; i < words + step; ++i) w[i] = skip & 32 * step ? w[i + step] : w[i];
     }
 #pragma unroll
     for (int i = 0; i < words; ++i) {
-      a.word[i] = sizeof(T) < 4 ? __funnelshift_r(w[i], w[i + 1], 8 * skip) : w[i];
+      a.word[i] = sizeof(T) < 4 ? __funnelshift_r(w[i], w[i + 1], skip) : w[i];
     }
     return a;
   }
@@ -239,9 +254,15 @@ template <class T, int N> __device__ __forceinline__ Packed<T, N> opaque(Packed<
   return v;
 }
 
+//: load_nibble
+template <class T, class I> __device__ __forceinline__ T load_nibble(const T* from, I at) {
+  return from_bits<T>(from[at >> 1].bits >> (at & 1) * 4);
+}
+
 //: atomic_update
-// Compare-and-swap, on the aligned word around an element that is narrower than one.
-template <class T, class F> __device__ void atomic_update(T* at, T value, F combine) {
+// Compare-and-swap, on the aligned word around an element that is narrower than one. With `high`,
+// a 4-bit element is the upper half of its byte.
+template <class T, class F> __device__ void atomic_update(T* at, T value, F combine, int high = 0) {
   if constexpr (sizeof(T) == 8) {
     uint64 *word = reinterpret_cast<uint64*>(at), seen = *word, old;
     do {
@@ -249,12 +270,12 @@ template <class T, class F> __device__ void atomic_update(T* at, T value, F comb
       seen = atomicCAS(word, old, bits_of<T>(combine(from_bits<T>(old), value)));
     } while (seen != old);
   } else {
-    const unsigned shift = uint64(at) % 4 * 8, mask = ~0u >> (32 - 8 * sizeof(T)) << shift;
+    const unsigned shift = uint64(at) % 4 * 8 + 4 * high, mask = ~0u >> (32 - width_of<T>) << shift;
     unsigned *word = reinterpret_cast<unsigned*>(uint64(at) / 4 * 4), seen = *word, old;
     do {
       old = seen;
       const unsigned bits = bits_of<T>(combine(from_bits<T>(old >> shift), value));
-      seen = atomicCAS(word, old, (old & ~mask) | bits << shift);
+      seen = atomicCAS(word, old, (old & ~mask) | (bits << shift & mask));
     } while (seen != old);
   }
 }

@@ -14,6 +14,10 @@ TYPES = {dtype: dtype.short for dtype in DType} | {
     DType.INDEX: "int64",
     DType.HALF: "__half",
     DType.BFLOAT16: "__nv_bfloat16",
+    DType.INT4: "Int4",
+    DType.UINT4: "Uint4",
+    DType.E2M1: "Float4",
+    DType.E8M0: "Exponent8",
     DType.E4M3: "__nv_fp8_e4m3",
     DType.E5M2: "__nv_fp8_e5m2",
 }

@@ -31,6 +31,67 @@ __device__ __forceinline__ float infinity() { return __int_as_float(0x7f800000);
 //: not_a_number
 __device__ __forceinline__ float not_a_number() { return __int_as_float(0x7fc00000); }
 
+//: Int4
+// The 4-bit types take a byte in a register, and half of one in memory.
+struct Int4 {
+  uint8 bits;
+  static constexpr int width = 4;
+  Int4() = default;
+  __device__ explicit Int4(int8 x) : bits(x & 15) {}
+  __device__ explicit operator int8() const { return ((bits & 15) ^ 8) - 8; }
+};
+
+//: Uint4
+struct Uint4 {
+  uint8 bits;
+  static constexpr int width = 4;
+  Uint4() = default;
+  __device__ explicit Uint4(int8 x) : bits(x & 15) {}
+  __device__ explicit operator int8() const { return bits & 15; }
+};
+
+//: Float4
+// e2m1: 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with a sign. Casts saturate, and NaN gives 0.
+struct Float4 {
+  uint8 bits;
+  static constexpr int width = 4;
+  Float4() = default;
+  // The code is the least of three lines in |x|, and adding 2^23 rounds each to the even one.
+  __device__ explicit Float4(float x) {
+    const float a = fmaxf(fabsf(x), 0), low = fminf(fmaf(a, 2, 0x1p23f), a + (0x1p23f + 2));
+    const float code = fminf(low, fminf(fmaf(a, 0.5f, 0x1p23f + 4), 0x1p23f + 7));
+    bits = __float_as_uint(code) | (__float_as_uint(x) >> 28 & 8);
+  }
+  // Its bits are those of a float that is 2^126 times smaller.
+  __device__ explicit operator float() const {
+    return __uint_as_float(int(unsigned(bits) << 28) >> 6 & 0x81c00000) * 0x1p126f;
+  }
+};
+
+//: Exponent8
+// e8m0: the powers of two from 2^-127. Ties round up; what is not positive, or too large, is NaN.
+struct Exponent8 {
+  uint8 bits;
+  Exponent8() = default;
+  __device__ explicit Exponent8(float x)
+      : bits(x > 0 ? x > 0x1p-127f ? (__float_as_uint(x) + 0x400000) >> 23 : 0 : 255) {}
+  __device__ explicit operator float() const {
+    return __uint_as_float(unsigned(bits) << 23 | (bits == 0 || bits == 255) << 22);
+  }
+};
+
+//: rounded_to_odd
+// The float from which any narrower type rounds as it would from the double.
+__device__ __forceinline__ float rounded_to_odd(double x) {
+  const float near = float(x);
+  return __uint_as_float((__float_as_uint(near) - (fabsf(near) > fabs(x))) | (near != x));
+}
+
+//: width_of
+// The bits that an element takes in memory.
+template <class T, class = void> constexpr int width_of = 8 * sizeof(T);
+template <class T> constexpr int width_of<T, decltype(void(T::width))> = T::width;
+
 //: bits_of
 template <class T> __device__ __forceinline__ uint64 bits_of(T x) {
   uint64 bits = 0;
@@ -49,4 +110,10 @@ template <class T> __device__ __forceinline__ T from_bits(uint64 bits) {
 // Unlike __bfloat162float, this shift merges with the one that unpacks the element.
 __device__ __forceinline__ float widen(__nv_bfloat16 x) {
   return __uint_as_float(unsigned(__bfloat16_as_ushort(x)) << 16);
+}
+
+//: small_float
+// An integer of up to 16 bits goes under the bits of 1.5 * 2^23: faster than a conversion.
+__device__ __forceinline__ float small_float(int x) {
+  return __int_as_float(0x4b400000 + x) - 0x1.8p23f;
 }

@@ -52,6 +52,8 @@ _WITHOUT_SHORT_CIRCUIT = {
 }
 _AS_FLOAT = {
     **dict.fromkeys((DType.INT8, DType.UINT8, DType.INT16, DType.UINT16), "integer_at"),
+    DType.INT4: "nibble_at<true>",
+    DType.UINT4: "nibble_at<false>",
     DType.E4M3: "float8_at<__NV_E4M3>",
     DType.E5M2: "float8_at<__NV_E5M2>",
 }
@@ -67,10 +69,16 @@ def cast(code: Code, source: DType, target: DType) -> Code:
     if TYPES[source] == TYPES[target]:
         return code
     if _is_narrow(source):
-        widen = {DType.BFLOAT16: "widen", DType.HALF: "__half2float"}.get(source, "float")
-        return cast(call(widen, code), DType.FLOAT, target)
+        widen = {DType.BFLOAT16: "widen", DType.HALF: "__half2float"}.get(source)
+        return cast(call(widen or TYPES[source.math], code), source.math, target)
+    if source.is_integer and source.size < 4 and target.math is DType.FLOAT:
+        return cast(call("small_float", code), DType.FLOAT, target)
     if not _is_narrow(target):
         return call(TYPES[target], code)
+    if target.is_integer:
+        return call(TYPES[target], cast(code, source, target.math))
+    if target in (DType.E2M1, DType.E8M0) and source is not DType.FLOAT:
+        code, source = call("rounded_to_odd", cast(code, source, DType.DOUBLE)), DType.FLOAT
     if not source.is_float and (target.size == 1 or source.size < 4):
         # A float holds these integers exactly, up to where the target saturates.
         code, source = call("float", code), DType.FLOAT
@@ -92,7 +100,7 @@ def literal(value: bool | int | float, dtype: DType) -> Code:
     if dtype is DType.BOOL:
         return str(bool(value)).lower(), PRIMARY
     if dtype.is_integer:
-        low, count = int(dtype.limits[0]), 1 << 8 * dtype.size
+        low, count = int(dtype.limits[0]), 1 << dtype.bits
         whole = (int(value) - low) % count + low
         suffix = _SUFFIXES.get(TYPES[dtype])
         if suffix is None:
@@ -102,7 +110,7 @@ def literal(value: bool | int | float, dtype: DType) -> Code:
         return number(f"{whole}{suffix}")
     real = float(value)
     if _is_narrow(dtype):
-        if repr(real) == "0.0":
+        if repr(real) == "0.0" and dtype is not DType.E8M0:
             return call(TYPES[dtype])
         through = DType.FLOAT if _single(real) == real or math.isnan(real) else DType.DOUBLE
         return cast(literal(real, through), through, dtype)
@@ -135,13 +143,13 @@ class Values:
     def __init__(self, indices: Indices) -> None:
         self.indices = indices
         self.names = indices.names
-        self.as_float: set[str] = set()  # scalar inputs of a narrow type, which arrive as floats
+        self.widened: set[str] = set()  # scalar inputs of a narrow type, which arrive in a wider
         self.has_odd_constants = False  # such as x / 0, which nvcc would warn of
 
     def code(self, value: Value) -> Code:
         if isinstance(value, Variable):
             name = self.names.of("value", value.name), PRIMARY
-            return cast(name, DType.FLOAT, value.dtype) if value.name in self.as_float else name
+            return cast(name, value.dtype.math, value.dtype) if value.name in self.widened else name
         if isinstance(value, Apply):
             return self._apply(value)
         if isinstance(value, Load):
@@ -182,6 +190,8 @@ class Values:
         return self.names.of(buffer.space, buffer.name)
 
     def element(self, buffer: Buffer, at: Expr) -> str:
+        if is_paired(buffer):
+            return f"load_nibble({self.name(buffer)}, {self.indices.text(at)})"
         if buffer.space is not Space.REGISTER:
             return f"{self.name(buffer)}[{self.indices.text(at)}]"
         if buffer.packed:
@@ -196,6 +206,8 @@ class Values:
         return f"{self.name(buffer)}[{self.indices.text(floor_div(at, buffer.packed), False)}]"
 
     def address(self, buffer: Buffer, at: Expr) -> str:
+        if is_paired(buffer):
+            return f"&{self.name(buffer)}[{self.indices.text(floor_div(at, 2))}]"
         return f"&{self.element(buffer, at)}" if at != 0 or buffer.size == 1 else self.name(buffer)
 
     def _shuffle(self, value: Shuffle) -> Code:
@@ -259,6 +271,11 @@ class Values:
         bits = call("philox", self.code(seed), self.code(offset), block)
         code = call(f"{distribution}_{working.short}", *([bits, part] if count > 1 else [bits]))
         return cast(code, working, value.dtype)
+
+
+def is_paired(buffer: Buffer) -> bool:
+    """Whether each byte holds two elements."""
+    return buffer.dtype.bits == 4 and buffer.space is not Space.REGISTER
 
 
 def vectors_in(buffer: Buffer) -> int:

@@ -4,31 +4,35 @@ from enum import Enum
 
 
 class DType(Enum):
-    """Each value is (short-form name, nvFuser's name, NumPy's name, kind, bytes)."""
+    """Each value is (short-form name, nvFuser's name, NumPy's name, kind, bits)."""
 
-    BOOL = "bool", "bool", "bool", "b", 1
-    UINT8 = "uint8", "uint8_t", "uint8", "u", 1
-    INT8 = "int8", "int8_t", "int8", "i", 1
-    UINT16 = "uint16", "uint16_t", "uint16", "u", 2
-    INT16 = "int16", "int16_t", "int16", "i", 2
-    UINT32 = "uint32", "uint32_t", "uint32", "u", 4
-    INT = "int", "int", "int32", "i", 4
-    UINT64 = "uint64", "uint64_t", "uint64", "u", 8
-    INDEX = "index", "nvfuser_index_t", "int64", "i", 8
-    INT64 = "int64", "int64_t", "int64", "i", 8
-    E4M3 = "float8_e4m3", "__e4m3", "float8_e4m3fn", "f", 1
-    E5M2 = "float8_e5m2", "__e5m2", "float8_e5m2", "f", 1
-    HALF = "half", "__half", "float16", "f", 2
-    BFLOAT16 = "bfloat16", "__bfloat", "bfloat16", "f", 2
-    FLOAT = "float", "float", "float32", "f", 4
-    DOUBLE = "double", "double", "float64", "f", 8
+    BOOL = "bool", "bool", "bool", "b", 8
+    UINT4 = "uint4", "uint4_t", "uint4", "u", 4
+    INT4 = "int4", "int4_t", "int4", "i", 4
+    UINT8 = "uint8", "uint8_t", "uint8", "u", 8
+    INT8 = "int8", "int8_t", "int8", "i", 8
+    UINT16 = "uint16", "uint16_t", "uint16", "u", 16
+    INT16 = "int16", "int16_t", "int16", "i", 16
+    UINT32 = "uint32", "uint32_t", "uint32", "u", 32
+    INT = "int", "int", "int32", "i", 32
+    UINT64 = "uint64", "uint64_t", "uint64", "u", 64
+    INDEX = "index", "nvfuser_index_t", "int64", "i", 64
+    INT64 = "int64", "int64_t", "int64", "i", 64
+    E2M1 = "float4_e2m1", "__e2m1", "float4_e2m1fn", "f", 4
+    E8M0 = "float8_e8m0", "__e8m0", "float8_e8m0fnu", "f", 8
+    E4M3 = "float8_e4m3", "__e4m3", "float8_e4m3fn", "f", 8
+    E5M2 = "float8_e5m2", "__e5m2", "float8_e5m2", "f", 8
+    HALF = "half", "__half", "float16", "f", 16
+    BFLOAT16 = "bfloat16", "__bfloat", "bfloat16", "f", 16
+    FLOAT = "float", "float", "float32", "f", 32
+    DOUBLE = "double", "double", "float64", "f", 64
 
-    def __init__(self, short: str, nvfuser: str, numpy: str, kind: str, size: int) -> None:
+    def __init__(self, short: str, nvfuser: str, numpy: str, kind: str, bits: int) -> None:
         self.short = short
         self.nvfuser = nvfuser
         self.numpy = numpy
-        self.size = size
-        self.bits = 8 * size
+        self.bits = bits  # in a kernel's memory, where 4-bit elements pair up, low half first
+        self.size = -(-bits // 8)  # the bytes of one alone, as NumPy holds it
         self.is_float = kind == "f"
         self.is_integer = kind in "iu"
         self.is_signed = kind in "if"
@@ -39,7 +43,9 @@ class DType(Enum):
     @property
     def math(self) -> "DType":
         """The type in which arithmetic on this one is done."""
-        return DType.FLOAT if self.is_float and self.size < 4 else self
+        if self.is_float:
+            return DType.FLOAT if self.size < 4 else self
+        return DType.INT8 if self.bits < 8 else self
 
     @property
     def limits(self) -> tuple[int | float, int | float]:
@@ -48,7 +54,7 @@ class DType(Enum):
             return float("-inf"), float("inf")
         if self is DType.BOOL:
             return False, True
-        count = 1 << 8 * self.size
+        count = 1 << self.bits
         return (-count // 2, count // 2 - 1) if self.is_signed else (0, count - 1)
 
     @property
@@ -75,7 +81,7 @@ class DType(Enum):
         return self in (DType.INT64, DType.INDEX) or (least <= low and high <= greatest)
 
 
-_GREATEST = {DType.E4M3: 448.0, DType.E5M2: 57344.0}
+_GREATEST = {DType.E2M1: 6.0, DType.E4M3: 448.0, DType.E5M2: 57344.0}
 
 DTYPE_NAMES = {name: dtype for dtype in DType for name in dtype.value[:3]}
 DTYPE_NAMES |= {"int32_t": DType.INT, "bool_": DType.BOOL}
@@ -94,8 +100,8 @@ def _join(a: DType, b: DType) -> DType:
         return max(a.math, b.math, key=lambda dtype: dtype.size)
     # A signed type holds an unsigned one only if it is twice as wide.
     signed = a.is_signed or b.is_signed
-    size = min(8, max(t.size * (1 + (signed and not t.is_signed)) for t in (a, b)))
-    return DTYPE_NAMES[f"{'' if signed else 'u'}int{8 * size}"]
+    bits = min(64, max(t.bits * (1 + (signed and not t.is_signed)) for t in (a, b)))
+    return DTYPE_NAMES[f"{'' if signed else 'u'}int{bits}"]
 
 
 def promote(tensors: list[DType], scalars: list[DType]) -> DType:

@@ -115,8 +115,8 @@ class Accesses:
             widest = width = min(count & -count, dtype.elements_in(VECTOR_BYTES))
             while residue(start, width) != 0:
                 width //= 2
-            if width > 1 and width * dtype.bits >= 16:
+            if width > 1:
                 aligned.append(_Vectors(run, start, width))
-            elif widest * dtype.bits >= 16 and widest > 1 and residue(start, widest).range[0] == 0:
+            elif widest > 1 and residue(start, widest).range[0] == 0:
                 shifting.append(_Vectors(run, start, widest))
         return max(aligned or shifting[:1], key=lambda each: each.width, default=None)

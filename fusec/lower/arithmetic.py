@@ -143,7 +143,7 @@ class Arithmetic:
         least, greatest = dtype.finite_limits
         if dtype.saturates:
             function = "cast"
-        elif dtype.is_integer and dtype.size == 1 and least - 1 < low <= high < greatest + 1:
+        elif dtype.is_integer and dtype.bits == 8 and least - 1 < low <= high < greatest + 1:
             function = "saturate"
         else:
             return None

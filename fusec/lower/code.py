@@ -278,9 +278,15 @@ def converted(value: Value, dtype: DType) -> Value:
     if isinstance(value, Constant) and dtype in (DType.FLOAT, DType.DOUBLE):
         # A constant is rounded to its own type only where it is used.
         is_exact = value.dtype is DType.DOUBLE or not value.dtype.is_float or value.value == 0
+        is_exact &= value.dtype is not DType.E8M0  # which has no 0
         if is_exact:
             return Constant(float(value.value), dtype)
-    if isinstance(value, Constant) and value.value == 0 and dtype.is_float:
+    if (
+        isinstance(value, Constant)
+        and value.dtype.is_integer
+        and value.value == 0
+        and dtype.is_float
+    ):
         return Constant(float(value.value), dtype)
     if isinstance(value, Constant) and value.dtype.is_integer and dtype.is_integer:
         low, high = dtype.limits

@@ -152,7 +152,7 @@ class VectorStore(NamedTuple):
     def saturates(self) -> bool:
         """Floats go into 8-bit integers as by "saturate"."""
         target = self.target.dtype
-        return self.source.dtype is DType.FLOAT and target.is_integer and target.size == 1
+        return self.source.dtype is DType.FLOAT and target.is_integer and target.bits == 8
 
 
 class VectorMove(NamedTuple):

@@ -254,7 +254,7 @@ class Interpreter:
 
     def vector_start(self, buffer: ir.Buffer, start: Expr, width: int, mask: Mask) -> Any:
         """The index of a vector's first element, once it is known to be aligned."""
-        at, size = self.index(start, mask), width * buffer.dtype.size
+        at, size = self.index(start, mask), width * buffer.dtype.bits // 8
         if buffer.space is not ir.Space.REGISTER and (
             not 0 < size <= VECTOR_BYTES or size & (size - 1)
         ):

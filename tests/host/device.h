@@ -65,6 +65,7 @@ template <class T> T atomicMin(T* at, T x) { return host::replace(at, *at < x ? 
 
 inline float __int_as_float(int x) { return host::same_bits<float>(x); }
 inline float __uint_as_float(unsigned x) { return host::same_bits<float>(x); }
+inline unsigned __float_as_uint(float x) { return host::same_bits<unsigned>(x); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
   return (1ull * high << 32 | low) >> by % 32;
