@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, find_path, follow
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Constant, Iota, Relation, Take
+from fusec.ir.ops import Constant, Iota, Pad, Relation, Take
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import ZERO, Expr, Facts, as_expr, is_negative, symbol, within
 
@@ -66,12 +66,23 @@ def operand_reads(
 class Use:
     """One tensor at one index. A use of a tensor that is in memory has no `roots`."""
 
-    __slots__ = ("index", "looks_up", "name", "operands", "picked", "repeated", "roots", "users")
+    __slots__ = (
+        "cached",
+        "index",
+        "looks_up",
+        "name",
+        "operands",
+        "picked",
+        "repeated",
+        "roots",
+        "users",
+    )
 
     def __init__(self, name: str, index: Index, repeated: bool = False) -> None:
         self.name = name
         self.index = index
         self.repeated = repeated  # many iterations read this one element
+        self.cached = repeated  # and they take it, unlike a pad around an axis of size 1
         self.roots: dict[Axis, Expr] | None = None
         self.operands: dict[int, Use] = {}
         self.picked = ZERO  # the position that its index operand gives
@@ -124,11 +135,12 @@ def trace(fusion: Fusion, top: Use, facts: Facts, fresh_name: Callable[[str], st
             else:
                 use.picked = symbol(fresh_name(f"{use.name}.at"), low=-1, limit=extent)
                 use.looks_up = True
-        operands = fusion.definitions[use.name].operands
+        op = fusion.definitions[use.name]
         for position, index, repeated in operand_reads(fusion, use.name, use.roots, use.picked):
-            key = str(operands[position]), index
+            key = str(op.operands[position]), index
             if key not in found:
                 found[key] = Use(*key, use.repeated or repeated)
+                found[key].cached = use.cached or (repeated and not isinstance(op, Pad))
             use.operands[position] = found[key]
             found[key].users += 1
         # The last operand goes first: an index is needed before the table that it indexes.

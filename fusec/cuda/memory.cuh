@@ -12,26 +12,19 @@ template <class T, int N> struct Packed {
   }
 };
 
-//: integer_at
-// An element as a float, with no conversion instruction: its bits go under those of 2^23.
-template <class T, int N> __device__ __forceinline__ float integer_at(Packed<T, N> v, int i) {
-  constexpr unsigned size = sizeof(T), bias = has_sign<T> << (8 * size - 1);
-  const unsigned word = v.word[i * size / 4] ^ bias * (size == 1 ? 0x01010101 : 0x00010001);
-  const unsigned picks = size == 1 ? 0x7650 + i % 4 : 0x7610 + i % 2 * 0x22;
-  return __uint_as_float(__byte_perm(word, 0x4b000000, picks)) - (0x1p23f + bias);
-}
-
-//: nibble_at
-// As a float. It stays where it is in its half of the word, under a power of two to match.
-template <bool Signed, class T, int N>
-__device__ __forceinline__ float nibble_at(Packed<T, N> v, int i) {
-  const unsigned half = v.word[i / 8] >> i / 4 % 2 * 16, place = i % 4 * 4;
-  const unsigned base = (150 - place) << 23 | Signed << 3 << place;
-  unsigned bits = (half & 15 << place) ^ base;
+//: bit_field
+// The bits from `first` on, plus `addend`, with no conversion instruction: they stay where they
+// are in their half of the word, under the power of two that makes the lowest of them worth 1.
+template <int Bits, bool Signed>
+__device__ __forceinline__ float bit_field(unsigned word, int first, int addend = 0) {
+  const unsigned half = word >> first / 16 * 16, place = first % 16;
+  const unsigned mask = ((1 << Bits) - 1) << place;
+  const unsigned base = (150 - place) << 23 | Signed << (Bits - 1) << place;
+  unsigned bits = (half & mask) ^ base;
 #ifdef __CUDA_ARCH__  // the compiler would take an instruction for each constant
-  asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(bits) : "r"(half), "r"(15 << place), "r"(base));
+  asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(bits) : "r"(half), "r"(mask), "r"(base));
 #endif
-  return __uint_as_float(bits) - __uint_as_float(base);
+  return __uint_as_float(bits) - (__uint_as_float(base) - addend);
 }
 
 //: float8_at

@@ -50,13 +50,7 @@ _WITHOUT_SHORT_CIRCUIT = {
     "and": "either({0}, {1}, false)",
     "or": "either({0}, true, {1})",
 }
-_AS_FLOAT = {
-    **dict.fromkeys((DType.INT8, DType.UINT8, DType.INT16, DType.UINT16), "integer_at"),
-    DType.INT4: "nibble_at<true>",
-    DType.UINT4: "nibble_at<false>",
-    DType.E4M3: "float8_at<__NV_E4M3>",
-    DType.E5M2: "float8_at<__NV_E5M2>",
-}
+_FLOAT8_FORMATS = {DType.E4M3: "__NV_E4M3", DType.E5M2: "__NV_E5M2"}
 _SUFFIXES = {"int": "", "unsigned": "u", "int64": "ll", "uint64": "ull"}
 _INTRINSIC_NAMES = {"int": "int", "unsigned": "uint", "int64": "ll", "uint64": "ull"}
 
@@ -179,11 +173,11 @@ class Values:
         if isinstance(value, Constant) and value.dtype.is_float and dtype is not value.dtype:
             self.has_odd_constants |= dtype.is_integer or not 1e-37 < abs(value.value) < 1e38
         is_packed = isinstance(value, Load) and value.buffer.packed and not value.guard
-        if is_packed and dtype is DType.FLOAT and value.dtype in _AS_FLOAT:
+        if is_packed and dtype is DType.FLOAT and value.dtype in _FLOAT8_FORMATS:
             assert isinstance(value, Load)
             place = self.indices.code(mod(value.at, value.buffer.packed), False)
             vector = self.vector(value.buffer, value.at), PRIMARY
-            return call(_AS_FLOAT[value.dtype], vector, place)
+            return call(f"float8_at<{_FLOAT8_FORMATS[value.dtype]}>", vector, place)
         return cast(self.code(value), value.dtype, dtype)
 
     def name(self, buffer: Buffer) -> str:
@@ -228,6 +222,8 @@ class Values:
         if name == "bit_cast":
             bits = call("bits_of", self.code(operands[0]))
             return call(f"from_bits<{TYPES[value.dtype]}>", bits)
+        if name == "bit_field":
+            return self._bit_field(*operands)
         if name == "saturate":
             return call(f"saturated<{TYPES[value.dtype]}>", self.code(operands[0]))
         if row.rule is TypeRule.CONVERT:
@@ -257,6 +253,18 @@ class Values:
         elif level == BITS and working.size < 4:
             working = DType.INT  # C++ promotes
         return cast(code, working, value.dtype)
+
+    def _bit_field(self, source: Value, *numbers: Value) -> Code:
+        shift, bits, signed, addend = (int(n.value) for n in numbers if isinstance(n, Constant))
+        if isinstance(source, Load) and source.buffer.packed and not source.guard:
+            first = mod(source.at, source.buffer.packed) * source.dtype.bits + shift
+            index = self.indices.text(floor_div(first, 32), False)
+            word = f"{self.vector(source.buffer, source.at)}.word[{index}]", PRIMARY
+            place = self.indices.code(mod(first, 32), False)
+        else:
+            word, place = call("bits_of", self.code(source)), number(shift)
+        function = f"bit_field<{bits}, {str(bool(signed)).lower()}>"
+        return call(function, word, place, *[number(addend)] * bool(addend))
 
     def _random(self, value: Apply) -> Code:
         seed, offset, position = value.operands

@@ -113,7 +113,7 @@ _ROWS = [
 
 FUNCTIONS = {row.name: row for row in _ROWS}
 
-# What only lowering writes. All but the last work on floats alone.
+# What only lowering writes.
 _INSTRUCTIONS = [
     # `exp`, except that with `approximate` a result below the least normal float may be 0.
     _library("exp", fast="exp_of_nonpositive({0})")._replace(name="exp_of_nonpositive"),
@@ -124,6 +124,8 @@ _INSTRUCTIONS = [
     ),
     _helper("quotient", 3, _FLOATING, "quotient_by_reciprocal"),
     _helper("close_sigmoid", 1, _FLOATING, "close_sigmoid")._replace(numpy="sigmoid"),
+    # Of (x, shift, bits, signed, addend): those bits of the integer x, plus addend, as a float.
+    Function("bit_field", 5, _CONVERT, "", ""),
     # A cast from float to an 8-bit integer that clamps to its range, and gives 0 for NaN.
     Function("saturate", 1, _CONVERT, "", ""),
 ]

@@ -208,21 +208,25 @@ class Code:
         (frame,) = self.frames
         for finisher in self.finishers:
             finisher()
-        return gather_guards(self._completed(frame.head + frame.body))
+        return gather_guards(self._completed(frame.head + frame.body, set()))
 
-    def _completed(self, node: Any) -> Any:
+    def _completed(self, node: Any, read: set[str]) -> Any:
+        """With its places filled, and without the values that nothing has `read` after them."""
         kind = type(node)
         if kind is Variable:
+            read.add(node.name)
             return self.resolved.get(node, node)
         if kind is list:
             statements: list[Statement] = []
-            for each in node:
-                place = self._places.get(each.buffer.name) if type(each) is Declare else None
-                statements += [self._completed(each)] if place is None else place
-            return statements
+            for each in reversed(node):
+                if type(each) is Declare and each.buffer.name in self._places:
+                    statements += reversed(self._places[each.buffer.name])
+                elif type(each) is not Let or each.variable.name in read:
+                    statements.append(self._completed(each, read))
+            return statements[::-1]
         if kind in (Buffer, Constant) or not isinstance(node, tuple):
             return node
-        parts = [self._completed(part) for part in node]
+        parts = [self._completed(part, read) for part in node]
         return tuple(parts) if kind is tuple else kind(*parts)
 
     def new_loop(self, name: str, extent: Expr) -> Loop:

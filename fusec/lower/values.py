@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Set
-from math import inf, prod
+from math import prod
 from typing import assert_never
 
 from fusec.analysis.uses import Use, indexed_extent
@@ -35,6 +35,7 @@ from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Apply, Holds, LetIndex, Variable
 from fusec.lower.lanes import in_pieces, split_by_lane
 from fusec.lower.masks import as_mask, index_value, on_indices
+from fusec.lower.patterns import clamped, copied, fields, function_of
 from fusec.symbolic import ZERO, Expr, Facts, guard, within
 
 _LONGEST_EXPRESSION = 6
@@ -98,15 +99,11 @@ class Values:
             placed = self._math(use).named(placed)
         self.placed[use] = self.code.frames[placed.depth].values[key] = placed
 
-    def _function(self, use: Use) -> str | None:
-        op = self.fusion.definitions[use.name] if use.roots is not None else None
-        return op.function if isinstance(op, Elementwise) else None
-
     def _mask_uses(self, uses: list[Use]) -> set[Use]:
         """The masks that may spare loads, and what they read; see Note [Needed only where]."""
         early: set[Use] = set()
         for use in uses:
-            if self._function(use) == "where" and 0 in use.operands:
+            if function_of(self.fusion, use) == "where" and 0 in use.operands:
                 found = [use.operands[0]]
                 for each in found:
                     if len(found) <= _MASK_OPS:
@@ -121,7 +118,7 @@ class Values:
         if not self.pickers.keys().isdisjoint(names):
             return False
         return use.roots is not None or (
-            lane.name not in names if lane else use.repeated or not names
+            lane.name not in names if lane else use.cached or not names
         )
 
     def _needed(self, uses: list[Use]) -> dict[Use, Facts]:
@@ -137,7 +134,11 @@ class Values:
         op = self.fusion.definitions[use.name]
         if isinstance(op, Pad) and position == 0:
             return guard(self._inside_padding(use))
-        if self._function(use) == "where" and position and use.operands.get(0) in self.placed:
+        if (
+            function_of(self.fusion, use) == "where"
+            and position
+            and use.operands.get(0) in self.placed
+        ):
             mask = as_mask(self._math(use), self.placed[use.operands[0]])
             return mask.if_true if position == 1 else mask.if_false
         return ()
@@ -250,9 +251,12 @@ class Values:
         row, math = FUNCTIONS[op.function], self._math(use)
         if op.function == "bit_cast":
             return math.apply("bit_cast", *operands, dtype=dtype)
+        if dtype is DType.FLOAT and (unpacked := self._unpacked(use)):
+            return unpacked
         if row.rule is TypeRule.CONVERT:
-            clamped = self._clamped(use.operands[0]) if 0 in use.operands else None
-            return (clamped and math.saturated(*clamped, dtype)) or operands[0]
+            found = clamped(self.fusion, use.operands[0]) if 0 in use.operands else None
+            saturated = found and math.saturated(self.placed[found[0]], *found[1:], dtype)
+            return saturated or operands[0]
         if op.function == "div":
             return math.quotient(operands[0], operands[1], self._shares_divisor(use, *operands))
         if op.function == "sigmoid":
@@ -267,42 +271,23 @@ class Values:
             op.function, *operands, dtype=result
         )
 
-    def _copied(self, use: Use) -> Use:
-        """What `use` is a mere copy of."""
-        while use.roots is not None and 0 in use.operands:
-            op = self.fusion.definitions[use.name]
-            if not isinstance(op, (Broadcast, Squeeze, Rearrange)) and self._function(use) != "set":
-                break
-            use = use.operands[0]
-        return use
-
-    def _clamped(self, use: Use) -> tuple[Placed, float, float] | None:
-        """(x, low, high), if `use` keeps the float x between constants."""
-        low, high, inner = -inf, inf, None
-        while self.fusion[(use := self._copied(use)).name].dtype is DType.FLOAT:
-            function = self._function(use)
-            if function not in ("clamp", "max", "min") or 0 not in use.operands:
-                break
-            given = self.fusion.definitions[use.name].operands[1:]
-            ends = [each.value for each in given if isinstance(each, Constant)]
-            ends = [-inf] * (function == "min") + ends + [inf] * (function == "max")
-            if (
-                len(ends) != 2
-                or not max(ends[0], low) <= min(ends[1], high)
-                or not ends[0] <= ends[1]
-            ):
-                break
-            if self.fusion[use.operands[0].name].dtype is not DType.FLOAT:
-                break
-            low, high, use = max(ends[0], low), min(ends[1], high), use.operands[0]
-            inner = self.placed[use]
-        return inner and (inner, low, high)
+    def _unpacked(self, use: Use) -> Placed | None:
+        """A float that is a few bits of an integer takes a mask and a subtraction."""
+        found, math = fields(self.fusion, use), self._math(use)
+        if any(each.bits > 8 and (each.bits > 16 or each.shift) for each in found):
+            return None
+        placed = None
+        for source, *numbers, where in reversed(found):
+            given = (constant(int(each), DType.INT) for each in numbers)
+            own = math.apply("bit_field", self.placed[source], *given, dtype=DType.FLOAT)
+            placed = self._select(use, where, own, placed) if placed else own
+        return placed
 
     def _shares_divisor(self, use: Use, dividend: Placed, divisor: Placed) -> bool:
         """Whether a loop repeats the divisor, and so few of its values that they can be kept."""
         if divisor.depth < dividend.depth or 1 not in use.operands:
             return divisor.depth < dividend.depth
-        names = {name for at in self._copied(use.operands[1]).index for name in at.names}
+        names = {name for at in copied(self.fusion, use.operands[1]).index for name in at.names}
         inner: list[float] = []
         for frame in self.code.frames[divisor.depth : 0 : -1]:
             assert frame.loop

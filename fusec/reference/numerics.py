@@ -18,8 +18,6 @@ from fusec.ir.ops import Constant
 
 Array = NDArray[Any]
 
-GREATEST_8_BIT = {DType.E4M3: 448.0, DType.E5M2: 57344.0}
-
 
 @cache
 def numpy_type(dtype: DType) -> np.dtype[Any]:
@@ -182,6 +180,13 @@ def apply(function: str, operands: Sequence[Array], dtype: DType) -> Array:
     row, first = ALL_FUNCTIONS[function], operands[0]
     if function == "bit_cast":
         return first.view(np.uint8) != 0 if dtype is DType.BOOL else first.view(numpy_type(dtype))
+    if function == "bit_field":
+        shift, bits, signed, addend = map(int, operands[1:])
+        field, sign = (
+            portable(first).astype(np.int64) >> shift & (1 << bits) - 1,
+            signed << bits - 1,
+        )
+        return convert((field ^ sign) - sign + addend, dtype)
     if function == "saturate":
         return convert(np.clip(np.nan_to_num(first), *dtype.limits), dtype)
     if row.rule is TypeRule.CONVERT:

@@ -17,6 +17,7 @@ from tests.lower.test_arithmetic import (
     check_saturation,
     computed,
 )
+from tests.lower.test_narrow_types import FIELDS, TYPES, check_rounding, unpacked
 
 
 def check(program, sizes):
@@ -61,6 +62,17 @@ def test_approximations_keep_their_stated_error(name):
     # A power multiplies the error of the logarithm.
     rtol = 3e-4 if name == "pow" else 2.5e-5
     np.testing.assert_allclose(y, expected, rtol, atol)
+
+
+@pytest.mark.parametrize("lanes", [1, 2, 32])
+@pytest.mark.parametrize("name", TYPES)
+def test_casts_round_as_ml_dtypes_does(name, lanes):
+    check_rounding(run_here, name, lanes)
+
+
+@pytest.mark.parametrize(("dtype", "math"), FIELDS)
+def test_bit_fields_become_floats_directly(dtype, math):
+    unpacked(dtype, math, run_here)
 
 
 def run_here(program, inputs, sizes):

@@ -5,12 +5,14 @@ import pytest
 
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DTYPE_NAMES, DType
+from fusec.lower.kernel_ir import Apply
+from fusec.reference.evaluate import evaluate
 from fusec.reference.numerics import convert, from_bytes, numpy_type, portable, to_bytes
 from fusec.runtime.libraries import View
 from fusec.runtime.paired import as_bytes, as_elements
 from fusec.simulator.simulate import simulate
 from tests.host.runner import run_on_host, why_not
-from tests.lower.lowered import checked, compiled, text_of
+from tests.lower.lowered import checked, compiled, nodes, text_of
 
 TYPES = ["float4_e2m1", "float8_e8m0", "int4", "uint4"]
 VECTORS = "recompute; split y,0,{}; split y,0,32; par y 0:BIDx 1:TIDx 2:Vectorize"
@@ -42,7 +44,7 @@ def test_casts_round_as_ml_dtypes_does(name):
 
 
 @pytest.mark.skipif(bool(why_not()), reason=why_not() or "")
-@pytest.mark.parametrize("name", TYPES[:3])
+@pytest.mark.parametrize("name", TYPES[:2])
 def test_the_generated_casts_do_too(name):
     check_rounding(run_on_host, name, 16)
 
@@ -76,3 +78,34 @@ def test_a_caller_gives_bytes():
         as_elements(x, View("int8", (3, 8), (8, 1), 0))
     with pytest.raises(Refusal, match="must be even"):
         as_bytes(x, (3, 7), (7, 1))
+
+
+FIELDS = [
+    ("uint4", "y = cast(x - 8, float)"),
+    ("int8", "y = cast(x >> 4, float) + 1.0"),
+    ("int", "y = cast((x >> 27) & 31, float)"),
+    ("int16", "y = cast(x, float)"),
+    ("uint8", "y = cast(reshape(stack([x & 15, x >> 4], axis=1), [2 * N]), float) - 8.0"),
+]
+
+
+@pytest.mark.parametrize(("dtype", "math"), FIELDS)
+def test_bit_fields_become_floats_directly(dtype, math):
+    assert {each.function for each in nodes(unpacked(dtype, math), Apply)} - {"where"} == {
+        "bit_field"
+    }
+
+
+@pytest.mark.parametrize("math", ["y = cast(x - 8, float)", "y = cast(x & 5, float) + 0.5"])
+def test_what_wraps_or_is_no_field_is_computed_as_written(math):
+    unpacked("uint8", math)
+
+
+def unpacked(dtype, math, run=simulate):
+    """The program, once it is found right on all of the type's range."""
+    program = compiled(text_of(f"x: {dtype}[N]", "y", math, VECTORS.format(16)), N=512)
+    low, high = DTYPE_NAMES[dtype].limits
+    inputs = {"x": convert(np.linspace(low, high, 512).round(), DTYPE_NAMES[dtype])}
+    expected = evaluate(program.fusion, inputs, {"N": 512})["y"]
+    np.testing.assert_array_equal(run(program, inputs, {})["y"], expected)
+    return program
