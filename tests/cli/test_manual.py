@@ -3,7 +3,7 @@
 In a ```console block, a line that starts with `$ ` is a command, and the lines after it must
 appear in its output, in order, with `...` matching anything. A command must succeed, unless its
 shown output has an error. The commands of a page share a scratch folder that holds the samples.
-A block whose first line is the comment `# NAME.fir` or `# NAME.sh` is saved there under that name.
+A block whose first line is the comment `# NAME.fir`, `.sh` or `.py` is saved there under that name.
 """
 
 import os
@@ -71,7 +71,7 @@ def run(command, cli):
 def test_commands_do_what_the_page_shows(page, cli, scratch):
     missing, ran = set(), 0
     for language, block in re.findall(r"(?ms)^```(\w*)\n(.*?)^```", page.read_text()):
-        if name := re.match(r"# ([\w-]+\.(fir|sh))\n", block):
+        if name := re.match(r"# ([\w-]+\.(fir|sh|py))\n", block):
             (scratch / name[1]).write_text(block)
         for command, shown in commands_in(block) if language == "console" else ():
             if lacking := what_is_missing(command):
