@@ -10,12 +10,6 @@ from fusec.cli import main
 ROOT = Path(__file__).parent.parent
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--update-goldens", action="store_true", help="rewrite tests/golden/*.out from the output"
-    )
-
-
 @pytest.fixture
 def scratch(tmp_path, monkeypatch):
     """An empty current folder, but for a copy of the samples."""

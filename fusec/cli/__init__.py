@@ -25,6 +25,7 @@ COMMANDS = (
     "bench",
     "tune",
     "reduce",
+    "test",
 )
 
 
@@ -82,7 +83,7 @@ class Commands(click.Group):
 )
 @click.version_option(package_name="fusec", message="fusec %(version)s")
 def main() -> None:
-    """Compile fusions of tensor operations, in .fir files, to standalone CUDA kernels.
+    """Compile fusions of tensor operations, in .fir files or nvFuser's scripts, to CUDA kernels.
 
     \b
     Examples:

@@ -2,24 +2,25 @@
 
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
 import click
 
 from fusec.auto.choice import SCHEDULERS
-from fusec.cli.messages import report_warnings, say, texts_read
+from fusec.cli.messages import report_warnings, texts_read
 from fusec.cli.output import check_suffix
 from fusec.cli.sizes import Given, given_sizes, read_shapes, read_sizes
 from fusec.cli.step_flags import StepOption, format_steps, take_steps
 from fusec.errors import Location, Notice, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
-from fusec.pipeline import Compilation, Options, apply_schedule, compile_source
+from fusec.ir.sizes import bind_sizes
+from fusec.pipeline import AfterStep, Compilation, Options, apply_schedule, compile_source
 from fusec.read import read_file, read_source
-from fusec.schedule import STEPS, format_step
+from fusec.schedule import STEPS
 from fusec.target import CARDS, parse_target
-from fusec.write import print_fusion
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 
@@ -66,6 +67,8 @@ def form_option(
 def read_text(file: str) -> tuple[str, str]:
     if file == "-" and sys.stdin is None:
         raise Refusal("cannot read it: it is closed", Location("<stdin>"))
+    if file in ("/dev/stdout", "/dev/stderr"):  # reading its own pipe would never end
+        raise Refusal("this is an output, but is given as a FILE", Location(file))
     text, source_name = read_file(file)
     texts_read()[source_name] = text
     return text, source_name
@@ -78,19 +81,23 @@ class Job(NamedTuple):
     options: Options
     strict: bool
     print_after_all: bool
+    diff: bool
+    only: Sequence[str]
     one_of_several: str | None  # the file's name, if a message would not otherwise tell
 
     def with_options(self, **changes: Any) -> "Job":
         return self._replace(options=self.options._replace(**changes))
 
     def schedule(self) -> Fusion:
-        fusion = apply_schedule(self.source, self.options, self._after_step())
+        with self._tracing() as after:
+            fusion = apply_schedule(self.source, self.options, after)
         report_warnings(fusion.notices, self.strict)
         return fusion
 
     def compile(self) -> Compilation:
         try:
-            compilation = compile_source(self.source, self.options, self._after_step())
+            with self._tracing() as after:
+                compilation = compile_source(self.source, self.options, after)
         except Refusal as refusal:
             named = self._naming_file(Notice(refusal.message, refusal.location))
             raise Refusal(named.message, named.location) from None
@@ -102,12 +109,16 @@ class Job(NamedTuple):
             return notice._replace(message=f"in {self.one_of_several}, {notice.message}")
         return notice
 
-    def _after_step(self) -> Callable[[StepText, Fusion], None] | None:
-        def show(step: StepText, fusion: Fusion) -> None:
-            say(f"# After {format_step(step)}")
-            say(print_fusion(fusion))
+    @contextmanager
+    def _tracing(self) -> Iterator[AfterStep | None]:
+        if not (self.print_after_all or self.diff or self.only):
+            yield None
+            return
+        from fusec.cli.trace import Trace
 
-        return show if self.print_after_all else None
+        trace = Trace(bind_sizes(self.source.fusion, self.options.bind), self.diff, self.only)
+        yield trace
+        trace.finish()
 
 
 class Request(NamedTuple):
@@ -124,6 +135,8 @@ class Request(NamedTuple):
     fast_math: bool = False
     strict: bool = False
     print_after_all: bool = False
+    diff: bool = False
+    only: Sequence[str] = ()
 
     def open(self, file: str) -> Job:
         return self.open_all([file])[0]
@@ -140,6 +153,8 @@ class Request(NamedTuple):
                 Options(_name(file), self.steps, bind, source.hints | hint, self.scheduler, target),
                 self.strict,
                 self.print_after_all,
+                self.diff,
+                [name.strip() for word in self.only for name in word.split(",")],
                 file if len(files) > 1 else None,
             )
             for file, source, bind, hint in zip(files, sources, binds, hints, strict=True)
@@ -200,6 +215,10 @@ def _compiler_options() -> list[click.Parameter]:
             ["--print-after-all"],
             is_flag=True,
             help="Show the IR after each step, on standard error.",
+        ),
+        click.Option(["--diff"], is_flag=True, help="Show only what each step changed."),
+        click.Option(
+            ["--only"], metavar="T", multiple=True, help="Show only these tensors after each step."
         ),
     ]
 

@@ -5,10 +5,14 @@ import click
 from fusec.cli.formats import report_options, show_report
 from fusec.cli.job import FusionCommand, Request, file_argument
 from fusec.errors import Location, Refusal
-from fusec.maps import MODES, build_maps, find_axis
+from fusec.ir.axes import Axis
+from fusec.ir.fusion import Fusion
+from fusec.maps import MODES, build_maps, owners
+from fusec.maps.names import axis_of, numbered_axis, split_axis_name
 from fusec.read import split_arguments
 from fusec.report.axis_graph import axis_graph
 from fusec.report.maps import map_tables, maps_json, why_json, why_tables
+from fusec.schedule.step import read_tensor
 
 
 @click.command("print-maps", cls=FusionCommand)
@@ -20,7 +24,11 @@ from fusec.report.maps import map_tables, maps_json, why_json, why_tables
     multiple=True,
     help="May be repeated.  [default: all; for a graph, exact]",
 )
-@click.option("--why", metavar="AXIS,AXIS", help="Show the ops and transforms that join two axes.")
+@click.option(
+    "--why",
+    metavar="AXIS,AXIS",
+    help="Show the ops and transforms that join two axes, or that block them.",
+)
 @report_options("json", "dot", "svg")
 def command(
     request: Request, file: str, modes: tuple[str, ...], why: str | None, format: str, output: str
@@ -31,6 +39,7 @@ def command(
     Examples:
       fusec print-maps dump.fir --mode exact --mode permissive
       fusec print-maps dump.fir --why iS3,iS17
+      fusec print-maps dump.fir --why T2:0,T7:-1
       fusec print-maps dump.fir --mode loop --format svg -o loops.svg
     """
     is_graph = format in ("dot", "svg")
@@ -49,7 +58,7 @@ def command(
         )
         return
     try:
-        first, second = (find_axis(fusion, text) for text in split_arguments(why))
+        first, second = (_find_axis(fusion, text) for text in split_arguments(why))
     except Refusal as refusal:
         raise refusal.at(Location(f"--why {why}")) from None
     show_report(
@@ -59,3 +68,13 @@ def command(
         lambda: why_tables(fusion, maps, (first, second)),
         lambda: why_json(fusion, maps, (first, second)),
     )
+
+
+def _find_axis(fusion: Fusion, text: str) -> Axis:
+    name, rest = split_axis_name(text)
+    if name:
+        return axis_of(read_tensor(fusion, name), rest)
+    if axis := numbered_axis(owners(fusion), rest):
+        return axis
+    advice = "name one as print-transforms does, such as iS3, or as T2:0"
+    raise Refusal(f"there is no axis {text}; {advice}")

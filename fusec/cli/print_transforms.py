@@ -13,7 +13,8 @@ from fusec.report.transforms import transform_tables, transforms_json
 def command(request: Request, file: str, format: str, output: str) -> None:
     """Show each tensor's domains and transforms.
 
-    The root and allocation domains are shown where they differ from the logical one.
+    The root and allocation domains are shown where they differ from the logical one. If the
+    schedule inlines, a last table says where that stops short, and why.
 
     \b
     Example:

@@ -1,25 +1,7 @@
 """Why two axes are mapped."""
 
-import re
-
-from fusec.errors import Refusal
 from fusec.ir.axes import Axis, Transform
-from fusec.ir.fusion import Fusion
 from fusec.maps.closure import AxisMap, Edge
-
-
-def owners(fusion: Fusion) -> dict[Axis, str]:
-    """The tensor that each axis belongs to."""
-    return {axis: name for name, tensor in fusion.tensors.items() for axis in tensor.all_axes}
-
-
-def find_axis(fusion: Fusion, text: str) -> Axis:
-    """The axis that `iS3`, `ithreadIdx.x3{32}` or `3` names: the number alone decides."""
-    axes = {str(axis.number): axis for axis in owners(fusion)}
-    found = re.fullmatch(r"[^0-9{]*([0-9]+)(\{.*)?", text.strip())
-    if not found or found[1] not in axes:
-        raise Refusal(f"there is no axis {text}; name one as print-transforms does, such as iS3")
-    return axes[found[1]]
 
 
 def why(axis_map: AxisMap, first: Axis, second: Axis) -> list[Edge] | None:
@@ -62,8 +44,8 @@ def why(axis_map: AxisMap, first: Axis, second: Axis) -> list[Edge] | None:
         ours, theirs = edge.transforms
         forward = edge.first in ours.outputs
         start, goal = ours.ends(forward)[0][0], theirs.ends(forward)[0][0]
-        chain.append(_crossing(ours, edge.first, start))
-        waiting.append((age, _crossing(theirs, goal, edge.second)))
+        chain.append(crossing(ours, edge.first, start))
+        waiting.append((age, crossing(theirs, goal, edge.second)))
         waiting += shortest(start, goal, age) or []
     return _without_detours(chain)
 
@@ -79,7 +61,7 @@ def _without_detours(chain: list[Edge]) -> list[Edge]:
     return kept
 
 
-def _crossing(transform: Transform, start: Axis, end: Axis) -> Edge:
+def crossing(transform: Transform, start: Axis, end: Axis) -> Edge:
     by = " and ".join(map(str, transform.parameters))
     direction = "" if start in transform.inputs else ", backward"
     return Edge(start, end, f"{transform.kind.value}{f' by {by}' if by else ''}{direction}")

@@ -67,11 +67,11 @@ def link_edges(fusion: Fusion, counts: Callable[[Op, AxisLink], bool]) -> Iterat
     for name, op in fusion.definitions.items():
         for link in fusion.links(name):
             if link.consumer and counts(op, link):
-                reason = f"{name} = {_op_name(op)} of {op.operands[link.position]}"
+                reason = f"{name} = {op_name(op)} of {op.operands[link.position]}"
                 yield Edge(link.producer, link.consumer, reason)
 
 
-def _op_name(op: Op) -> str:
+def op_name(op: Op) -> str:
     if isinstance(op, Elementwise):
         return op.function
     return op.kind if isinstance(op, Rearrange) else type(op).__name__.lower()

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from fusec.ir.axes import Axis, Transform, TransformKind
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Reduce, Relation, Scatter
-from fusec.maps.chains import owners
 from fusec.maps.closure import AxisMap, Edge
 from fusec.maps.modes import exact_map, link_edges
+from fusec.maps.names import owners
 from fusec.write import format_axis
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from fusec.errors import Location, Refusal
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
-from fusec.ir.sizes import check_requirements, integer_scalars, size_requirements
+from fusec.ir.sizes import check_requirements, integer_scalars, reshape_scalars, size_requirements
 from fusec.ir.tensor import Tensor
 from fusec.reference.layout import require_room_to_run, shape_of
 from fusec.reference.numerics import Array, convert, numpy_type
@@ -147,6 +147,9 @@ def prepare_inputs(
     arrays = {
         name: convert_input(fusion[name], named[name]) for name in fusion.inputs if name in named
     }
+    for name in reshape_scalars(fusion):
+        if name in arrays and not arrays[name].ndim and arrays[name] == -1:
+            del arrays[name]  # it is whatever size the reshape leaves, which is solved for
     sizes, scalars = {**fusion.bound, **(known or {})}, integer_scalars(fusion)
     for name in scalars:
         if name in arrays and not arrays[name].ndim:

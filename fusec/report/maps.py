@@ -1,12 +1,12 @@
 """The groups of each axis map, and the chain that joins two axes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from textwrap import fill
 from typing import Any
 
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion
-from fusec.maps import AxisMap, Edge, owners, self_mappings, why
+from fusec.maps import AxisMap, Edge, owners, self_mappings, what_blocks, why
 from fusec.report.tables import Table
 from fusec.write import format_axis
 
@@ -72,20 +72,36 @@ def maps_json(fusion: Fusion, maps: Mapping[str, AxisMap]) -> dict[str, Any]:
     return data
 
 
-def why_tables(fusion: Fusion, maps: Mapping[str, AxisMap], pair: tuple[Axis, Axis]) -> list[Table]:
-    """One table for all the modes that give the same chain, or that give none."""
-    names = AxisNames(fusion)
-    modes: dict[tuple[Edge, ...] | None, list[str]] = {}
+def _answers(
+    fusion: Fusion, maps: Mapping[str, AxisMap], pair: tuple[Axis, Axis]
+) -> Iterator[tuple[str, bool, tuple[Edge, ...]]]:
+    """For each mode: whether the axes are mapped, and what joins them or else blocks them."""
     for mode, axis_map in maps.items():
         chain = why(axis_map, *pair)
-        modes.setdefault(None if chain is None else tuple(chain), []).append(mode)
+        edges = what_blocks(fusion, mode, axis_map, pair) if chain is None else chain
+        yield mode, chain is not None, tuple(edges)
+
+
+def why_tables(fusion: Fusion, maps: Mapping[str, AxisMap], pair: tuple[Axis, Axis]) -> list[Table]:
+    """One table for all the modes that give the same answer."""
+    names = AxisNames(fusion)
+    modes: dict[tuple[bool, tuple[Edge, ...]], list[str]] = {}
+    for mode, are_mapped, edges in _answers(fusion, maps, pair):
+        modes.setdefault((are_mapped, edges), []).append(mode)
     tables = []
-    for edges, alike in modes.items():
-        verdict = "are not mapped" if edges is None else "are mapped"
+    for (are_mapped, edges), alike in modes.items():
+        verdict = "are mapped" if are_mapped else "are not mapped"
         title = f"{' and '.join(map(names.owned, pair))} {verdict} in: {', '.join(alike)}"
-        rows = [(names.owned(e.first), names.owned(e.second), e.reason) for e in edges or ()]
-        notes = ["No chain of ops and transforms joins them."] if edges is None else []
-        tables.append(Table(title, ("from", "to", "through") if rows else (), rows, notes))
+        if any(edge.first is not edge.second for edge in edges) or are_mapped:
+            header = "from", "to", "through" if are_mapped else "blocked by"
+            rows = [(names.owned(e.first), names.owned(e.second), e.reason) for e in edges]
+            tables.append(Table(title, header if rows else (), rows))
+        else:
+            ends = [(names.owned(edge.first), edge.reason) for edge in edges]
+            notes = ["No chain of ops and transforms joins them."]
+            tables.append(
+                Table(title, ("axis", "where it begins or ends") if ends else (), ends, notes)
+            )
     return tables
 
 
@@ -93,9 +109,10 @@ def why_json(
     fusion: Fusion, maps: Mapping[str, AxisMap], pair: tuple[Axis, Axis]
 ) -> dict[str, Any]:
     name = AxisNames(fusion).short
-    chains = {mode: why(axis_map, *pair) for mode, axis_map in maps.items()}
-    return {
-        mode: chain
-        and [{"from": name(e.first), "to": name(e.second), "reason": e.reason} for e in chain]
-        for mode, chain in chains.items()
-    }
+    data: dict[str, Any] = {}
+    blocked: dict[str, Any] = {}
+    for mode, are_mapped, edges in _answers(fusion, maps, pair):
+        links = [{"from": name(e.first), "to": name(e.second), "reason": e.reason} for e in edges]
+        data[mode] = links if are_mapped else None
+        blocked |= {} if are_mapped else {mode: links}
+    return data | ({"blocked": blocked} if blocked else {})

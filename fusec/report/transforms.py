@@ -5,16 +5,19 @@ from typing import Any
 from fusec.ir.axes import Domain, Transform
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
+from fusec.report.inlining import inlining_stops, inlining_tables
 from fusec.report.tables import Table
 from fusec.write import format_axis, format_transform
 
 
 def transform_tables(fusion: Fusion) -> list[Table]:
-    return [_table(fusion, tensor) for tensor in _tensors(fusion)]
+    tables = [_table(fusion, tensor) for tensor in _tensors(fusion)]
+    return tables + inlining_tables(inlining_stops(fusion))
 
 
 def transforms_json(fusion: Fusion) -> dict[str, Any]:
-    return {"tensors": [_entry(tensor) for tensor in _tensors(fusion)]}
+    entries = [_entry(tensor) for tensor in _tensors(fusion)]
+    return {"tensors": entries, "inlining": inlining_stops(fusion)}
 
 
 def _tensors(fusion: Fusion) -> list[Tensor]:

@@ -7,16 +7,25 @@ import pytest
 ROOT = Path(__file__).parents[2]
 SAMPLES = sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("samples/**/*.fir"))
 
-pytestmark = pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: Path(path).stem)
+
+def each_sample(first, second):
+    """The serving samples are slow to build, and tests/read runs them bound: they get `second`."""
+    pairs = [(s, each) for s in SAMPLES for each in (first, second)["serving" in s :]]
+    return [pytest.param(s, each, id=f"{Path(s).stem}-{each}") for s, each in pairs]
 
 
-@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
+@pytest.fixture(params=SAMPLES, ids=lambda path: Path(path).stem)
+def sample(request):
+    return request.param
+
+
+@pytest.mark.parametrize(("sample", "arch"), each_sample("sm_80", "sm_90"))
 def test_builds_with_nvrtc(sample, arch, cli, scratch):
     cli(f"compile {sample} --strict --arch {arch} --emit cubin -o out.cubin")
     assert (scratch / "out.cubin").read_bytes().startswith(b"\x7fELF")
 
 
-@pytest.mark.parametrize("sizes", ["", "--dynamic"], ids=["bound", "dynamic"])
+@pytest.mark.parametrize(("sample", "sizes"), each_sample("", "--dynamic"))
 def test_is_right_on_the_simulator(sample, sizes, cli):
     assert " agrees" in cli(f"run {sample} --strict --device sim --check {sizes}").stdout
 

@@ -6,5 +6,5 @@ Outputs:
   y
 
 %kernel_math {
-  y = matmul(x, w);
+  y = conv2d(x, w);
 }

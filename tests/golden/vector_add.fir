@@ -1,4 +1,4 @@
-# RUN: fusec compile %s --bind N=1000 -o - --header /dev/stdout
+# RUN: fusec compile %s --bind N=1000 -o - --header=/dev/stdout
 # RUN: fusec print-transforms %s --reset --split y,0,4 --format json
 Inputs:
   x: float[N]

@@ -2,8 +2,7 @@ import re
 
 import pytest
 
-from fusec.errors import Refusal
-from fusec.maps import MODES, build_maps, find_axis, self_mappings, why
+from fusec.maps import MODES, build_maps, self_mappings, why
 from tests.schedule.scheduling import scheduled
 
 CHAIN = "t = x + 1; y = t * 2"
@@ -82,10 +81,3 @@ def test_self_mapping_is_reported():
     found = self_mappings(scheduled("y = x + permute(x, [1, 0])", inputs="x: float[N, N]"))
     assert {"x", "y"} <= {each.tensor for each in found}
     assert self_mappings(scheduled("y = x + x", inputs="x: float[N, N]")) == []
-
-
-def test_an_axis_is_found_by_its_number():
-    fusion = scheduled(CHAIN)
-    assert find_axis(fusion, "iS1{N}") is find_axis(fusion, "1") is fusion["x"].loop[1]
-    with pytest.raises(Refusal, match="no axis iS99"):
-        find_axis(fusion, "iS99")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
-from fusec.ir.sizes import check_requirements, size_requirements
+from fusec.ir.sizes import check_requirements, reshape_scalars, size_requirements
 from fusec.read.parser import MAX_STATEMENTS, parse_document
 from fusec.read.paste import MAX_BYTES, sections
 from fusec.read.script.definition import Definition, example_values
@@ -347,6 +347,9 @@ class _Script:
 
 def _checked(fusion: Fusion, given: dict[str, Any]) -> dict[str, bool | int | float]:
     values = example_values(fusion, given)
+    for name in reshape_scalars(fusion):
+        if values.get(name) == -1:  # whatever size the reshape leaves
+            del values[name]
     sizes = {name: value for name, value in values.items() if isinstance(value, int)}
     check_requirements(size_requirements(fusion), sizes)
     return values
