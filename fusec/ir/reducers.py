@@ -10,6 +10,7 @@ deviations, the exponentials, or the first index that has that value).
 
 from collections.abc import Callable, Sequence
 from math import inf
+from sys import float_info
 from typing import Any, NamedTuple, Protocol
 
 from fusec.ir.dtypes import DType
@@ -17,6 +18,8 @@ from fusec.ir.dtypes import DType
 Number = bool | int | float
 Term = Any  # a value of whoever spells the formulas; it has a `dtype`
 Terms = Sequence[Term]
+
+_GREATEST_FLOAT = 2.0**128 - 2.0**104
 
 
 class Arithmetic(Protocol):
@@ -156,7 +159,11 @@ def _add_exponentials(f: Arithmetic, earlier: Terms, later: Terms) -> Terms:
 
 
 def _compose(f: Arithmetic, earlier: Terms, later: Terms) -> Terms:
-    return [f("mul", later[0], earlier[0]), f("add", f("mul", later[0], earlier[1]), later[1])]
+    factor, dtype = f("mul", later[0], earlier[0]), earlier[0].dtype
+    if dtype.is_float:  # a product that overflows must still take 0 to 0, as its factors do
+        most = float_info.max if dtype is DType.DOUBLE else _GREATEST_FLOAT
+        factor = f("min", f("max", factor, f.constant(-most, dtype)), f.constant(most, dtype))
+    return [factor, f("add", f("mul", later[0], earlier[1]), later[1])]
 
 
 _ROWS = [

@@ -205,7 +205,7 @@ def _types(fusion: Fusion, op: Op, tensor: Tensor) -> None:
             floats = [each for each in (dtype, *given) if each.is_float]
             _expect(not floats, f"{op.function} needs integers or bools, but {name} has floats")
         if op.function == "bit_cast":
-            _expect(given[0].size == dtype.size, f"bit_cast cannot turn {given[0]} into {dtype}")
+            _expect(given[0].bits == dtype.bits, f"bit_cast cannot turn {given[0]} into {dtype}")
     elif isinstance(op, Rearrange | Pad | Broadcast | Squeeze | Cat | Take | Gather | Scatter):
         for other in given[: len(given) if isinstance(op, Cat) else 1]:
             same = other.numpy == dtype.numpy

@@ -13,7 +13,7 @@ import numpy as np
 from fusec.errors import Refusal
 from fusec.ir import ops
 from fusec.ir.axes import sizes_of
-from fusec.ir.describe import describe
+from fusec.ir.describe import describe, is_temporary
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
@@ -220,6 +220,11 @@ class _Evaluation:
             name, made, table = (
                 describe(self.fusion, x) for x in (op.operands[1], result.name, table)
             )
+            if is_temporary(str(op.operands[1])):  # a subscript may have wrapped or flattened it
+                problem = f"at place {at} of the index, it lies outside {table}"
+                raise Refusal(
+                    f"index out of range in the {kind} {made}: {problem}", result.location
+                )
             raise Refusal(
                 f"index out of range in the {kind} {made}: {name}{at or ''} is "
                 f"{index[tuple(at)]}, but axis {op.axis} of {table} has size {extent} "

@@ -51,7 +51,7 @@ class Generator(Draft):
     OPS = (
         *("linear", "smooth", "stepped", "multiply", "divide", "cast", "scan", "expand", "squeeze"),
         *("slice", "stencil", "pad", "cat", "make", "index_select", "gather", "scatter"),
-        *("scan", "weighted", "matmul", "turn", "subscript"),
+        *("scan", "weighted", "matmul", "turn", "subscript", "mask", "window"),
         *("pair", "reduce") * 4,
         *("normalize", "nested", "permute", "reshape") * 2,
     )
@@ -218,6 +218,33 @@ class Generator(Draft):
         total = 4 * x.bound * depth.evaluate(self.sizes)
         self.need(total < 2**24)
         self.add(form.format(f"({x.name} * 1.0)", self.new_input(shape, "float").name))
+
+    def mask(self, x):
+        """Positions against lengths, or against each other, which may spare loads."""
+        axis, sign = self.axis(x), self.pick(["<", "<", "<=", ">", ">=", "==", "!="])
+        position = f"iota({x.shape[axis]})[:{', None' * (len(x.shape) - 1 - axis)}]"
+        shape = [size if k < axis and self.chance(0.7) else ONE for k, size in enumerate(x.shape)]
+        sizes, end = [size.evaluate(self.sizes) for size in shape], self.count(x.shape[axis:][:1])
+        if self.chance(0.7):
+            lengths = self.rng.integers(-1, end + 2, sizes)
+            limit = self.new_input(shape, self.pick(["int", "int64"]), lengths).name
+        else:
+            limit = f"iota({x.shape[-1]}) - 2"
+        branches = self.random.sample([x.name, self.pick(["0", "1"])], 2)
+        self.add(f"where({position} {sign} {limit}, {', '.join(branches)})", x.error)
+
+    def window(self, x):
+        """A weighted sum of shifted, and perhaps strided, reads of the last two axes."""
+        self.need(len(x.shape) > 1)
+        reaches, step = [self.pick([0, 1, 2, 4]) for _ in "hw"], self.pick([1, 1, 2, 3])
+        terms = []
+        for _ in range(self.random.randint(2, 4)):
+            (top, bottom), (left, right) = (
+                (start := self.random.randint(0, reach), start - reach or "") for reach in reaches
+            )
+            part = f"{x.name}[..., {top}:{bottom}, {left}:{right}:{step}]"
+            terms.append(f"{part} * {self.pick([1, 2, 3])}.0")
+        self.add(" + ".join(terms), 12 * x.error, x.error and 12 * x.bound)
 
     def turn(self, x):
         axis = self.axis(x)

@@ -92,6 +92,14 @@ def test_logcumsumexp_at_infinities():
     np.testing.assert_allclose(simulate(compiled(text), {"x": x}, {})["y"], wanted, rtol=1e-6)
 
 
+def test_a_recurrence_stays_at_zero_however_fast_it_would_grow():
+    x = np.zeros(256, np.float32)
+    x[-2] = 1
+    math = "y = recurrence(x * 0 + 1e10, x, axis=0)"
+    text = text_of("x: float[256]", "y", math, f"recompute; {cut('y', 0, 'TIDx Unroll:8')}")
+    assert simulate(compiled(text), {"x": x}, {})["y"].tolist() == [0] * 254 + [1, 1e10]
+
+
 @pytest.mark.parametrize(
     "steps",
     [

@@ -108,8 +108,11 @@ def test_wide_keeps_digits_but_honours_casts():
     ("math", "message"),
     [
         ("index_select(x, i, axis=0)", r"lookup y: i\[1, 1\] is 9, but axis 0 of x has size 3"),
-        ("gather(x, i - 1, axis=1)", r"gather y: .*\[0, 1\] is -1"),
-        ("scatter(x, i + 1, 0, axis=1)", r"scatter y: .*\[1, 1\] is 10"),
+        (
+            "gather(x, i - 1, axis=1)",
+            r"gather y: at place \[0, 1\] of the index, it lies outside x",
+        ),
+        ("scatter(x, i + 1, 0, axis=1)", r"scatter y: at place \[1, 1\] of the index"),
     ],
 )
 def test_an_index_out_of_range_is_refused(run, math, message):
