@@ -243,8 +243,8 @@ class ValueBuilder:
     def bit_cast(self, x: Value, dtype: DType) -> Operand:
         x = as_operand(x)
         given = self.fusion.dtype_of(x)
-        if given.size != dtype.size:
-            sizes = f"{given} has {given.size} bytes and {dtype} has {dtype.size}"
+        if given.bits != dtype.bits:
+            sizes = f"{given} has {given.bits} bits and {dtype} has {dtype.bits}"
             raise Refusal(f"bit_cast needs types of one size, but {sizes}")
         return self._convert("bit_cast", x, dtype)
 
@@ -360,7 +360,8 @@ class ValueBuilder:
 
     def _comparable(self, x: Operand, dtype: DType) -> Operand:
         """A scalar that is compared with narrow floats is rounded as they were."""
-        if dtype is dtype.math or self.axes(x) or self.fusion.dtype_of(x) is dtype:
+        rounded_types = DType.HALF, DType.BFLOAT16, DType.E4M3, DType.E5M2
+        if dtype not in rounded_types or self.axes(x) or self.fusion.dtype_of(x) is dtype:
             return x
         if isinstance(x, Constant):
             low, high = dtype.finite_limits

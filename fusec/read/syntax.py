@@ -106,7 +106,7 @@ def implied_type(name: str) -> DType | None:
 def dtype_named(name: str, location: Location | None = None) -> DType:
     if name in DTYPE_NAMES:
         return DTYPE_NAMES[name]
-    if name.startswith("complex") or name.lstrip("_").startswith(("e8m0", "e2m1")):
+    if name.startswith("complex") or name.endswith("e2m1_x2"):
         raise Refusal(f"the type {name} is outside this release", location)
     choices = ", ".join(dtype.short for dtype in DType)
     raise Refusal(f"unknown type '{shorten(name)}'; the types are {choices}", location)
