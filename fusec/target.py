@@ -32,7 +32,7 @@ class Target(NamedTuple):
     memory_gb_per_s: float = 3352  # by the data sheet
     clock_ghz: float = 1.98
     double_lanes: int = 64  # operations on doubles, for each multiprocessor and cycle
-    launch_us: float = 1.0  # of an empty kernel that follows another
+    launch_us: float = 0.85  # of an empty kernel that overlaps the one before it
     cluster_limit: int = 16  # a device may run smaller clusters than its architecture does
 
     @property
@@ -91,8 +91,11 @@ _ROWS = (
     ("b300", 103, 148, 126, 227, 7700, 1.97, 2),
     ("rtx5090", 120, 170, 96, 99, 1792, 2.41, 2),
 )
+_WITHOUT_OVERLAP_US = 1.15  # a launch before sm_90; both figures are an H100's
 CARDS = {
-    card: Target(arch, sms, l2 << 20, shared << 10, 65536, False, False, card, rate, clock, lanes)
+    card: Target(
+        arch, sms, l2 << 20, shared << 10, 65536, False, False, card, rate, clock, lanes
+    )._replace(launch_us=Target().launch_us if arch >= 90 else _WITHOUT_OVERLAP_US)
     for card, arch, sms, l2, shared, rate, clock, lanes in _ROWS
 }
 
@@ -124,8 +127,11 @@ def device_target(
 def parse_target(
     arch: str | None, exact_math: bool = False, fast_math: bool = False, card: str | None = None
 ) -> Target:
-    """The target of `--arch` and `--card`, either of which may be missing."""
-    row = Target() if arch is None else usual_card(_arch_number(arch))
+    """The target of `--arch` and `--card`, either of which may be missing.
+
+    Of several architectures it is the newest's.
+    """
+    row = Target() if arch is None else usual_card(max(map(_arch_number, arch.split(","))))
     if card is not None:
         where = Location(f"--card {card}")
         named = CARDS.get(card.lower())
@@ -138,7 +144,7 @@ def parse_target(
 
 
 def _arch_number(name: str) -> int:
-    match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", name)
+    match = re.fullmatch(r"sm_([0-9]{2,3})[af]?", name.strip())
     if not match or int(match[1]) < 80:
         problem = "the architecture must be sm_80 or later, such as sm_80, sm_89 or sm_90"
         raise Refusal(problem, Location(f"--arch {name}"))

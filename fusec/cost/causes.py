@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fusec.cost.model import FETCH_BYTES, LINE_BYTES, l2_cycles
 from fusec.cost.program import KernelCost, ProgramCost
-from fusec.lower.plan import Kernel, Program
+from fusec.lower.plan import Program
 from fusec.target import WARP, Target
 
 _OVERHEADS = {
@@ -30,10 +30,9 @@ def megabytes(count: float) -> str:
 def losses(program: Program, cost: ProgramCost) -> list[Loss]:
     """The greatest first."""
     found = list(_in_traffic(program, cost))
-    kernels = program.variants[cost.variant].kernels
-    for kernel, own in zip(kernels, cost.kernels, strict=True):
+    for own in cost.kernels:
         if own.counts.blocks:
-            tensor, cause = _holding_up(kernel, own, program.target)
+            tensor, cause = _holding_up(own, program.target)
             found.append(Loss(own.time.us - own.time.memory_us, tensor, cause))
     return sorted(found, reverse=True)
 
@@ -64,11 +63,11 @@ def _in_traffic(program: Program, cost: ProgramCost) -> Iterator[Loss]:
         yield Loss(extra / program.target.copy_bytes_per_us, name, cause)
 
 
-def _holding_up(kernel: Kernel, cost: KernelCost, target: Target) -> tuple[str, str]:
+def _holding_up(cost: KernelCost, target: Target) -> tuple[str, str]:
     """What most keeps a kernel from the rate of device memory."""
     counts, time = cost.counts, cost.time
     sizes = {name: moved.written for name, moved in cost.buffers.items()}
-    result = max(kernel.writes, key=lambda name: sizes.get(name, 0))
+    result = max(cost.writes, key=lambda name: sizes.get(name, 0))
     own = f"the kernel that computes {result}"
     launch = f"{counts.blocks:,} block{'s' * (counts.blocks > 1)} of {counts.threads} threads"
     worst = max(time.l2_us, time.l1_us, time.arithmetic_us, time.latency_us, time.launch_us)

@@ -40,11 +40,15 @@ def needed_bytes(fusion: Fusion, sizes: Mapping[str, int]) -> Needed:
         if name in demand.regions and name in fusion.definitions:
             demand.pass_back(name, demand.regions[name])
     read = {
-        name: round(demand.count(fusion[name].axes, demand.regions[name]) * fusion[name].dtype.size)
+        name: round(
+            demand.count(fusion[name].axes, demand.regions[name]) * fusion[name].dtype.bits / 8
+        )
         for name in fusion.inputs
         if name in demand.regions and fusion.is_tensor(name)
     }
-    return Needed(read, {name: round(n * fusion[name].dtype.size) for name, n in written.items()})
+    return Needed(
+        read, {name: round(n * fusion[name].dtype.bits / 8) for name, n in written.items()}
+    )
 
 
 class _Demand:
@@ -95,12 +99,15 @@ class _Demand:
             op = self.fusion.definitions.get(piece)
             if self.is_in_place(piece, shift, self.fusion.inplace[name]):
                 continue
-            if isinstance(op, ops.Cat):
+            if (viewed := self.viewed(piece)) != piece and self.is_update(viewed):
+                waiting.append((viewed, (0,) * len(self.fusion[viewed].axes)))
+            elif isinstance(op, ops.Cat):
                 waiting += [self.unresized(str(each), shift) for each in op.operands]
             elif isinstance(op, ops.Scatter):
                 updates = self.count(self.fusion[piece].initial_loop)
                 changed += updates
-                waiting.append((str(op.base), shift))
+                if self.viewed(str(op.base)) != self.fusion.inplace[name]:
+                    waiting.append((str(op.base), shift))
                 for operand in filter(self.fusion.is_tensor, op.operands[1:]):
                     self.add(str(operand), _WHOLE)
                 if op.accumulate:
@@ -111,12 +118,24 @@ class _Demand:
         return min(changed, float(whole))
 
     def uncast(self, name: str) -> str:
-        """What `name` is a copy of, in a type that is as wide as one of the two."""
+        """What `name` is a copy or a cast of."""
         while isinstance(op := self.fusion.definitions.get(name), ops.Elementwise):
             if op.function not in ("set", "cast") or not self.fusion.is_tensor(op.operands[0]):
                 break
             name = str(op.operands[0])
         return name
+
+    def viewed(self, name: str) -> str:
+        """What `name` is a reshape or a permutation of."""
+        while True:
+            op = self.fusion.definitions.get(name := self.uncast(name))
+            is_view = isinstance(op, ops.Rearrange) and op.kind in ("reshape", "permute")
+            if op is None or not (is_view or isinstance(op, ops.Squeeze | ops.Broadcast)):
+                return name
+            name = str(op.operands[0])
+
+    def is_update(self, name: str) -> bool:
+        return isinstance(self.fusion.definitions.get(name), ops.Scatter)
 
     def unresized(self, name: str, shift: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
         """The operand of a pad or slice, and where it starts if the result starts at `shift`."""

@@ -87,11 +87,12 @@ _APPROXIMATE: dict[str, tuple[int, ...]] = {
     "pow": (11, 9, 2),
 }
 # On 32 bits. Any other function of integers is one instruction of the logic pipe.
-_INTEGER: dict[str, tuple[int, ...]] = {
+_INTEGER: dict[str, tuple[float, ...]] = {
     "mul": (1, 0, 0),
     "div mod fmod remainder ceilDiv": (12, 16, 2),
     "div_by_constant mod_by_constant": (2, 2, 0),
     "lshift_by_constant rshift_by_constant": (0, 1, 0),
+    "bit_field": (1, 1.1, 0),
     "pow gcd": (60, 80, 8),
     "clamp threshold lshift rshift": (0, 2, 0),
 }
@@ -127,12 +128,20 @@ def cast_cost(source: DType, target: DType) -> Instructions:
     """For one element of a vector: narrow floats are packed two at a time."""
     if source is target or (source.is_integer and target.is_integer and target.size == 4):
         return Instructions()
+    if DType.E2M1 in (source, target):
+        return Instructions(1, 3) if source is DType.E2M1 else Instructions(3, 7)
     if DType.DOUBLE in (source, target):
         return Instructions(special=1)
     if source.is_float and target.is_integer:
         return Instructions(logic=target.size < 4, special=1)
     if source.is_integer and target.is_float:
-        return Instructions(special=1) if source.size == 8 else Instructions(source.size < 4, 1)
+        return (
+            Instructions(special=1)
+            if source.size == 8
+            else Instructions(1, 1)
+            if source.size < 4
+            else Instructions(logic=1)
+        )
     if source.is_float and target.is_float:
         if target.size < 4:
             return Instructions(logic=0.5)

@@ -4,6 +4,7 @@ Each resource gives a time that the kernel would take if nothing else held it up
 but not perfectly, so the estimate is a smooth maximum of them.
 """
 
+from collections.abc import Sequence
 from math import ceil, hypot
 from typing import Literal, NamedTuple
 
@@ -11,10 +12,12 @@ from fusec.cost.instructions import Instructions
 from fusec.target import WARP, Target
 
 Bound = Literal["memory", "arithmetic", "latency", "launch"]
+Times = tuple[float, float, float, float, float, float]  # as in `Estimate`, from memory to launch
 
 SECTOR_BYTES, LINE_BYTES = 32, 128  # of the caches
 FETCH_BYTES = 64  # what L2 reads from device memory at a time
 CACHED_TRIP = 0.35  # a load that a cache answers, as a part of a trip to device memory
+_PHASE_US = 0.33  # from one phase of a shared launch to the next, measured on an H100
 _SCHEDULERS = 4  # of an SM; each issues one instruction of one warp in a cycle
 _RESERVED_SHARED_BYTES = 1 << 10  # for each block
 
@@ -159,21 +162,37 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
     )
     working = hypot(working, counts.prefetched_trips * fitted.trip_cycles)
     life = fitted.block_cycles + working + counts.round_trips * fitted.trip_cycles
-    latency = ceil(blocks / slots) * life * cycle_us
-    starts = blocks * fitted.block_start_us
+    latency = (ceil(blocks / slots) * life - fitted.block_cycles) * cycle_us
+    times = memory, l2, l1, arithmetic, latency, target.launch_us + blocks * fitted.block_start_us
+    occupancy = together * warps * WARP / target.resident_threads
+    return Estimate(*_combined(times, target, fitted), *times, resident, occupancy, blocks / slots)
 
-    power = fitted.overlap
+
+def _combined(times: Times, target: Target, fitted: Constants) -> tuple[float, Bound]:
+    memory, l2, l1, arithmetic, latency, launch = times
     streaming = max(memory, l2)  # the same bytes pass both
-    parts = streaming, l1, arithmetic, latency, starts
-    us = target.launch_us + sum(part**power for part in parts) ** (1 / power)
-    launch = target.launch_us + starts
+    parts, power = (streaming, l1, arithmetic, latency, launch - target.launch_us), fitted.overlap
     bounds: dict[Bound, float] = {
         "memory": max(streaming, l1),
         "arithmetic": arithmetic,
         "latency": latency,
         "launch": launch,
     }
-    bound = max(bounds, key=bounds.__getitem__)
-    occupancy = together * warps * WARP / target.resident_threads
-    times = memory, l2, l1, arithmetic, latency, launch
-    return Estimate(us, bound, *times, resident, occupancy, blocks / slots)
+    us = target.launch_us + sum([max(0, part) ** power for part in parts]) ** (1 / power)
+    return us, max(bounds, key=bounds.__getitem__)
+
+
+def shared_estimate(
+    phases: Sequence[Sequence[Estimate]], target: Target, fitted: Constants = FITTED
+) -> Estimate:
+    """Of one launch that runs kernels: those of a phase side by side, the phases in turn."""
+    jobs = [job for phase in phases for job in phase]
+    memory, l2, l1, arithmetic, _, launch = map(sum, zip(*(job[2:8] for job in jobs), strict=True))
+    latency = _PHASE_US * (len(phases) - 1)
+    for phase in phases:  # jobs that leave most of the card idle wait at the same time
+        in_turn = sum(job.latency_us * min(1, job.waves) for job in phase)
+        latency += max(in_turn, *(job.latency_us for job in phase))
+    times = memory, l2, l1, arithmetic, latency, launch - target.launch_us * (len(jobs) - 1)
+    longest, waves = max(jobs), float(sum(job.waves for job in jobs))
+    shape = longest.resident_blocks, longest.occupancy, waves
+    return Estimate(*_combined(times, target, fitted), *times, *shape)

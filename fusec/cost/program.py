@@ -2,24 +2,39 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import lru_cache
 from math import prod
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 from fusec.cost.floor import Needed, needed_bytes
-from fusec.cost.model import Counts, Estimate, estimate, kept_in_l2, memory_us, resident_blocks
+from fusec.cost.model import (
+    Counts,
+    Estimate,
+    estimate,
+    kept_in_l2,
+    memory_us,
+    resident_blocks,
+    shared_estimate,
+)
 from fusec.cost.sample import Sample
 from fusec.cost.tally import Access, Tally
-from fusec.cost.traffic import KernelTraffic, Launch, Moved
+from fusec.cost.traffic import KernelTraffic, Launch, Moved, summed
+from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import holds
-from fusec.lower.plan import Kernel, Program, Variant
+from fusec.lower.plan import Kernel, Program, Variant, target_for
 from fusec.target import WARP, Target
 
 _MOST_REGISTERS = 255
+_NO_TIME = Estimate(0, "launch", 0, 0, 0, 0, 0, 0, 0, 0, 0)
+_Item = TypeVar("_Item")
 
 
 class KernelCost(NamedTuple):
+    """Of a launch. If kernels share it, all but the traffic and the time is the longest one's."""
+
     counts: Counts
     time: Estimate
+    writes: tuple[str, ...]
     buffers: Mapping[str, Moved]
     accesses: list[Access]
     by_function: Mapping[str, float]  # the instructions of a warp
@@ -81,59 +96,112 @@ def program_cost(
     program: Program, sizes: Mapping[str, int], number: int | None = None
 ) -> ProgramCost:
     """For arguments that start in device memory. `number` names a variant to cost."""
-    sizes, target = complete_sizes(program, sizes), program.target
+    sizes = complete_sizes(program, sizes)
     number = variant_for(program, sizes) if number is None else number
     variant = program.variants[number]
-    known, kernels = _with_derived(variant, sizes), []
-    last_use: dict[str, tuple[float, float]] = {}  # the traffic before it, and the bytes it moved
-    needed, passed = needed_bytes(program.fusion, sizes), 0.0
-    # The sample of warps may miss a rare access. What the math needs, a sole user must move.
-    users = Counter(buffer.name for kernel in variant.kernels for buffer in kernel.buffers)
-    least = {name: Moved(n, 0) for name, n in needed.read.items()}
+    target = target_for(variant.arch, program.target)
+    needed = _needed(_Same(program.fusion), tuple(sizes.items()))
+    runner = _InTurn(_with_derived(variant, sizes), target, _least(program, variant, needed))
+    kernels = [*map(runner.launch, variant.kernels)]
+    floor = min(memory_us(*needed.totals, target), sum(each.time.us for each in kernels))
+    return ProgramCost(number, needed, floor, kernels)
+
+
+def _least(program: Program, variant: Variant, needed: Needed) -> dict[str, Moved]:
+    """What the only user of a buffer must move. The sample of warps may miss a rare access."""
+    jobs = [job for each in variant.kernels for phase in each.jobs or [[each]] for job in phase]
+    users = Counter(buffer.name for job in jobs for buffer in job.buffers)
+    least = {name: Moved(count, 0) for name, count in needed.read.items()}
     for each in program.outputs:
-        read = needed.read.get(each.buffer, 0)
-        least[each.buffer] = Moved(read, needed.written[each.name])
-    least = {name: moved for name, moved in least.items() if users[name] == 1}
-    for kernel in variant.kernels:
-        kept = {}
-        for buffer in kernel.buffers:
-            before, touched = last_use.get(buffer.name, (0, 0))
-            if touched and (part := kept_in_l2(passed - before, target)):
-                kept[buffer.name] = part * touched
-        kernels.append(cost := kernel_cost(kernel, known, target, kept, least))
-        for name, moved in cost.buffers.items():
-            last_use[name] = passed, max(moved.read + kept.get(name, 0), moved.written)
-        passed += cost.counts.bytes_read + cost.counts.bytes_written
-    floor = memory_us(*needed.totals, target)
-    return ProgramCost(number, needed, min(floor, sum(k.time.us for k in kernels)), kernels)
+        least[each.buffer] = Moved(needed.read.get(each.buffer, 0), needed.written[each.name])
+    return {name: moved for name, moved in least.items() if users[name] == 1}
 
 
-def kernel_cost(
-    kernel: Kernel,
-    sizes: Mapping[str, int],
-    target: Target,
-    kept: Mapping[str, float],
-    least: Mapping[str, Moved],
+class _InTurn:
+    """Costs kernels in their order, and follows what each leaves in L2."""
+
+    def __init__(
+        self, sizes: Mapping[str, int], target: Target, least: Mapping[str, Moved]
+    ) -> None:
+        self.sizes, self.target, self.least = tuple(sizes.items()), target, least
+        self.passed = 0.0  # bytes
+        self.last_use: dict[str, tuple[float, float]] = {}  # `passed` before it, and its bytes
+
+    def launch(self, kernel: Kernel) -> KernelCost:
+        if not kernel.jobs:
+            return self.job(kernel)
+        phases = [[*map(self.job, phase)] for phase in kernel.jobs]
+        jobs = [job for phase in phases for job in phase]
+        longest = max(jobs, key=lambda job: job.time.us)
+        timed = [times for each in phases if (times := [j.time for j in each if j.counts.blocks])]
+        buffers: dict[str, Moved] = {}
+        for name, moved in (pair for job in jobs for pair in job.buffers.items()):
+            buffers[name] = summed([moved, buffers.get(name, Moved(0, 0))])
+        read, written, *_ = summed(buffers.values())
+        return longest._replace(
+            counts=longest.counts._replace(bytes_read=read, bytes_written=written),
+            time=shared_estimate(timed, self.target) if timed else longest.time,
+            buffers=buffers,
+        )
+
+    def job(self, kernel: Kernel) -> KernelCost:
+        kept, names = {}, [buffer.name for buffer in kernel.buffers]
+        for name in names:
+            before, touched = self.last_use.get(name, (0, 0))
+            if touched and (part := kept_in_l2(self.passed - before, self.target)):
+                kept[name] = part * touched
+        counted = _counted(_Same(kernel), self.sizes, self.target, frozenset(kept))
+        if not counted.counts.blocks:
+            return counted
+        buffers = dict(counted.buffers)
+        for name in names:
+            moved = buffers.get(name, Moved(0, 0))
+            moved = Moved(*map(max, moved, self.least.get(name, moved)))
+            self.last_use[name] = self.passed, max(moved.read, moved.written)
+            buffers[name] = moved._replace(read=max(0, moved.read - kept.get(name, 0)))
+        read, written, *_ = summed(buffers.values())
+        self.passed += read + written
+        counts = counted.counts._replace(bytes_read=read, bytes_written=written)
+        return counted._replace(counts=counts, time=estimate(counts, self.target), buffers=buffers)
+
+
+class _Same(Generic[_Item]):
+    """A key that is equal only for one object. A compile asks for a kernel's cost several times."""
+
+    def __init__(self, item: _Item) -> None:
+        self.item = item
+
+    def __hash__(self) -> int:
+        return id(self.item)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and other.item is self.item
+
+
+@lru_cache(maxsize=4)
+def _needed(fusion: _Same[Fusion], sizes: tuple[tuple[str, int], ...]) -> Needed:
+    return needed_bytes(fusion.item, _Sizes(sizes))
+
+
+@lru_cache(maxsize=64)
+def _counted(
+    key: _Same[Kernel], given: tuple[tuple[str, int], ...], target: Target, cached: frozenset[str]
 ) -> KernelCost:
-    """`kept` has the bytes of each buffer that earlier kernels have left in L2."""
+    """With no time yet, and all its reads from device memory. `cached` buffers answer sooner."""
+    kernel, sizes = key.item, _Sizes(given)
     grid, block = (tuple(e.evaluate(sizes) for e in each) for each in (kernel.grid, kernel.block))
     if min(*grid, *block) <= 0:  # it is not launched
-        nothing = Estimate(0, "launch", 0, 0, 0, 0, 0, 0, 0, 0, 0)
-        return KernelCost(Counts(0, 0, 0, 0), nothing, {}, [], {}, {})
-    tally, threads = Tally(Sample(sizes, grid, block), kept), prod(block)
+        return KernelCost(Counts(0, 0, 0, 0), _NO_TIME, kernel.writes, {}, [], {}, {})
+    tally, threads = Tally(Sample(sizes, grid, block), cached), prod(block)
     tally.run(kernel.body)
-    shared_bytes = sum(each.size.evaluate(sizes) * each.dtype.size for each in kernel.shared)
+    shared_bytes = sum(each.dtype.bytes_of(each.size.evaluate(sizes)) for each in kernel.shared)
     held = -(-threads // WARP) * WARP * (kernel.resident_blocks or 1)
     registers = min(tally.registers, _MOST_REGISTERS, max(32, target.registers // held // 8 * 8))
     resident = resident_blocks(threads, registers, shared_bytes, target)
     launch = Launch(grid, block, resident, shared_bytes)
     traffic = KernelTraffic(tally.accesses, tally.derived, launch, sizes, target)
     buffers = traffic.by_buffer()
-    for name in (each.name for each in kernel.buffers if each.name in least):
-        buffers[name] = Moved(*map(max, least[name], buffers.get(name, least[name])))
-    for name in kept.keys() & buffers.keys():
-        buffers[name] = buffers[name]._replace(read=max(0, buffers[name].read - kept[name]))
-    total = Moved(*map(sum, zip(Moved(0, 0), *buffers.values(), strict=True)))
+    total = summed(buffers.values())
     counts = Counts(
         blocks=prod(grid),
         threads=threads,
@@ -154,5 +222,5 @@ def kernel_cost(
         shared_bytes=shared_bytes,
         cluster=prod(kernel.cluster),
     )
-    time = estimate(counts, target)
-    return KernelCost(counts, time, buffers, tally.accesses, tally.by_function, tally.conflicts)
+    details = tally.accesses, tally.by_function, tally.conflicts
+    return KernelCost(counts, _NO_TIME, kernel.writes, buffers, *details)

@@ -81,6 +81,9 @@ class Sample:
     def count_to(self, name: str, extent: int) -> None:
         self.symbols[name] = Indices(spread(name, max(1, extent)))
 
+    def fix(self, name: str, value: int) -> None:
+        self.symbols[name] = Indices([value] * WARPS)
+
     def derive(self, name: str, origin: Expr, extent: int, is_data: bool) -> None:
         """An index that is computed from `origin` or, as a random one, loaded from there."""
         given, extent = self.evaluate(origin), max(1, extent)

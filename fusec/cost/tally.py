@@ -116,7 +116,7 @@ class Tally:
         elif isinstance(s, ir.VectorStore):
             self._vector_store(s)
         elif isinstance(s, ir.VectorMove):
-            words = s.target.packed * s.target.dtype.size / 4
+            words = s.target.packed * s.target.dtype.bits / 32
             each = 3 if s.shift.constant is None else 1 if s.opaque or s.shift != ZERO else 0
             self._pay(_LOGIC, each * words * self._weight(-1), "indices")
             self._hold(s.target, s.target_at, self._held(s.source, s.source_at))
@@ -170,6 +170,12 @@ class Tally:
     # Control
 
     def _loop(self, loop: ir.For) -> None:
+        for name in loop.extent.names & self.derived.keys():
+            # A length that was loaded is taken to be the greatest, a count of repeats to be 1.
+            if self.derived[name].is_data:
+                self.sample.fix(
+                    name, self.derived[name].extent - 1 if self._named[name].origin else 1
+                )
         extent = self.sample.mean_extent(loop.extent)
         if extent <= 0:
             return
@@ -313,7 +319,7 @@ class Tally:
                 origin = each.origin
         number = self._number((function, apply.dtype.size, *[each.number for each in operands]))
         if times := self._once(number, loops):
-            dtype = apply.operands[-1].dtype
+            dtype = apply.operands[function == "where"].dtype
             if function == "cast":
                 self._pay(cast_cost(dtype, apply.dtype), times, function)
             elif function not in ("add", "sub") or not any(each.is_product for each in operands):
@@ -329,8 +335,8 @@ class Tally:
 
     def _declare(self, declare: ir.Declare) -> None:
         buffer = declare.buffer
-        each = buffer.dtype.size if buffer.packed else max(4, buffer.dtype.size)
-        words = -(-buffer.size.evaluate(self.sizes) * each // 4)
+        each = buffer.dtype.bits if buffer.packed else max(32, buffer.dtype.bits)
+        words = -(-buffer.size.evaluate(self.sizes) * each // 32)
         self._life_of[buffer.name] = life = [self._tick, self._tick, words]
         self._lives.append(life)
         self._named[buffer.name] = _Value(self._number(self._tick), self._here)
@@ -392,7 +398,7 @@ class Tally:
 
     def _trip(self, buffer: ir.Buffer, at: Expr) -> float:
         """How long a load takes, in trips to device memory."""
-        size = buffer.size.evaluate(self.sizes) * buffer.dtype.size
+        size = buffer.size.evaluate(self.sizes) * buffer.dtype.bits / 8
         trip = CACHED_TRIP if size <= _SMALL_FOR_L2 or buffer.name in self.cached else 1.0
         serial = next((loop for loop in reversed(self._loops) if not loop.is_unrolled), None)
         if serial is None:
@@ -403,7 +409,7 @@ class Tally:
             n for atoms, n in at.terms if len(atoms) == 1 and atoms[0].names == {serial.name}
         ]
         if len(strides) == 1:  # a short stride finds its sector in L1
-            trip *= min(1, abs(strides[0]) * buffer.dtype.size / SECTOR_BYTES)
+            trip *= min(1, abs(strides[0]) * buffer.dtype.bits / 8 / SECTOR_BYTES)
         return max(_L1_TRIP, trip)
 
     def _access(
@@ -415,12 +421,12 @@ class Tally:
             return
         indices, repeats = self.sample.evaluate(at), times / self._active
         if buffer.space is ir.Space.SHARED:
-            passes, fewest = bank_passes(indices, masks, buffer.dtype.size, width)
+            passes, fewest = bank_passes(indices, masks, buffer.dtype.bits / 8, width)
             self.l1_cycles += passes * repeats
             needless = (passes - fewest) * repeats
             self.conflicts[buffer.name] = self.conflicts.get(buffer.name, 0) + needless
             return
-        each = global_request(indices, masks, buffer.dtype.size, width)
+        each = global_request(indices, masks, buffer.dtype.bits / 8, width)
         total = Request(*[count * repeats for count in each])
         self.l1_cycles += total.l1_cycles
         requests, is_guarded = repeats * (1 - masks.count(0) / WARPS), masks != self.sample.launched

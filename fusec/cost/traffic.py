@@ -42,6 +42,10 @@ class Moved(NamedTuple):
     partial_writes: float = 0
 
 
+def summed(several: Iterable[Moved]) -> Moved:
+    return Moved(*map(sum, zip(Moved(0, 0), *several, strict=True)))
+
+
 def _is_nudge(term: Term) -> bool:
     """A constant, or a remainder that moves an access to where a vector starts."""
     atoms, scale = term
@@ -110,9 +114,7 @@ class KernelTraffic:
                 is_atomic = any(each.first.kind == "atomic" for each in streams)
                 filled = once + back if is_atomic or wasted > (once + back) / 4 else 0
                 moved = Moved(filled, once + back, wasted + filled * (not is_atomic), *l2)
-            if name in found:
-                moved = Moved(*map(sum, zip(found[name], moved, strict=True)))
-            found[name] = moved
+            found[name] = summed([found[name], moved]) if name in found else moved
         return found
 
     def contended_atomics(self) -> float:
@@ -122,7 +124,7 @@ class KernelTraffic:
         return max(counts, default=0)
 
     def _size(self, buffer: Buffer) -> float:
-        return float(max(0, buffer.size.evaluate(self.sizes)) * buffer.dtype.size)
+        return float(max(0, buffer.size.evaluate(self.sizes)) * buffer.dtype.bits / 8)
 
     def _place(self, at: Expr) -> Hashable:
         """An index but for a small offset, with derived indices named by what they came from."""
@@ -154,7 +156,7 @@ class KernelTraffic:
                 part, share = part * loop.extent / count, share * count / loop.extent
         digits = Ranges(counts, self.sizes, self.derived).digits(access.at)
         useful, moved = footprint(
-            digits + stream.offsets, access.width, access.buffer.dtype.size, unit or stream.unit
+            digits + stream.offsets, access.width, access.buffer.dtype.bits / 8, unit or stream.unit
         )
         # Guards leave some of it out, and digits may not be independent.
         most = (stream.asked.lines * unit or stream.requested) * share
@@ -199,7 +201,7 @@ class KernelTraffic:
         if shared < once / 8 or self.total <= self.target.l2_bytes / 4:
             return 0
         starts = [self._starts(each) for each in streams]
-        pace = self.total / self._size(streams[0].first.buffer) * streams[0].first.buffer.dtype.size
+        pace = self.total / max(1, streams[0].first.buffer.size.evaluate(self.sizes))  # an element
         lost = 0.0
         for later in range(1, len(streams)):
             kept = 0.0

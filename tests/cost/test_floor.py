@@ -24,6 +24,15 @@ INTO_ROWS = "y = scatter(pool, expand(slot[:, None], [M, N]), x, axis=0{});"
         (ROWS, "y", "y = index_select(pool, slot, axis=0)[:, :8];", 80 + 10, 80),
         (ROWS, "y: float inplace(pool)", INTO_ROWS.format(""), 320 + 10, 320),
         (ROWS, "y: float inplace(pool)", INTO_ROWS.format(", accumulate=true"), 640 + 10, 320),
+        (
+            "pool: float[50, 2, N], slot: int[M], x: float[M, N]",
+            "z: float inplace(pool)",
+            INTO_ROWS.format("").replace("pool", "reshape(pool, [100, N])")
+            + "z = reshape(y, [50, 2, N]);",
+            320 + 10,
+            320,
+        ),
+        ("x: int4[M, N]", "y: int4", "y = -x;", 40, 40),
         (ROWS, "y", INTO_ROWS.format(""), 3200 + 320 + 10, 3200),
         (X, "y: float inplace(x)", "y = cat([-x[:, :8], x[:, 8:]], axis=1);", 80, 80),
         (X, "y: float inplace(x)", "y = cat([x[:, 8:], x[:, :8]], axis=1);", 320, 320),
