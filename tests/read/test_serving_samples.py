@@ -122,6 +122,19 @@ def decode_rmsnorm_swiglu(x, gain, w):
     return (silu(h @ w[:6].T) * (h @ w[6:].T),)
 
 
+@case({"M": 2, "G": 3})
+def mxfp4_quantize(x):
+    blocks, grid = x.reshape(2, 3, 32), np.array([0, 1, 2, 4, 0.5, 1.5, 3, 6])  # even codes first
+    scales = 2 ** (np.floor(np.log2(np.abs(blocks).max(2, keepdims=True))) - 2)
+    nearest = grid[np.abs(np.abs(blocks / scales)[..., None] - grid).argmin(3)]
+    return np.copysign(nearest, blocks).reshape(2, 96), scales[..., 0]
+
+
+@case({"M": 1, "G": 2}, q=integers(0, 16, 5, 256))
+def int4_gemv(x, q, scales):
+    return (x @ ((q.astype(int) - 8) * np.repeat(scales, 128, 1)).T,)
+
+
 @case({"M": 3, "K": 16, "N": 6, "R": 2})
 def lora_linear(x, w, a, b, scaling):
     return (x @ (w + b @ a * scaling).T,)

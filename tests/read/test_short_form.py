@@ -130,6 +130,13 @@ def test_no_message_names_a_temporary(expression, message):
     assert "y." not in refusal.value.message
 
 
+@pytest.mark.parametrize("dtype", ["float4_e2m1", "float8_e8m0", "int4", "uint4"])
+def test_storage_types_are_printed_and_read_back(dtype):
+    body = f"y = cast(x * 2, {dtype}); y[at] = 1; z = pad(cast(y, int), [[1, 0]]) + (x[0] == 1);"
+    got = run(short(body, f"x: {dtype}[N]; at: int[1]", "y z"), x=[1, 2], at=[0])
+    assert got["z"].tolist() == [1, 2, 5]
+
+
 def test_an_expanded_input_stores_one_element():
     fusion = read(short("y = x + 1;", "x: float[M, N] expanded(0)"))
     assert list(map(str, fusion["x"].strides)) == ["0", "1"]
