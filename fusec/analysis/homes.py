@@ -129,13 +129,19 @@ class Region(NamedTuple):
     conditions: Facts
     is_unchanged: bool  # they are the elements of the input that lie in their place
     scatters: tuple[str, ...]  # except for what these write, the last first
+    source: tuple[str, Index] | None = None  # the element that each is a copy of
 
 
-def regions(fusion: Fusion, name: str, home: Home) -> Iterator[Region]:
-    """All of a tensor that has a home in an input, over the index `any_element`."""
+def regions(
+    fusion: Fusion, name: str, home: Home, source: tuple[str, Index] | None = None
+) -> Iterator[Region]:
+    """All of a tensor that has a home in an input, over the index `any_element`.
+
+    With a `source`, as if the tensor were a copy of that element.
+    """
     owner, start = fusion[home.owner], any_element(fusion[name].axes)
     own = home.place(fusion, start)
-    stack: list[tuple[str, Index, Facts, tuple[str, ...]]] = [(name, start, (), ())]
+    stack: list[tuple[str, Index, Facts, tuple[str, ...]]] = [(*(source or (name, start)), (), ())]
     steps = 0
     while stack:
         name, index, known, scatters = stack.pop()
@@ -160,7 +166,7 @@ def regions(fusion: Fusion, name: str, home: Home) -> Iterator[Region]:
             if can_hold(known):
                 stack.append((str(op.operands[0]), index, known, scatters))
         else:
-            yield Region(known, False, scatters)
+            yield Region(known, False, scatters, (name, index))
 
 
 def _is_same(tensor: Tensor, one: Index, other: Index, facts: Facts) -> bool:

@@ -8,15 +8,15 @@ reader's kernel goes first. Only where neither holds is what changes staged in w
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, islice
 from typing import NamedTuple
 
 from fusec.analysis.homes import Home, Homes, Region, any_element, can_hold, is_copy, regions
-from fusec.analysis.uses import Index, Use, bounds, root_indices, trace
+from fusec.analysis.uses import Index, Use, bounds, operand_reads, root_indices, trace
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis, TransformKind
 from fusec.ir.fusion import Fusion, StepText
-from fusec.ir.ops import Cat, Pad, Rearrange, Scatter
+from fusec.ir.ops import Cat, Elementwise, Pad, Rearrange, Scatter
 from fusec.ir.sizes import unify_sizes
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule import STEPS
@@ -61,6 +61,22 @@ def stored_over(
     place = home.place(fusion, read.at, facts) if home else read.at
     index, conditions = writer.element(fusion, place, facts)
     return (index, conditions) if can_hold(facts + conditions) else None
+
+
+def changing_operand(fusion: Fusion, name: str, home: Home) -> tuple[str, int] | None:
+    """A `where` and a position in it, if the tensor changes only where that operand is taken."""
+    parts = list(islice(regions(fusion, name, home), 2))
+    if len(parts) != 1 or parts[0].scatters or not parts[0].source:
+        return None
+    select, index = parts[0].source
+    op = fusion.definitions[select]
+    if isinstance(op, Elementwise) and op.function == "where":
+        roots = root_indices(fusion[select], index, ())
+        for position, at, _ in operand_reads(fusion, select, roots, ZERO):
+            found = regions(fusion, name, home, (str(op.operands[position]), at))
+            if position and all(part.is_unchanged and not part.scatters for part in found):
+                return select, 3 - position
+    return None
 
 
 def piece_steps(fusion: Fusion) -> list[StepText]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from fusec.analysis.in_place import Read
-from fusec.analysis.uses import Index, bounds
+from fusec.analysis.uses import Index, Use, bounds
 from fusec.ir.tensor import Tensor
 from fusec.lower.kernel_ir import Buffer, Space
 from fusec.lower.runs import Access
@@ -35,6 +35,12 @@ class GlobalMemory:
         self.fusion, self.storage = storage.fusion, storage
         self.stored, self.written = set(stored), frozenset(map(storage.owner, stored))
         self.needed = {(read.name, read.at): read.facts for read in reads}
+
+    def changed_by(self, uses: list[Use]) -> tuple[Use, int] | None:
+        """An operand of a `where` among the uses: a store is needed only where it is taken."""
+        found = self.storage.changing_operand(uses[-1].name)
+        selects = [use for use in uses if found and use.name == found[0] and use.roots is not None]
+        return (selects[0], found[1]) if found and len(selects) == 1 else None
 
     def access(self, name: str, index: Index) -> Access:
         owner = self.fusion[self.storage.owner(name)]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from fusec.analysis.homes import Home, Homes
-from fusec.analysis.in_place import Read, detach_base, stored_over
+from fusec.analysis.in_place import Read, changing_operand, detach_base, stored_over
 from fusec.analysis.uses import Index
 from fusec.ir.axes import AxisKind, ParallelType
 from fusec.ir.fusion import Fusion
@@ -84,6 +84,13 @@ class Storage:
 
     def place(self, name: str, index: Index) -> Index:
         return self.homes[name].place(self._routes, index) if name in self.homes else index
+
+    def changing_operand(self, name: str) -> tuple[str, int] | None:
+        """Of a tensor whose place holds the input's own elements until it is stored."""
+        home = self.homes.get(name)
+        if home is None or home.owner in self.fusion.definitions or self.after[name]:
+            return None
+        return changing_operand(self._routes, name, home) if name in self._routes.tensors else None
 
     def stored_over(self, read: Read, writer: str) -> tuple[Index, Facts] | None:
         """The element of `writer` that replaces what is read, if it has one and is stored later."""
