@@ -139,7 +139,7 @@ class Body:
         home = self.homes.get(use.name)
         if home is None:
             access = self.memory.access(use.name, use.index)
-            placed, _ = self.accesses.load(access, 0, use.repeated)
+            placed, _ = self.accesses.load(access, 0, use.cached)
             if not access.steady:  # read it now, not wherever the value is next used
                 placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
             return placed

@@ -22,6 +22,7 @@ from fusec.schedule.rfactor import as_reduction, first_stage
 from fusec.symbolic import ONE, Expr, as_expr, ceil_div, minimum, product
 
 MOST_KEYS = 64  # in one thread's registers
+KEYS_PER_BARRIER = 8  # a thread passes so many through shared memory at once
 MERGED_AT_ONCE = 4  # runs: each key is looked for in all the others
 _MOST_ROWS = 16  # whose least keys one thread keeps at once
 _PASSES_FOR_ANY_LENGTH = 3
@@ -228,6 +229,7 @@ def _merge_runs(fusion: Fusion, words: list[str], rows: int, wanted: int | float
             *steps,
             ("parallelize", "0", "BIDx"),
             ("parallelize", "1", "TIDx"),
+            ("resident-blocks", "6"),  # with fewer registers, the searches would take turns
         ):
             STEPS[step].apply(fusion, [names[0], *arguments])
         words, runs, size = names, ONE if is_last else ceil_div(runs, group), merged

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from fusec.lower.sort_passes import power_of_two
-from fusec.target import WARP, Target
+from fusec.lower.sort_passes import KEYS_PER_BARRIER, power_of_two
+from fusec.target import Target
 
-_KEYS = 16  # of a thread: with fewer, more comparisons cross threads; more cost occupancy
+_FEW_KEYS, _KEYS, _MANY_KEYS = 4, 16, 32  # of a thread; see `sort_tiling`
 _MOST_THREADS = 512
 _LEAST_BLOCK = 128
+_FEW_TILES = 4  # one block takes so many sooner than a kernel merges them
 
 
 class SortTiling(NamedTuple):
@@ -20,20 +21,30 @@ class SortTiling(NamedTuple):
     rows: int  # of a block, along another thread axis
 
 
-def sort_tiling(length: int, read: int | float, rows: int, target: Target) -> SortTiling:
-    """For `rows` of `length` elements, of which `keys_read` are wanted."""
+def sort_tiling(
+    length: int, read: int | float, rows: int, target: Target, element_bytes: int = 4
+) -> SortTiling:
+    """For `rows` of `length` elements, of which `keys_read` are wanted.
+
+    The more keys a thread has, the fewer comparisons cross threads, but the fewer threads fit an
+    SM and the further apart are their accesses. The counts are the fastest found on an H100.
+    """
     whole, wanted = power_of_two(length), power_of_two(int(min(read, length)))
-    room = target.multiprocessors * target.resident_threads // 2
-    keys = min(whole, _KEYS if rows * whole >= room * _KEYS // 4 else _KEYS // 2)
-    threads = min(whole // keys, _MOST_THREADS)
-    if wanted < whole and wanted <= keys * _MOST_THREADS // 2:
+    room = target.multiprocessors * _MOST_THREADS  # threads that keep the card busy
+    keys = min(whole, _KEYS, max(_FEW_KEYS, whole // 4))
+    is_little = rows * length < room * _FEW_KEYS
+    keys = min(keys, _KEYS // 2) if is_little else keys
+    if wanted < whole and 2 * wanted <= keys * _MOST_THREADS:
         # Each thread more means one more run to merge at the end, so take only enough.
-        enough = power_of_two(max(-(-room // max(rows, 1)), wanted // keys, WARP // 8))
-        threads = min(threads, enough, _MOST_THREADS // 2)
+        enough = max(power_of_two(room // max(rows, 1) + 1) // 2, wanted // keys, _FEW_KEYS)
+        threads = min(whole // keys, enough, _MOST_THREADS // 2)
         tiles = -(-length // (threads * keys))
-        blocks = max(1, min(tiles, enough // threads)) if tiles > 4 else 1
+        blocks = max(1, min(tiles, enough // threads)) if tiles > _FEW_TILES else 1
     else:
-        blocks = tiles = -(-length // (threads * keys))
-    return SortTiling(
-        blocks, -(-tiles // max(blocks, 1)), keys, threads, max(1, _LEAST_BLOCK // threads)
-    )
+        if whole >= _MANY_KEYS * _LEAST_BLOCK and element_bytes <= 4 and not is_little:
+            keys = _MANY_KEYS
+        threads = min(whole // keys, _MOST_THREADS)
+        while threads * (keys + KEYS_PER_BARRIER) * max(8, element_bytes + 4) > target.shared_bytes:
+            threads //= 2
+        blocks = tiles = max(1, -(-length // (threads * keys)))
+    return SortTiling(blocks, -(-tiles // blocks), keys, threads, max(1, _LEAST_BLOCK // threads))

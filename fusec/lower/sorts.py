@@ -30,7 +30,7 @@ from fusec.lower.kernel_ir import (
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES
 from fusec.lower.runs import Access
-from fusec.lower.sort_passes import MergeRuns, SortRuns, power_of_two
+from fusec.lower.sort_passes import KEYS_PER_BARRIER, MergeRuns, SortRuns, power_of_two
 from fusec.lower.stages import Loop, Stage
 from fusec.symbolic import (
     ONE,
@@ -50,7 +50,6 @@ from fusec.target import VECTOR_BYTES
 
 BOOL, INT = DType.BOOL, DType.INT
 Key = Sequence[Value]  # its words, the highest first
-_KEYS_PER_BARRIER = 8  # a thread passes so many through shared memory at once
 
 
 class Keys(NamedTuple):
@@ -259,7 +258,7 @@ class Sorter:
             with _unrolled(code, "key", self.each) as at:
                 keep(at, [Shuffle(word, "xor", lanes, word.dtype) for word in keys.at(at)])
             return theirs
-        count, takes_part = min(self.each, _KEYS_PER_BARRIER), (self.threads - 1 - self.thread,)
+        count, takes_part = min(self.each, KEYS_PER_BARRIER), (self.threads - 1 - self.thread,)
         other = apply("bitwise_xor", IndexValue(self.thread, INT), mask)
         partner = _as_index(code, "partner", other, as_expr(self.threads))
         scratch, step = self._scratch(count)
@@ -309,30 +308,38 @@ def merge_runs(
         rank, _ = code.allocate("rank", INT, ONE, -1)
         code.add(Store(rank, ZERO, IndexValue(offset, INT)))
         others = code.new_loop("other", op.group - 1)._replace(kind=ParallelType.Unroll)
-        with code.loop(others):
-            other = first + mod(run + 1 + others.counter, op.group)
-            # Only fillers are equal. Those of an earlier run go first.
-            is_earlier = apply("cast", Holds((run - 1 - other,)), dtype=key[-1].dtype)
-            bound = [*key[:-1], code.let("bound", apply("add", key[-1], is_earlier))]
-            start = other * op.stride
-            length = maximum(minimum(op.size - start, op.length), 0)
-            start = minimum(start, op.size - 1)  # a load with no guard needs no branch
-            below = _count_below(code, source + start, length, op.length, bound)
-            code.add(Store(rank, ZERO, apply("add", Load(rank, ZERO), below)))
+        other = first + mod(run + 1 + others.counter, op.group)
+        # Only fillers are equal. Those of an earlier run go first.
+        is_earlier = apply("cast", Holds((run - 1 - other,)), dtype=key[-1].dtype)
+        bound = [*key[:-1], apply("add", key[-1], is_earlier)]
+        length = maximum(minimum(op.size - other * op.stride, op.length), 0)
+        theirs = source + minimum(other * op.stride, op.size - 1)  # so that no load needs a guard
+        # Searches that run side by side wait for memory together.
+        side_by_side = [others] if others.extent.constant else []
+        with code.loops([] if side_by_side else [others]):
+            below = _count_below(code, side_by_side, theirs, length, op.length, bound)
+            with code.loops(side_by_side):
+                code.add(Store(rank, ZERO, apply("add", Load(rank, ZERO), below)))
         place = _as_index(code, "rank", Load(rank, ZERO), op.group * op.length)
         code.add(*target.stores(first * op.length + place, key))
 
 
-def _count_below(code: Code, run: Keys, length: Expr, most: int, bound: Key) -> Value:
-    """How many of a run's keys are less than `bound`. `most` is a power of two."""
-    count, _ = code.allocate("below", INT, ONE, -1, Constant(0, INT))
-    end = code.let("end", IndexValue(maximum(length - 1, 0), INT))  # later keys count as this one
+def _count_below(
+    code: Code, loops: list[Loop], run: Keys, length: Expr, most: int, bound: Key
+) -> Value:
+    """For each iteration of `loops`, how many keys of a run are less than `bound`.
+
+    `most` is a power of two, and no less than `length`.
+    """
+    size, at = product(loop.extent for loop in loops), position_in(loops)
+    count = Load(code.allocate("below", INT, size, -1, Constant(0, INT))[0], at)
+    end = IndexValue(maximum(length - 1, 0), INT)  # later keys count as this one
     # Steps of a half, a quarter, ... reach all but the last key, which one more step of 1 does.
-    with _unrolled(code, "step", _log2(most) + 1) as step:
-        size = shifted(1, maximum(_log2(most) - 1 - step, 0))
-        more = code.let("more", apply("add", Load(count, ZERO), size))
+    with _unrolled(code, "step", _log2(most) + 1) as step, code.loops(loops):
+        more = code.let("more", apply("add", count, shifted(1, maximum(_log2(most) - 1 - step, 0))))
         last = apply("min", apply("sub", more, Constant(1, INT)), end)
+        last = apply("bitwise_and", last, Constant(most - 1, INT))  # shows that it needs no check
         probe = run.at(_as_index(code, "last", last, as_expr(most)))
         is_below = _less([code.let("probe", word) for word in probe], bound)
-        code.add(Store(count, ZERO, apply("where", is_below, more, Load(count, ZERO))))
-    return apply("min", Load(count, ZERO), IndexValue(length, INT))
+        code.add(Store(count.buffer, at, apply("where", is_below, more, count)))
+    return apply("min", count, IndexValue(length, INT))
