@@ -31,13 +31,14 @@ class Constants(NamedTuple):
     shuffle_cycles: float = 20
     barrier_cycles: float = 55
     cluster_barrier_cycles: float = 700
-    block_cycles: float = 630  # to retire a block and start the next in its place
-    block_start_us: float = 0.00057  # the card starts blocks one after another
-    sector_cycles: float = 1.8  # of an SM's share of L2, when all SMs ask at once
-    request_cycles: float = 1.2  # more, for each line that a warp loads from L2
+    block_cycles: float = 550  # to retire a block and start the next in its place
+    block_start_us: float = 0.0006  # the card starts blocks one after another
     partial_write_cycles: float = 4.8  # for a sector that is written only in part
     sm_bytes_per_cycle: float = 31  # the most that one SM can move
     atomic_cycles: float = 0.7  # between two updates in one slice of L2
+    # These two are not fitted. Their sum is the time of a transposed read, for each element.
+    sector_cycles: float = 1.1  # of an SM's share of L2, when all SMs ask at once
+    request_cycles: float = 1.0  # more, for each line that a warp loads from L2
 
 
 FITTED = Constants()
@@ -193,6 +194,6 @@ def shared_estimate(
         in_turn = sum(job.latency_us * min(1, job.waves) for job in phase)
         latency += max(in_turn, *(job.latency_us for job in phase))
     times = memory, l2, l1, arithmetic, latency, launch - target.launch_us * (len(jobs) - 1)
-    longest, waves = max(jobs), float(sum(job.waves for job in jobs))
-    shape = longest.resident_blocks, longest.occupancy, waves
-    return Estimate(*_combined(times, target, fitted), *times, *shape)
+    longest, waves = max(jobs), sum(job.waves for job in jobs)
+    us, bound = _combined(times, target, fitted)
+    return Estimate(us, bound, *times, longest.resident_blocks, longest.occupancy, waves)

@@ -72,6 +72,7 @@ class Sample:
         self.sizes = sizes
         threads, self.launched = _threads(tuple(block))
         self.symbols = dict(threads)
+        self._loaded: set[str] = set()
         self._atoms: dict[Atom, Indices] = {}
         self._sums: dict[tuple[Term, ...], Sequence[Lanes]] = {}
         self._conditions: dict[Expr, Masks] = {}
@@ -87,6 +88,7 @@ class Sample:
     def derive(self, name: str, origin: Expr, extent: int, is_data: bool) -> None:
         """An index that is computed from `origin` or, as a random one, loaded from there."""
         given, extent = self.evaluate(origin), max(1, extent)
+        self._loaded |= {name} if is_data else set()
         scramble = _scrambled if is_data else int
         if given.own:
             warps = [[scramble(n) % extent for n in given.lanes(warp)] for warp in range(WARPS)]
@@ -117,7 +119,11 @@ class Sample:
         return -(-sum(max(0, *value.lanes(warp)) for warp in range(WARPS)) // WARPS)
 
     def holds(self, guard: Guard, masks: Masks) -> Masks:
+        """An index is taken to be within any length that was loaded."""
         for condition in guard:
+            loaded = condition.names & self._loaded
+            if loaded and not (condition.names - loaded).isdisjoint(self.symbols):
+                continue
             if condition not in self._conditions:
                 self._conditions[condition] = self._not_negative(self.evaluate(condition))
             masks = [a & b for a, b in zip(masks, self._conditions[condition], strict=True)]

@@ -25,6 +25,7 @@ from fusec.target import CARDS
 from tests.benchmarks.cases import SETS, all_cases
 
 CLOSE = 0.25
+HELD = "sector_cycles", "request_cycles"
 COLOURS = "#0b63ce", "#e07b00", "#1a9268", "#7a7a7a", "#b0359a"
 
 
@@ -69,7 +70,7 @@ def fit(points, target):
 
     best = FITTED
     for step in [1.4] * 4 + [1.2] * 4 + [1.1] * 4 + [1.05] * 4:
-        for name in best._fields:
+        for name in (each for each in best._fields if each not in HELD):
             value = getattr(best, name)
             best = min((best._replace(**{name: value * s}) for s in (1, step, 1 / step)), key=loss)
     return best

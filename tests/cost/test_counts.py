@@ -3,8 +3,12 @@
 import pytest
 from pytest import approx
 
+from fusec.cost.program import program_cost
+from fusec.ir.fusion import StepText
+from fusec.lower.sharing import share_launches
+from fusec.pipeline import Options, compile_source
 from fusec.target import Target
-from tests.cost.costing import MB, cost_of, flat
+from tests.cost.costing import MB, cost_of, flat, source_of
 
 X = "x: float[M, N]"
 LARGE = {"M": 8192, "N": 4096}  # 128 MB
@@ -120,3 +124,22 @@ def test_instructions_follow_the_functions_and_the_card():
 def test_an_empty_tensor_costs_nothing():
     cost = cost_of(X, "y", SCALE, flat(), M=0, N=8)
     assert (cost.us, cost.floor_us, cost.share) == (0, 0, 1)
+
+
+def test_a_ragged_row_counts_at_its_full_length():
+    math = "y = where(iota(N) < n[:, None], x, 0.0); z = x * 2.0;"
+    steps = f"recompute; segment y; segment z; {flat()}; {flat('z')}"
+    cost = cost_of(X + ", n: int[M]", "y, z", math, steps, **LARGE)
+    assert megabytes(cost.kernels[0]) == approx((128, 128), rel=0.01)
+
+
+def test_kernels_that_share_a_launch_add_their_traffic_but_wait_together():
+    steps = f"segment y; segment z; {flat()}; {flat('z')}"
+    source = source_of(X + ", w: float[M, N]", "y, z", "y = -x; z = -w;", steps)
+    program = compile_source(source, Options(bind={"M": 8, "N": 4096})).program
+    variant = share_launches(program.variants[0], [StepText("share-launch", ("y", "z"))], Target())
+    apart = program_cost(program, {})
+    shared = program_cost(program._replace(variants=(variant,)), {})
+    (launch,) = shared.kernels
+    assert megabytes(launch) == (0.25, 0.25)
+    assert apart.us / 2 <= shared.us < apart.us - Target().launch_us
