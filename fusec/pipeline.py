@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from fusec.auto.choice import KernelChoice, Tuning
 from fusec.auto.context import Goal
-from fusec.auto.scheduling import schedule_automatically
-from fusec.errors import Refusal
+from fusec.auto.scheduling import Planner
 from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.ir.sizes import bind_sizes
-from fusec.lower.lowering import lower
+from fusec.lower.lowering import KernelRefusal, lower
 from fusec.lower.plan import Program
 from fusec.schedule import apply_steps, is_scheduled, split_variants, steps_of
 from fusec.target import Target
@@ -42,43 +41,52 @@ AfterStep = Callable[[StepText, Fusion], None]
 
 class _Plan(NamedTuple):
     math: Fusion  # with sizes bound
-    steps: list[StepText]  # complete
-    choices: tuple[tuple[KernelChoice, ...], ...]
+    given: list[StepText]
+    planner: Planner | None = None
+
+    @property
+    def steps(self) -> list[StepText]:
+        return self.given + (self.planner.steps if self.planner else [])
 
 
 def apply_schedule(source: Source, options: Options, after: AfterStep | None = None) -> Fusion:
     """The IR after the given steps, or the named scheduler's; of the first variant, if several."""
     if options.scheduler:
-        math, steps, _ = _plan(source, options)
-        return apply_steps(math, steps, after)
+        plan = _plan(source, options)
+        return apply_steps(plan.math, plan.steps, after)
     return apply_steps(_bind(source.fusion, options), (*source.steps, *options.steps), after)
 
 
 def compile_source(source: Source, options: Options, after: AfterStep | None = None) -> Compilation:
     plan = _plan(source, options)
-    try:
-        return _lower(plan, options, after)
-    except Refusal:
-        if not any(plan.choices):
-            raise
-    # The segmenter and lowering each prove which thread holds what, and the proofs are not
-    # complete. Where lowering's falls short, passing everything through memory needs none.
-    # A kernel for each reduction also fits in shared memory where all of them together do not.
-    return _lower(_plan(source, options, fuse=False), options, after)
+    while True:
+        try:
+            return _lower(plan, options, after)
+        except KernelRefusal as refusal:
+            # Lowering's proofs are not complete, and only it knows a kernel's exact resources.
+            if not (plan.planner and plan.planner.drop(refusal.variant, refusal.stored)):
+                raise
 
 
 def _lower(plan: _Plan, options: Options, after: AfterStep | None) -> Compilation:
     scheduled = tuple(apply_steps(plan.math, each, after) for each in split_variants(plan.steps))
     kinds = (kind for each in scheduled[0].tensors.values() for kind in each.parallel.values())
-    if not plan.choices and not any(kind.is_launched for kind in kinds):
+    if not plan.planner and not any(kind.is_launched for kind in kinds):
         advice = "parallelize a loop as BIDx or TIDx, or use --scheduler auto"
         scheduled[0].warn(f"as scheduled, the fusion runs on one thread: {advice}")
     program = lower(options.name, plan.math, scheduled, options.target)
-    choices = plan.choices or ((),) * len(scheduled)
-    return Compilation(program, tuple(plan.steps), scheduled, choices)
+    if not plan.planner:
+        return Compilation(program, tuple(plan.steps), scheduled, ((),) * len(scheduled))
+    steps = plan.steps
+    if len(program.variants[0].kernels) > 1:
+        from fusec.auto.launches import with_shared_launches  # one kernel starts faster without it
+
+        program, steps, added = with_shared_launches(program, steps, plan.planner.sample)
+        scheduled = (apply_steps(scheduled[0], added, after), *scheduled[1:])
+    return Compilation(program, tuple(steps), scheduled, plan.planner.choices)
 
 
-def _plan(source: Source, options: Options, fuse: bool = True) -> _Plan:
+def _plan(source: Source, options: Options) -> _Plan:
     math = _bind(source.fusion, options)
     given = [*source.steps, *options.steps]
     resets = [position for position, step in enumerate(given) if step.name == "reset"]
@@ -88,15 +96,14 @@ def _plan(source: Source, options: Options, fuse: bool = True) -> _Plan:
     fusion = apply_steps(math, steps)
     if is_scheduled(fusion) or any(step.name == "variant" for step in steps):
         if not options.scheduler:
-            return _Plan(math, steps, ())
+            return _Plan(math, steps)
         steps = [_RESET, *(step for step in steps if step.name in _KEPT_BY_A_SCHEDULER)]
         fusion = apply_steps(math, steps)
     for step in (each for each in steps if each.name in ("set-memory", "resident-blocks")):
         problem = f"{step.name} alone is no schedule, so the automatic one may override it"
         math.warn(f"{problem}; start from --emit schedule", step.location)
-    goal = Goal(options.hints, False, options.aligned, fuse, options.scheduler or "auto")
-    automatic = schedule_automatically(fusion, goal, options.target, options.tuning)
-    return _Plan(math, steps + automatic.steps, automatic.choices)
+    goal = Goal(options.hints, False, options.aligned, options.scheduler or "auto")
+    return _Plan(math, steps, Planner(fusion, goal, options.target, options.tuning))
 
 
 def _bind(fusion: Fusion, options: Options) -> Fusion:

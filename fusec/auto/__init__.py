@@ -1,1 +1,1 @@
-"""The segmenter and the automatic schedulers. They return steps and nothing else."""
+"""The planner: which work shares a kernel, and its loops. It returns steps and nothing else."""

@@ -1,17 +1,14 @@
-"""What the heuristics know while they plan one variant, and the steps written so far."""
+"""What the planner knows while it plans one variant."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import gcd
 from typing import NamedTuple
 
-from fusec.auto.anchors import Graph
-from fusec.auto.choice import Tuning
 from fusec.errors import Location
-from fusec.ir.axes import Axis
-from fusec.ir.fusion import Fusion, StepText
-from fusec.ir.tensor import Tensor
-from fusec.symbolic import ZERO, Expr, Symbol, product, substitute
+from fusec.ir.fusion import Fusion
+from fusec.symbolic import Expr, product
 from fusec.target import Target
 
 AUTOMATIC = Location("the automatic schedule")
@@ -21,73 +18,47 @@ class Goal(NamedTuple):
     """What one variant is for."""
 
     sample: Mapping[str, int]  # the sizes that it is tuned for
-    any_size: bool = False  # it may not put a bound on a size
+    any_size: bool = False  # it may not put an upper bound on a size
     vectors: bool = True  # the arguments are aligned
-    fuse: bool = True  # tensors may be passed within a kernel, and reductions may share one
     scheduler: str = "auto"
+    stays_whole: bool = False  # what can be one kernel is, even if it is slower
+    is_last: bool = False  # no later variant takes the sizes that it suits badly
 
 
 class Context:
     def __init__(
-        self,
-        fusion: Fusion,
-        goal: Goal,
-        derived: list[tuple[str, Expr]],
-        target: Target,
-        tuning: Tuning,
-        graph: Graph,
+        self, fusion: Fusion, goal: Goal, derived: list[tuple[str, Expr]], target: Target
     ) -> None:
-        self.fusion, self.goal, self.target, self.tuning = fusion, goal, target, tuning
-        self.graph, self.derived = graph, dict(derived)
+        self.fusion, self.goal, self.target, self.derived = fusion, goal, target, dict(derived)
         self.sample = {**goal.sample, **{n: e.evaluate(goal.sample) for n, e in derived}}
-        self.steps: list[StepText] = []
-        self.inlined: list[tuple[str, int]] = []  # written last: inlining fixes consumers' loops
-        self._names: set[str] = set()
-        self._bytes: dict[str, int] = {}
-        self.memory_orders: dict[str, tuple[Axis, ...]] = {}  # of reductions, once found
+        for tensor in map(fusion.__getitem__, (*fusion.inputs, *fusion.outputs)):
+            # A run-time stride is likely to follow the declared order, but is not known to be 1.
+            least = 2
+            for axis in reversed(tensor.memory_order if tensor.strided else ()):
+                for name in tensor.strides[tensor.axes.index(axis)].names:
+                    self.sample.setdefault(name, least)
+                least = self.estimate(axis.extent * tensor.strides[tensor.axes.index(axis)])
+        self._elements: dict[str, int] = {}
+
+    def value(self, size: Expr) -> int:
+        """An expression of sizes at the sample."""
+        return int(size.evaluate(self.sample)) if size.constant is None else size.constant
 
     def estimate(self, size: Expr) -> int:
         """A size at the sample, and at least 1."""
-        return max(1, int(size.evaluate(self.sample)))
+        return max(1, self.value(size))
 
-    def bytes_of(self, tensor: Tensor) -> int:
-        if tensor.name not in self._bytes:
-            stored = product(axis.extent for axis in tensor.axes if not axis.is_broadcast)
-            self._bytes[tensor.name] = self.estimate(stored) * tensor.dtype.size
-        return self._bytes[tensor.name]
+    def elements_of(self, name: str) -> int:
+        """How many memory holds."""
+        if name not in self._elements:
+            stored = (axis.extent for axis in self.fusion[name].axes if not axis.is_broadcast)
+            self._elements[name] = self.estimate(product(stored))
+        return self._elements[name]
 
-    def step(self, name: str, *arguments: object) -> None:
-        words = tuple(self.spell(a) if isinstance(a, Expr) else str(a) for a in arguments)
-        self.steps.append(StepText(name, words, AUTOMATIC))
 
-    def spell(self, size: Expr) -> str:
-        """A size in the user's names: 8 * N.over8 is N."""
-        plain = ZERO
-        for monomial, coefficient in size.terms:
-            rest = []
-            for atom in monomial:
-                quotient = self.derived.get(atom.name) if isinstance(atom, Symbol) else None
-                whole, step = getattr(quotient and quotient.atom, "args", (ZERO, ZERO))
-                if step.constant and coefficient % step.constant == 0:
-                    coefficient //= step.constant
-                    rest.append(whole)
-                else:
-                    rest.append(substitute(Expr.of(atom), self.derived))
-            plain += product(rest) * coefficient
-        return str(plain)
-
-    def claim(self, name: str) -> bool:
-        """Whether this is the first time that `name` is asked for."""
-        known = name in self._names or name in self.fusion.tensors
-        self._names.add(name)
-        return not known
-
-    def fresh_name(self, wanted: str) -> str:
-        name, count = wanted, 1
-        while not self.claim(name):
-            count += 1
-            name = f"{wanted}{count}"
-        return name
+def alignment_of(length: Expr, most: int) -> int:
+    """The largest factor of `most` of which `length` is sure to be a multiple."""
+    return gcd(most, *[coefficient for _, coefficient in length.terms])
 
 
 def ceil_ratio(a: int, b: int) -> int:

@@ -1,99 +1,135 @@
-"""The algebraic steps that come before any loops: one-pass, and rfactor of whole axes."""
+"""Rewrites that may or may not pay. Each is proposed from the plans so far, and cost decides."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
 from itertools import takewhile
+from math import prod
+from typing import NamedTuple
 
-from fusec.auto.anchors import Anchor
-from fusec.auto.context import AUTOMATIC, Context
-from fusec.auto.inner import Inner
-from fusec.auto.layouts import Layout, memory_order, reduces_innermost, reduction_layout, streams
-from fusec.auto.outer import Outer
-from fusec.auto.reduction import is_used_again
+from fusec.auto.context import AUTOMATIC
+from fusec.auto.plans.counts import Work
+from fusec.auto.plans.plan import Plan, Scope
+from fusec.auto.space import Member
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
-from fusec.schedule import one_pass_candidates
-from fusec.symbolic import product
+from fusec.schedule import apply_steps, hoist_candidates, one_pass_candidates
+from fusec.target import VECTOR_BYTES
 
-_LONG_ROW = 16384  # elements
-_SHORTEST_RUN = 128  # bytes; a row in shorter pieces wastes much of each cache line
-_FEWEST_RUNS = 64
-_LONG_RUN = 1024  # bytes; such a run is worth aligning as a row of its own
-_SHORTEST_ROW = 16  # elements; a result for each shorter row costs much of the pass that it saves
-_NEIGHBOURS = 8
+_BUSY = 0.6  # arithmetic that takes this part of a kernel's time begins to hold it up
+_MOST_HOISTS = 64
+_LINE = 8 * VECTOR_BYTES
 
 
-def one_pass_steps(math: Fusion, context: Context) -> Iterator[StepText]:
-    """Steps for `math`, of which `context` has a copy with the assumptions built in."""
-    anchors = context.graph.anchors
-    for name, reducer in one_pass_candidates(math).items():
-        if name not in anchors:
+class Rewrite(NamedTuple):
+    steps: tuple[StepText, ...]
+    kept: frozenset[str] = frozenset()  # tensors that get loops, though they could be recomputed
+
+    def then(self, steps: Sequence[StepText]) -> Rewrite:
+        return self._replace(steps=(*self.steps, *steps))
+
+
+def _members(plans: Sequence[Plan]) -> Iterator[tuple[Plan, Member]]:
+    members = ((plan, member) for plan in plans for member in plan.layout.space.members)
+    return ((plan, member) for plan, member in members if not member.node.origins)
+
+
+def _in_one_pass(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """A sum need not wait for a maximum or a mean; on a row in a block's registers, it may."""
+    waiting = [(plan, m) for plan, m in _members(plans) if m.node.is_reduction and m.node.links]
+    candidates = one_pass_candidates(apply_steps(math, so_far.steps)) if waiting else {}
+    steps = []
+    for plan, member in waiting:
+        carried = [each for band, each in plan.factors.items() if member in band.carriers]
+        is_local = all(each.is_held and each.scope is Scope.BLOCK for each in carried)
+        is_local &= bool(member.sources) and sum(each.threads for each in carried) <= 512
+        is_used_again = any(
+            member.carried & each.dimensions
+            for each in plan.layout.space.members
+            if member in each.sources
+        )
+        if member.node.name in candidates and not (is_local and is_used_again):
+            steps.append(StepText("one-pass", (member.node.name,), AUTOMATIC))
+    if steps:
+        yield so_far.then(steps)
+
+
+def _with_factors_hoisted(
+    so_far: Rewrite, math: Fusion, plans: Sequence[Plan]
+) -> Iterator[Rewrite]:
+    """A sum that no longer waits for a factor can share the pass that finds that factor."""
+    if not any(m.node.is_reduction and m.node.links for _, m in _members(plans)):
+        return
+    fusion, steps = apply_steps(math, so_far.steps), list[StepText]()
+    sizes = plans[0].layout.space.context.fusion
+    for name in hoist_candidates(fusion):
+        if (
+            all(axis.size.range[0] > 0 for axis in sizes[name].logical)
+            and len(steps) < _MOST_HOISTS
+        ):
+            steps.append(StepText("hoist", (name,), AUTOMATIC))
+    if steps:
+        yield so_far.then(steps)
+        sums = one_pass_candidates(apply_steps(fusion, steps))
+        if merged := [StepText("one-pass", (name,), AUTOMATIC) for name in sums]:
+            yield so_far.then(steps + merged)
+
+
+def _in_two_stages(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """Where what is reduced lies in memory as many runs, reduce across them or along them first."""
+    across, along = list[StepText](), list[StepText]()
+    for plan, member in _members(plans):
+        tensor = member.node.anchor.tensor
+        streams = [s for s in plan.layout.space.streams if member in s.members and not s.is_store]
+        is_slow = plan.estimate.us > 1.25 * plan.estimate.memory_us or len(plans) > 1
+        if not (member.node.is_reduction and streams and is_slow) or tensor.root != tensor.loop:
             continue
-        # On a row in registers it saves an exchange, which only max-and-sum is cheap enough for.
-        length = context.estimate(reduction_layout(context, anchors[name]).width)
-        is_last_pass = not is_used_again(anchors[name])  # so the row need not be kept at all
-        pays = reducer == "max_and_sum" and (length > _LONG_ROW or is_last_pass)
-        pays = pays or _rereads(context, anchors[name])
-        if context.tuning.get("one_pass", pays):
-            yield StepText("one-pass", (name,), AUTOMATIC)
+        stream = max(streams, key=lambda each: each.moved)
+        run = set(takewhile(member.carried.__contains__, stream.strides))
+        loops = {
+            r.loops[0]: {d for index in r.indices for d in member.indices[index]}
+            for r in member.node.runs
+            if len(r.loops) == 1 and isinstance(r.loops[0], Axis) and r.loops[0].is_reduction
+        }
+        inner = [axis for axis, dimensions in loops.items() if dimensions <= run]
+        outer = [axis for axis, dimensions in loops.items() if not dimensions & run]
+        length = prod(each.size for each in run) * stream.element_bytes
+        is_ragged = prod(each.multiple for each in run) * stream.element_bytes % VECTOR_BYTES
+        if inner and outer and (length < _LINE or is_ragged):
+            for steps, axes in ((across, outer), (along, inner))[: 1 + (length >= _LINE)]:
+                places = (str(tensor.loop.index(axis)) for axis in axes)
+                name = plan.layout.space.context.fusion.fresh_name(f"{tensor.name}.runs")
+                steps.append(StepText("rfactor", (tensor.name, *places, f"as={name}"), AUTOMATIC))
+    yield from (so_far.then(steps) for steps in (across, along) if steps)
 
 
-def rfactor_steps(context: Context) -> Iterator[StepText]:
-    for name, anchor in context.graph.anchors.items():
-        for title, stage in (("runs", _run_stage), ("rows", _row_stage)):
-            if anchor.is_reduction and (axes := stage(context, anchor)):
-                places = (str(anchor.tensor.loop.index(axis)) for axis in axes)
-                partial = context.fresh_name(f"{name}.{title}")
-                yield StepText("rfactor", (name, *places, f"as={partial}"), AUTOMATIC)
-                break
-
-
-def _rereads(context: Context, anchor: Anchor) -> bool:
-    """Whether a second pass over what a reduction reads would have to go to memory again."""
-    layout = reduction_layout(context, anchor)
-    if context.goal.any_size and layout.width.constant is None:
-        return True
-    if not reduces_innermost(context, anchor):
-        return not Outer(context, layout).is_persistent
-    rows = Inner(context, layout)
-    return bool(_run_stage(context, anchor)) or not rows.keeps_elements or rows.parts > 1
-
-
-def _run_stage(context: Context, anchor: Anchor) -> list[Axis]:
-    """The axes to reduce first where a row lies in memory as many runs.
-
-    Short runs are reduced across each other, as columns. Long ones that vectors cannot follow from
-    one to the next are reduced each by itself.
-    """
-    order, largest = memory_order(context, anchor), streams(context, anchor)
-    run = list(takewhile(lambda axis: axis.is_reduction, reversed(order)))
-    outer = [axis for axis in order if axis.is_reduction and axis not in run]
-    if not (run and outer and largest and anchor.tensor.root == anchor.tensor.loop):
-        return []
-    length, runs = (context.estimate(product(a.extent for a in axes)) for axes in (run, outer))
-    length *= context.fusion[largest[0].name].dtype.size
-    if length < _SHORTEST_RUN:
-        return outer if runs >= _FEWEST_RUNS else []
-    if length < _LONG_RUN or length % 4 == 0 or not context.goal.vectors:
-        return []
-    rows = Inner(context, reduction_layout(context, anchor))
-    return run if rows.widest == 1 and not rows.keeps_elements else []
-
-
-def _row_stage(context: Context, anchor: Anchor) -> list[Axis]:
-    """The axes to reduce first, so as to share a pass with a reduction of shorter rows."""
-    order, own = memory_order(context, anchor), reduction_layout(context, anchor)
-    if len(own.columns) < 2 or anchor.tensor.root != anchor.tensor.loop:
-        return []
-    loaded = (context.graph.reads[read.name][:_NEIGHBOURS] for read in streams(context, anchor)[:1])
-    for other in dict.fromkeys(read.anchor for reads in loaded for read in reads):
-        waits = any(read.name in anchor.op.results for read in other.reads)
-        if waits or not (other.is_reduction and reduces_innermost(context, other)):
+def _kept_for_later(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """Keep the last values that several passes over a row would each compute."""
+    kept: set[str] = set()
+    for plan in plans:
+        space = plan.layout.space
+        if plan.estimate.arithmetic_us < _BUSY * plan.estimate.us:
             continue
-        rows = reduction_layout(context, other)
-        for count in range(1, len(own.columns)):
-            first = Layout(anchor, order[:-count], order[-count:])
-            is_like = (first.height, first.width) == (rows.height, rows.width)
-            is_reduced = first.columns == own.columns[-count:]
-            if is_like and is_reduced and context.estimate(first.width) >= _SHORTEST_ROW:
-                return list(first.columns)
-    return []
+        levels, fusion = Work(space).levels, space.context.fusion
+        passes: dict[str, set[int]] = {}
+        largest = max(member.elements for member in space.members)
+        for (name, way), member, _, dimensions in space.work():
+            if not way and prod(each.size for each in dimensions) == largest:
+                passes.setdefault(name, set()).add(levels[member])
+        repeated = {name for name, found in passes.items() if len(found) > 1}
+        for name in repeated:
+            is_last = all(
+                len(passes.get(each, ())) < len(passes[name]) for each in fusion.consumers(name)
+            )
+            if is_last and not any(each in repeated for each in fusion.consumers(name)):
+                kept.add(name)
+    if kept:
+        yield so_far._replace(kept=frozenset(kept))
+
+
+PROPOSALS: tuple[Callable[[Rewrite, Fusion, Sequence[Plan]], Iterator[Rewrite]], ...] = (
+    _with_factors_hoisted,
+    _in_one_pass,
+    _in_two_stages,
+    _kept_for_later,
+)

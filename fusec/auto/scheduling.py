@@ -2,149 +2,193 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from fusec.auto.anchors import find_anchors
+from fusec.analysis.in_place import as_stored, piece_steps, tied_axes
+from fusec.auto.anchors import Graph, find_anchors
 from fusec.auto.choice import KernelChoice, Tuning
-from fusec.auto.context import AUTOMATIC, Context, Goal, power_of_two_above
-from fusec.auto.rewrites import one_pass_steps, rfactor_steps
-from fusec.auto.segmenter import Segmenter
-from fusec.auto.transpose import use_transposes
+from fusec.auto.context import AUTOMATIC, Context, Goal
+from fusec.auto.explanation import explain_kernels
+from fusec.auto.loops import Loops, Script
+from fusec.auto.nodes import describe
+from fusec.auto.plans.plan import Plan, Scope
+from fusec.auto.rewrites import PROPOSALS, Rewrite
+from fusec.auto.segment.segmenter import Segment, Segmenter
+from fusec.auto.sizes import assumptions, sample_sizes
+from fusec.auto.steps import KernelSteps
 from fusec.errors import Location, Refusal
+from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.sizes import shaping_scalars, size_names, unify_sizes
+from fusec.ir.tensor import Memory
 from fusec.lower.prepare import apply_assumptions
 from fusec.schedule import apply_steps
-from fusec.symbolic import Call, Symbol, product
-from fusec.target import VECTOR_BYTES, Target
+from fusec.target import WARP, Target
 
-_TYPICAL_ELEMENTS = 1 << 26
-_TYPICAL_ROW = 4096
-
-
-class Schedule(NamedTuple):
-    steps: list[StepText]
-    choices: tuple[tuple[KernelChoice, ...], ...]
+_sample = sample_sizes
+_SIMPLIFY = StepText("simplify", (), AUTOMATIC)
+_TRIES = 4  # plans for one kernel, after which its nodes are no longer kept together
+_GAIN = 0.995  # a rewrite that saves less is not worth a change in rounding
 
 
-def schedule_automatically(fusion: Fusion, goal: Goal, target: Target, tuning: Tuning) -> Schedule:
-    """Steps for a fusion that has no schedule. `goal.sample` need only hold the hints."""
-    unified = unify_sizes(fusion)
-    names = [*size_names(unified), *shaping_scalars(unified)]
-    sample = _sample(unified, names, goal.sample)
-    goal = goal._replace(sample=sample)
-    variants = [_schedule_variant(unified, goal, target, tuning)]
-    if names:
-        # Behind the tuned variant stand one for any size, and one for any address and index too.
-        general = goal._replace(any_size=True, vectors=False)
-        if goal.vectors and any(map(_restricts_sizes, variants[0][0])):
-            variants.append(_schedule_variant(unified, general._replace(vectors=True), target, {}))
-        variants.append(_schedule_variant(unified, general, target, {}))
-    heading = [StepText("variant", (), AUTOMATIC)] * (len(variants) > 1)
-    steps = [step for own, _ in variants for step in (*heading, *own)]
-    choices = [kernels for _, kernels in variants]
-    if goal.scheduler != "auto":
-        for kernel in choices[0]:
-            if goal.scheduler in kernel.rejected and not kernel.is_tail:
-                reason = kernel.rejected[goal.scheduler]
-                problem = f"the {goal.scheduler} scheduler does not apply: {reason}"
-                advice = f"use --scheduler auto, which picks {kernel.scheduler}"
-                raise Refusal(f"{problem}; {advice}", Location(f"--scheduler {goal.scheduler}"))
-    return Schedule(steps, tuple(choices))
+class _Draft(NamedTuple):
+    """One variant's kernels, after some rewrites."""
+
+    rewrite: Rewrite
+    context: Context
+    graph: Graph
+    segmenter: Segmenter
+    segments: list[Segment]
+
+    @property
+    def plans(self) -> list[Plan]:
+        return [segment.plan for segment in self.segments if segment.plan]
+
+    @property
+    def us(self) -> float:
+        """A kernel's time includes that of the kernels that merge its partial results."""
+        return sum(plan.estimate.us for plan in self.plans)
 
 
-def _restricts_sizes(step: StepText) -> bool:
-    return step.name == "resize" or (step.name == "assume" and "%" in step.arguments[0])
+class _Variant:
+    def __init__(self, fusion: Fusion, goal: Goal, target: Target, tuning: Tuning) -> None:
+        self.fusion, self.goal, self.target, self.tuning = fusion, goal, target, tuning
+        self.dropped: dict[frozenset[str], int] = {}  # how many plans lowering has refused
+        self.plan()
 
+    def plan(self) -> None:
+        first = [
+            StepText("assume", (each,), AUTOMATIC)
+            for each in assumptions(unify_sizes(self.fusion), self.goal)
+        ]
+        first += piece_steps(apply_steps(self.fusion, first)) if self.fusion.inplace else []
+        self.draft = draft = self._draft(Rewrite(tuple(first)), {})
+        for propose in PROPOSALS:
+            for rewrite in propose(draft.rewrite, self.fusion, draft.plans):
+                if (other := self._draft(rewrite, {})).us < _GAIN * self.draft.us:
+                    self.draft = other
+            draft = self.draft
+        if self.tuning:
+            self.draft = self._draft(draft.rewrite, self.tuning)
+        self.steps, self.stored = self._write(self.draft)
+        self.choices = explain_kernels(self.draft.segments, self.draft.segmenter, self.stored)
 
-def _sample(fusion: Fusion, names: list[str], hints: Mapping[str, int]) -> dict[str, int]:
-    """The hints and, for sizes without one, values that make the largest tensors typical."""
-    sample = {name: hints[name] for name in names if name in hints}
-    tensors = [fusion[name] for name in (*fusion.inputs, *fusion.outputs)]
-    for tensor in sorted(tensors, key=lambda each: -len(each.axes)):
-        sizes = [axis.size for axis in reversed(tensor.memory_order)]
-        missing = list(
-            dict.fromkeys(s.name for e in sizes for s in e.symbols if s.name not in sample)
-        )
-        for count, name in zip(range(len(missing), 0, -1), missing, strict=True):
-            so_far = max(1, abs(product(sizes).evaluate(dict.fromkeys(missing, 1) | sample)))
-            share = max(1, _TYPICAL_ELEMENTS // so_far).bit_length() // count
-            if name in sizes[0].names and len(sizes) > 1:
-                unit = max(1, sizes[0].evaluate(dict.fromkeys(missing, 1) | sample))
-                sample[name] = min(1 << share, power_of_two_above(_TYPICAL_ROW // unit))
-            else:
-                sample[name] = max(32, 1 << share)
-    return dict.fromkeys(names, 32) | sample
-
-
-def _assumptions(fusion: Fusion, goal: Goal) -> list[str]:
-    """What the sample suggests of the sizes, as far as it buys wider or simpler accesses."""
-    if goal.any_size:
-        return []
-    found = [f"{name} >= 1" for name in size_names(fusion) if goal.sample[name] >= 1]
-    tensors = [fusion[name] for name in (*fusion.inputs, *fusion.outputs)]
-    sizes = [product(tensor.shape).evaluate(goal.sample) for tensor in tensors]
-    halved = {
-        name
-        for tensor in fusion.tensors.values()
-        for axis in tensor.logical
-        for atom in axis.size.atoms
-        if isinstance(atom, Call)
-        for name in atom.names
-    }
-    multiples: dict[str, int] = {}
-    for tensor, size in zip(tensors, sizes, strict=True):
-        stored = [axis.extent.atom for axis in tensor.memory_order if not axis.is_broadcast]
-        if (
-            goal.vectors
-            and len(stored) > 1
-            and 64 * size >= max(sizes)
-            and isinstance(stored[-1], Symbol)
-        ):
-            name, lanes = stored[-1].name, VECTOR_BYTES // tensor.dtype.size
-            for multiple in (lanes, 2 * lanes)[: 1 + (name in halved)]:
-                if goal.sample[name] % multiple == 0 and name not in fusion.inputs:
-                    multiples[name] = max(multiple, multiples.get(name, 1))
-    return found + [f"{name} % {multiple} == 0" for name, multiple in multiples.items()]
-
-
-def _schedule_variant(
-    fusion: Fusion, goal: Goal, target: Target, tuning: Tuning
-) -> tuple[list[StepText], tuple[KernelChoice, ...]]:
-    first = [StepText("assume", (each,), AUTOMATIC) for each in _assumptions(fusion, goal)]
-
-    def survey() -> Context:
+    def _draft(self, rewrite: Rewrite, tuning: Tuning) -> _Draft:
         # Plan on the very sizes that lowering will reason with.
-        assumed, derived = apply_assumptions(apply_steps(fusion, first))
-        return Context(assumed, goal, derived, target, tuning, find_anchors(assumed))
+        assumed, derived = apply_assumptions(unify_sizes(apply_steps(self.fusion, rewrite.steps)))
+        tied: dict[str, set[Axis]] = {}
+        if assumed.inplace:
+            tied, assumed = tied_axes(assumed), as_stored(assumed)
+        context = Context(assumed, self.goal, derived, self.target)
+        graph = find_anchors(assumed, rewrite.kept)
+        apart = {names for names, count in self.dropped.items() if count >= _TRIES}
+        choose = partial(self._choose, tuning)
+        segmenter = Segmenter(context, graph, describe(context, graph, tied), apart, choose)
+        return _Draft(rewrite, context, graph, segmenter, segmenter.run())
 
-    context = survey()
-    for rewrites in (partial(one_pass_steps, fusion), rfactor_steps):
-        if steps := list(rewrites(context)):
-            first += steps
-            context = survey()
-    fusion, graph = context.fusion, context.graph
-    segments = Segmenter(context).run()
-    if goal.fuse and goal.scheduler != "pointwise":
-        segments = use_transposes(segments, graph)
+    def _choose(self, tuning: Tuning, segment: Segment) -> Plan:
+        rank = tuning.get(segment.name, 0)
+        passed_over = self.dropped.get(frozenset(node.name for node in segment.nodes), 0)
+        plans = segment.search.runners_up() if rank or passed_over else [segment.search.settled()]
+        return plans[min(rank + passed_over, len(plans) - 1)]
 
-    context.step("recompute")
-    stored = {name for segment in segments for name in segment.stored}
-    for name, anchor in graph.anchors.items():
-        if name in fusion.outputs:
-            if anchor.readers and (anchor.reason or anchor.ends_kernel):
-                context.step("set-memory", name, "global")
-        elif stored.isdisjoint(anchor.op.results) and (
-            anchor.reason or fusion[name].memory.name != "LOCAL"
+    def drop(self, stored: Sequence[str]) -> bool:
+        """Pass over the plan of the kernel that stores these. False if there is no other."""
+        for segment, names in zip(self.draft.segments, self.stored, strict=True):
+            if any(f"{each}.".startswith(f"{name}.") for each in stored for name in names):
+                assert segment.plan
+                key = frozenset(each.node.name for each in segment.plan.layout.space.members)
+                self.dropped[key] = self.dropped.get(key, 0) + 1
+                if self.dropped[key] <= _TRIES:
+                    self.plan()
+                    return True
+        return False
+
+    def _write(self, draft: _Draft) -> tuple[list[StepText], list[list[str]]]:
+        """The steps, and what each kernel stores."""
+        script, fusion = Script(draft.context), draft.context.fusion
+        for condition in dict.fromkeys(
+            c for plan in draft.plans for c in self._least_sizes(script, plan)
         ):
-            context.step("set-memory", name, "local")
-    choices = []
-    for segment in segments:
-        segment.write()
-        context.step("segment", *segment.stored)
-        choices.append(segment.choice())
-    for name, position in context.inlined:
-        context.step("inline", name, position)
-    return first + context.steps, tuple(choices)
+            script.step("assume", condition)
+        script.step("recompute")
+        members = [member for plan in draft.plans for member in plan.layout.space.members]
+        stored = {member.node.name for member in members if member.is_stored}
+        for name, anchor in draft.graph.anchors.items():
+            if name in fusion.outputs:
+                if anchor.readers and (anchor.reason or anchor.op.ends_kernel):
+                    script.step("set-memory", name, "global")
+            elif name not in stored and (anchor.reason or fusion[name].memory is not Memory.LOCAL):
+                script.step("set-memory", name, "local")
+        nodes = draft.segmenter.nodes.values()
+        partials = {node.name: node.links[0].producer for node in nodes if node.origins}
+        started: dict[str, Loops] = {}
+        kernels = [KernelSteps(script, plan, partials, started) for plan in draft.plans]
+        for kernel in kernels:
+            kernel.write()
+        for name, position in (each for kernel in kernels for each in kernel.inlined):
+            script.step("inline", name, position)
+        return [*draft.rewrite.steps, *script.steps], [kernel.stored for kernel in kernels]
+
+    def _least_sizes(self, script: Script, plan: Plan) -> Iterator[str]:
+        """A size far below its hint would idle nearly all threads, so a later variant takes it."""
+        for band in plan.layout.bands[:-1] if not self.goal.is_last else ():
+            each = plan.factors[band]
+            threads = each.threads * (each.blocks if each.scope is Scope.CLUSTER else 1)
+            if band.extent.constant is None and threads > WARP:
+                yield f"{script.spell(band.extent)} >= {min(band.size, threads // 2)}"
+
+    @property
+    def restricts_sizes(self) -> bool:
+        def restricts(step: StepText) -> bool:
+            return step.name == "resize" or (step.name == "assume" and "%" in step.arguments[0])
+
+        return any(map(restricts, self.steps))
+
+
+class Planner:
+    """The schedule of a fusion that has none. `goal.sample` need only hold the hints."""
+
+    def __init__(self, fusion: Fusion, goal: Goal, target: Target, tuning: Tuning) -> None:
+        simpler = apply_steps(fusion, [_SIMPLIFY])
+        self._common = [_SIMPLIFY] * bool(simpler.history[-1][2])
+        fusion = simpler if self._common else fusion
+        unified = unify_sizes(fusion)
+        names = [*size_names(unified), *shaping_scalars(unified)]
+        goal = goal._replace(sample=sample_sizes(unified, names, goal.sample))
+        self.sample = goal.sample
+        self._variants = [_Variant(fusion, goal, target, tuning)]
+        if goal.scheduler == "normalization" and self._misfit(goal.scheduler):
+            goal = goal._replace(stays_whole=True)
+            self._variants = [_Variant(fusion, goal, target, tuning)]
+        if kernel := self._misfit(goal.scheduler):
+            reason = kernel.rejected[goal.scheduler]
+            problem = f"the {goal.scheduler} scheduler does not apply: {reason}"
+            advice = f"use --scheduler auto, which picks {kernel.scheduler}"
+            raise Refusal(f"{problem}; {advice}", Location(f"--scheduler {goal.scheduler}"))
+        if names:
+            # Behind the tuned variant stand one for any size, and one for any address too.
+            goal = goal._replace(any_size=True)
+            if goal.vectors and self._variants[0].restricts_sizes:
+                self._variants.append(_Variant(fusion, goal, target, {}))
+            general = goal._replace(vectors=False, is_last=True)
+            self._variants.append(_Variant(fusion, general, target, {}))
+
+    def _misfit(self, scheduler: str) -> KernelChoice | None:
+        misfits = (each for each in self.choices[0] if scheduler in each.rejected)
+        return next((each for each in misfits if not each.is_tail), None)
+
+    @property
+    def steps(self) -> list[StepText]:
+        heading = [StepText("variant", (), AUTOMATIC)] * (len(self._variants) > 1)
+        return self._common + [s for each in self._variants for s in (*heading, *each.steps)]
+
+    @property
+    def choices(self) -> tuple[tuple[KernelChoice, ...], ...]:
+        return tuple(each.choices for each in self._variants)
+
+    def drop(self, variant: int, stored: Sequence[str]) -> bool:
+        """Take the next plan for a kernel that lowering has refused. False if there is none."""
+        return self._variants[variant].drop(stored)

@@ -4,6 +4,7 @@ from fusec.schedule.apply import STEPS, apply_steps, format_schedule, format_ste
 from fusec.schedule.dumps import is_scheduled, steps_of
 from fusec.schedule.one_pass import one_pass_candidates
 from fusec.schedule.parallel import share_parallel_types
+from fusec.schedule.simplify import hoist_candidates
 from fusec.schedule.step import resolve_name
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "apply_steps",
     "format_schedule",
     "format_step",
+    "hoist_candidates",
     "is_scheduled",
     "one_pass_candidates",
     "resolve_name",

@@ -4,7 +4,18 @@ from collections.abc import Callable, Iterable
 
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, StepText
-from fusec.schedule import dumps, inlining, loops, parallel, pieces, propagation, sizes, storage
+from fusec.schedule import (
+    dumps,
+    inlining,
+    launches,
+    loops,
+    parallel,
+    pieces,
+    propagation,
+    simplify,
+    sizes,
+    storage,
+)
 from fusec.schedule.one_pass import one_pass
 from fusec.schedule.rfactor import RFACTOR
 from fusec.schedule.step import Step, step
@@ -37,6 +48,9 @@ STEPS: dict[str, Step] = {
         storage.segment,
         pieces.pieces,
         pieces.view,
+        launches.share_launch,
+        simplify.simplify,
+        simplify.hoist,
         one_pass,
         loops.resize,
         loops.align,

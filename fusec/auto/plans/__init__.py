@@ -1,0 +1,1 @@
+"""The candidates for one kernel, and the choice among them."""

@@ -1,0 +1,1 @@
+"""Which work shares a kernel."""

@@ -1,0 +1,82 @@
+"""The time of a kernel that exists only as a plan.
+
+Plans near the memory limit differ by a few parts in a hundred, which the estimate for users need
+not see. So this adds the small losses that tell them apart, and has constants of its own.
+"""
+
+from math import log2
+from typing import NamedTuple
+
+from fusec.cost.instructions import total_of
+from fusec.cost.model import Constants, Counts, Estimate, estimate
+from fusec.target import VECTOR_BYTES, Target
+
+
+class Shape(NamedTuple):
+    """How a kernel's traffic is spread over memory and over time."""
+
+    runs: float  # contiguous pieces that blocks move
+    ragged_reads: float  # those that start inside a sector
+    ragged_writes: float
+    tile_bytes: float  # that a thread loads at once
+    turns: int  # of a thread's serial loops
+
+
+class Planning(NamedTuple):
+    run_bytes: float = 11.0  # that device memory loses on each run
+    ragged_read_bytes: float = 15.0  # and more on each of those
+    ragged_write_bytes: float = 28.0
+    last_wave: float = 0.023  # the part of a wave for which the card drains
+    burst: float = 0.018  # lost for each doubling of a thread's tile, where reads and writes mix
+    cluster: float = 0.017  # lost for each doubling of a cluster, whose blocks start together
+    lone_block: float = 0.032  # lost where no other block of an SM fills the gaps of one
+    crowding: float = (
+        0.095  # lost with a thread's most registers, which the compiler may not manage
+    )
+    serial: float = 0.011  # lost where a thread waits for each tile before it asks for the next
+    arithmetic: float = 0.86  # instructions that run, for each that is counted
+    merge_us: float = 1.0  # to merge partial results, beside their traffic and a launch
+
+
+PLANNING = Planning()
+MODEL = Constants(
+    overlap=3.1,
+    trip_cycles=650,
+    instruction_cycles=2.5,
+    barrier_cycles=53,
+    cluster_barrier_cycles=550,
+    block_cycles=400,
+    sector_cycles=1.7,
+    request_cycles=0.52,
+    partial_write_cycles=1.9,
+    sm_bytes_per_cycle=31,
+)
+
+
+def estimate_plan(
+    counts: Counts,
+    shape: Shape,
+    target: Target,
+    fitted: Planning = PLANNING,
+    model: Constants = MODEL,
+) -> Estimate:
+    read, written = counts.bytes_read, counts.bytes_written
+    counts = counts._replace(
+        bytes_read=read
+        + fitted.run_bytes * shape.runs
+        + fitted.ragged_read_bytes * shape.ragged_reads,
+        bytes_written=written + fitted.ragged_write_bytes * shape.ragged_writes,
+        instructions=total_of([(counts.instructions, fitted.arithmetic)]),
+    )
+    found = estimate(counts, target, model)
+    mixed = 2 * min(read, written) / (read + written + 1)
+    loss = fitted.last_wave / max(1, found.waves) + fitted.cluster * log2(counts.cluster)
+    loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES))
+    loss += (
+        fitted.lone_block
+        * (counts.barriers + counts.cluster_barriers > 0)
+        / found.resident_blocks**2
+    )
+    loss += fitted.crowding * (counts.registers / 255) ** 2
+    loss += fitted.serial * (shape.turns > 1 and not counts.prefetched_trips)
+    return found._replace(us=found.us + loss * (found.us - target.launch_us))
