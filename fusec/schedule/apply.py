@@ -49,6 +49,7 @@ STEPS: dict[str, Step] = {
         pieces.pieces,
         pieces.view,
         launches.share_launch,
+        launches.for_arch,
         simplify.simplify,
         simplify.hoist,
         one_pass,

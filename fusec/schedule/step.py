@@ -33,6 +33,8 @@ class Step(NamedTuple):
 
     def apply(self, fusion: Fusion, arguments: Sequence[str]) -> tuple[str, ...]:
         given = [argument.strip() for argument in arguments]
+        if self.usage.startswith("T,AXIS") and given and ":" in given[0]:
+            given.insert(0, given[0].partition(":")[0])  # T2:0 stands for T2,T2:0
         named = {}
         if "as=" in self.usage and given and (found := re.match(r"as\s*=\s*", given[-1])):
             named["new_name"] = given.pop()[found.end() :]
@@ -100,6 +102,10 @@ def read_integer(text: str, what: str) -> int:
 
 def read_axis(tensor: Tensor, text: str) -> int:
     """The index of a loop, counted from the end if negative."""
+    if ":" in text or text[:1].isalpha():
+        from fusec.maps.names import loop_named  # most schedules need no maps
+
+        return loop_named(tensor, text)
     axis, count = read_integer(text, "an axis"), len(tensor.loop)
     if not -count <= axis < count:
         legal = f"0 to {count - 1}, or {-count} to -1" if count else "none: it has no loops"

@@ -269,6 +269,5 @@ def test_many_column_variances_beside_a_softmax_take_few_kernels():
     math = "".join(f"{name} = var(x * {n + 2}.0, axis=0);" for n, name in enumerate(names))
     compiled = planned(X, "; ".join(["y", *names]), math + SOFTMAX, M=4096, N=1024)
     assert len(launches(compiled)) < 16
-    assert [choice.scheduler for choice in kernels(compiled) if "y" in choice.writes] == [
-        "normalization"
-    ]
+    (softmax,) = (choice for choice in kernels(compiled) if "y" in choice.writes)
+    assert softmax.scheduler == "normalization"
