@@ -59,8 +59,11 @@ class Values:
         self.placed: dict[Use, Placed] = {}
         self.pickers: dict[str, Use] = {}
 
-    def emit(self, uses: list[Use]) -> None:
-        """Compute all of `uses` but the last, which is the stage's own."""
+    def emit(self, uses: list[Use], only: tuple[Use, int] | None = None) -> Facts:
+        """Compute all of `uses` but the last, which is the stage's own.
+
+        With `only`, just where that operand of that use is taken; it gives what holds there.
+        """
         self.placed = {}
         self.code.vectorized |= (
             ParallelType.Vectorize in self.fusion[uses[-1].name].parallel.values()
@@ -70,10 +73,11 @@ class Values:
         for use in uses[:-1]:
             if use in early:
                 self._emit(use, ())
-        needed = self._needed(uses)
+        needed = self._needed(uses, self._taken_where(*only) if only else ())
         for use in uses[:-1]:
             if use not in early:
                 self._emit(use, needed[use])
+        return needed[uses[-1]]
 
     def _emit(self, use: Use, needed: Facts) -> None:
         self._define_picks(*use.index)
@@ -121,9 +125,9 @@ class Values:
             lane.name not in names if lane else use.cached or not names
         )
 
-    def _needed(self, uses: list[Use]) -> dict[Use, Facts]:
+    def _needed(self, uses: list[Use], wanted: Facts) -> dict[Use, Facts]:
         """For each use, conditions that hold wherever its value is taken."""
-        needed: dict[Use, Facts] = {uses[-1]: ()}
+        needed: dict[Use, Facts] = {uses[-1]: wanted}
         for use in reversed(uses):
             for position, operand in use.operands.items():
                 here = tuple(dict.fromkeys(needed[use] + self._taken_where(use, position)))
