@@ -12,8 +12,8 @@ from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from fusec.errors import Refusal
-from fusec.torch.assembly import compile_aten
 from fusec.torch.decompositions import decompositions
+from fusec.torch.graphs import compile_aten
 from fusec.torch.nodes import aten, gaps_of, memory_order, shape_and_strides
 from fusec.torch.options import read_options
 

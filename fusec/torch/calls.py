@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial, reduce
+from math import prod
 from operator import or_
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from fusec.runtime.strides import stride_values
 from fusec.simulator.simulate import simulate
 from fusec.target import VECTOR_BYTES
 from fusec.torch.arrays import from_numpy, to_numpy
-from fusec.torch.nodes import dense_strides, memory_order, value_of
+from fusec.torch.nodes import DTYPES, dense_strides, memory_order, value_of
 from fusec.torch.reader import Reading
 
 _MOST_PLANS = 1024
@@ -123,6 +124,13 @@ class RegionCall:
         for place, (tensor, argument) in enumerate(zip(tensors, program.inputs, strict=False)):
             if tensor.numel() and not tensor.untyped_storage().data_ptr():
                 raise Refusal(f"the input {argument.name} of {self.name} has no memory")
+            # PyTorch does not check an op's result against what its fake implementation said.
+            shape = shape_of(argument.shape, known)
+            if (DTYPES.get(tensor.dtype), tensor.numel()) != (argument.dtype, prod(shape)):
+                raise Refusal(
+                    f"the input {argument.name} of {self.name} was traced as {argument.dtype} "
+                    f"{list(shape)}, but is {tensor.dtype} {list(tensor.shape)}"
+                )
             strides = self._strides(place, tensor, argument, known)
             if strides is None:
                 return self._run_on_a_copy(place, tensors, scalars, sizes)

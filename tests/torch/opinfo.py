@@ -15,9 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
+from random import Random
 
 import torch
-from torch.testing._internal.common_methods_invocations import op_db
+from torch.testing._internal import common_methods_invocations
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from fusec.torch.backend import compile_graph
@@ -28,12 +30,14 @@ VERDICTS = {
     "untraced": "no sample that PyTorch itself traces correctly",
     "wrong": "a wrong value, type, shape or stride, or an exception",
 }
-_NO_ARITHMETIC = ("it is a view", "its result is empty", "it is an assertion")
+_NO_ARITHMETIC = ("it is a view", "its result is empty", "it is an assertion", "the seed")
 _UNDEFINED_VALUES = ("empty", "new_empty", "resize")
-OPS = {op.full_name: op for op in op_db}
+OPS = {op.full_name: op for op in common_methods_invocations.op_db}
+# Dynamo cannot trace the original, and `run` sets the seed anyway.
+common_methods_invocations.wrapper_set_seed = lambda op, *given, **named: op(*given, **named)
 
 
-def run(function, tensors, with_gradients, seeds):
+def run(function, tensors, with_gradients, weights):
     """The results, the gradients, and the arguments as they are afterwards."""
     given = []
     for x in tensors:
@@ -46,10 +50,20 @@ def run(function, tensors, with_gradients, seeds):
     roots, leaves = ([x for x in each if x.requires_grad] for each in (results, given))
     gradients = []
     if roots and leaves:
-        seeds += [torch.randn_like(root) for root in roots[len(seeds) :]]
-        weights = [seed.to(root.dtype) for seed, root in zip(seeds, roots, strict=True)]
-        gradients = torch.autograd.grad(roots, leaves, weights, materialize_grads=True)
+        weights += [torch.randn_like(root) for root in roots[len(weights) :]]
+        cast = [weight.to(root.dtype) for weight, root in zip(weights, roots, strict=True)]
+        gradients = torch.autograd.grad(roots, leaves, cast, materialize_grads=True)
     return results, [*gradients, *given]
+
+
+class _DrawFinder(TorchDispatchMode):
+    """Our random numbers are not eager's, so a sample that draws is judged by its layout alone."""
+
+    has_drawn = False
+
+    def __torch_dispatch__(self, op, types, arguments=(), named=None):
+        self.has_drawn |= torch.Tag.nondeterministic_seeded in op.tags
+        return op(*arguments, **named or {})
 
 
 def is_numeric(x):
@@ -95,8 +109,6 @@ def judge(op, sample, options):
     """A verdict on one sample, and why."""
     leaves, tree = tree_flatten((sample.input, sample.args, sample.kwargs))
     places = [at for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
-    is_seeded = "wrapper_set_seed" in getattr(getattr(op.op, "__code__", None), "co_names", ())
-    values_count = not is_seeded and not op.name.startswith(_UNDEFINED_VALUES)
     operator = op.op
 
     def function(*tensors):
@@ -109,16 +121,19 @@ def judge(op, sample, options):
             return results[0], first.gather(rest[1] if len(rest) > 1 else -1, results[1])
         return results
 
-    tensors, seeds = [leaves[at] for at in places], []
+    tensors, weights = [leaves[at] for at in places], []
     # With ties, the gradient goes to whichever was chosen.
     with_gradients = op.name != "topk" or sample.input.dtype is torch.float32
     try:
-        eager = run(function, tensors, with_gradients, seeds)
+        eager = run(function, tensors, with_gradients, weights)
+        with _DrawFinder() as finder:
+            run(function, tensors, False, [])
+        values_count = not finder.has_drawn and not op.name.startswith(_UNDEFINED_VALUES)
     except Exception:
         return "untraced", ""
     try:
         wide = [x.double() if x.is_floating_point() else x for x in tensors]
-        exact = run(function, wide, with_gradients, seeds)
+        exact = run(function, wide, with_gradients, weights)
     except Exception:
         exact = eager
 
@@ -126,7 +141,7 @@ def judge(op, sample, options):
         torch.compiler.reset()
         compiled = torch.compile(function, backend=backend, dynamic=options.dynamic, **settings)
         try:
-            got = run(compiled, tensors, with_gradients, seeds)
+            got = run(compiled, tensors, with_gradients, weights)
             return difference(got, eager, exact, values_count)
         except Exception as error:
             return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
@@ -158,7 +173,7 @@ def judge_op(options, name):
         torch.manual_seed(0)
         samples = list(op.sample_inputs(options.device, dtype, requires_grad=gradients))
         count = min(len(samples), options.samples or len(samples))
-        for number in (len(samples) - 1 - k * len(samples) // count for k in range(count)):
+        for number in sorted(Random(f"{name}{dtype}").sample(range(len(samples)), count)):
             verdict, why = judge(op, samples[number], options)
             found.setdefault(verdict, f"{dtype} sample {number}: {why}" if why else "")
     verdict = next((each for each in ("wrong", "left", "compiled") if each in found), "untraced")

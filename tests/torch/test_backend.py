@@ -153,6 +153,16 @@ def test_an_op_whose_fake_has_other_strides(device):
     torch.testing.assert_close(compiled(lambda x: turned(x) + 1, strict=False)(x), x + 1)
 
 
+def test_an_op_whose_fake_has_another_type_is_refused(device):
+    @torch.library.custom_op("fusec_test::narrowed", mutates_args=())
+    def narrowed(x: torch.Tensor) -> torch.Tensor:
+        return x.half()
+
+    narrowed.register_fake(torch.empty_like)
+    with pytest.raises(Refusal, match=r"traced as float \[3\], but is torch.float16"):
+        compiled(lambda x: narrowed(x) + 1, strict=False)(torch.randn(3))
+
+
 def test_a_cuda_graph_captures_a_call_and_draws_anew(device):
     if device == "cpu":
         pytest.skip("needs a GPU")

@@ -17,10 +17,10 @@ bitwise_xor ceil cos cosh erf erfc erfinv exp exp2 expm1 floor fmax fmin fmod gc
 log10 log1p log2 mul neg reciprocal relu remainder rsqrt sigmoid silu sin sinh sqrt tan tanh trunc
 """
 _RENAMED = {
-    aten.maximum: "max",
-    aten.minimum: "min",
-    aten.clamp_min: "max",
-    aten.clamp_max: "min",
+    **dict.fromkeys((aten.maximum, aten.clamp_min, prims.maximum), "max"),
+    **dict.fromkeys((aten.minimum, aten.clamp_max, prims.minimum), "min"),
+    prims.add: "add",
+    prims.sub: "sub",
     aten.round.default: "nearbyint",
     aten.div.Tensor: "div",
     aten.div.Scalar: "div",
@@ -70,12 +70,19 @@ def _comparison(name: str, c: Context, *operands: Any) -> Operand:
     return c.apply(name, *promoted)
 
 
-for _op, _name in ({getattr(aten, name): name for name in _SAME_NAME.split()} | _RENAMED).items():
+def _named(name: str) -> list[Any]:
+    """Some decompositions end in PyTorch's primitives, which mean what its ops of that name do."""
+    return [getattr(each, name) for each in (aten, prims) if hasattr(each, name)]
+
+
+for _name in _SAME_NAME.split():
+    row(*_named(_name))(partial(_function, _name))
+for _op, _name in _RENAMED.items():
     row(_op)(partial(_function, _name))
 for _name in ("isinf", "isnan", "signbit"):
-    row(getattr(aten, _name))(partial(_test, _name))
+    row(*_named(_name))(partial(_test, _name))
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    row(getattr(aten, _name))(partial(_comparison, _name))
+    row(*_named(_name))(partial(_comparison, _name))
 
 
 @row(aten._to_copy, prims.convert_element_type)
@@ -160,7 +167,7 @@ def _rounded_divide(c: Context, a: Any, b: Any, mode: str | None) -> Operand:
     return c.apply("trunc", c.builder.cast(quotient, c.dtype)) if mode else quotient
 
 
-@row(aten.pow)
+@row(aten.pow, prims.pow)
 def _power(c: Context, x: Any, exponent: Any) -> Operand:
     """PyTorch, too, has exact forms for these exponents."""
     x, y = _promoted(c, x, exponent)
@@ -189,7 +196,7 @@ def _where(c: Context, condition: Any, a: Any, b: Any) -> Operand:
     return c.apply("where", *_promoted(c, condition, dtype=DType.BOOL), *_promoted(c, a, b))
 
 
-@row(aten.sign)
+@row(aten.sign, prims.sign)
 def _sign(c: Context, x: str) -> Operand:
     if c.dtype is DType.BOOL:
         return x

@@ -19,7 +19,7 @@ RANDOM = {
 """The backend gives each such node a `seed` in its meta: a 0-d tensor's node, and an offset."""
 
 
-@row(aten.scalar_tensor)
+@row(aten.scalar_tensor, prims.scalar_tensor)
 def _constant(c: Context, value: Any, *_: Any) -> str:
     if isinstance(value, int) and c.dtype.is_integer and c.dtype.size < 8:
         low, high = map(int, c.dtype.limits)
@@ -27,13 +27,13 @@ def _constant(c: Context, value: Any, *_: Any) -> str:
     return c.builder.full(c.shape, value, c.dtype)
 
 
-@row(aten.full.default, aten.full_like)
+@row(aten.full.default, aten.full_like, prims.full)
 def _full(c: Context, _: Any, value: Any, *__: Any) -> str:
     return _constant(c, value)
 
 
 @row(aten.empty.memory_format, aten.empty_like, aten.empty_permuted)
-@row(aten.empty_strided, aten.new_empty_strided)
+@row(aten.empty_strided, aten.new_empty_strided, prims.empty_strided, prims.empty_permuted)
 def _empty(c: Context, *_: Any) -> str:
     return _constant(c, 0)
 
