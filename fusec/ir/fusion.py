@@ -85,6 +85,7 @@ class Fusion:
         self.requirements: list[Requirement] = []  # beyond those that the ops imply
         self.assumptions: list[Requirement] = []  # what the schedule, not the math, relies on
         self.bound: dict[str, int] = {}  # sizes that have been replaced by their values
+        self.bound_axes: dict[int, str] = {}  # by axis number: its size before that was bound
         self.notices: list[Notice] = []
         self.history: list[tuple[str, Location, tuple[str, ...]]] = []  # steps, what they touched
         self.late_steps: list[StepText] = []  # those that lowering carries out, on kernels

@@ -106,23 +106,27 @@ class Body:
 
     def _compute(self, stage: Stage) -> None:
         top, values = stage.uses[-1], self._values(stage)
-        if isinstance(stage.op, Reduce):
-            self._reduce(stage, stage.op, values)
-        elif isinstance(stage.op, Scan):
-            self._scan(stage, stage.op)
-        elif isinstance(stage.op, SortRuns):
-            self.sorters[stage] = Sorter(self.code, stage, stage.op)
-            self.sorters[stage].add_tile(partial(self._operands, stage))
-        elif isinstance(stage.op, MergeRuns):
-            sources = [self._row(stage, str(name), stage.op.axis) for name in stage.op.operands]
-            targets = [self._row(stage, name, stage.op.axis) for name in stage.op.results]
-            merge_runs(self.code, stage, stage.op, sources, targets)
-        elif isinstance(stage.op, Scatter):
-            values.emit(stage.uses)
-            self._scatter(stage, stage.op, values)
-        else:
-            values.emit(stage.uses)
-            self._write(stage, top.name, values.compute(top).value)
+        match op := stage.op:
+            case Reduce():
+                self._reduce(stage, op, values)
+            case Scan():
+                for name, value in zip(op.results, self._scanner(stage).results(), strict=True):
+                    self._write(stage, name, value)
+            case SortRuns():
+                self.sorters[stage] = Sorter(self.code, stage, op)
+                self.sorters[stage].add_tile(partial(self._operands, stage))
+            case MergeRuns():
+                sources = [self._row(stage, str(name), op.axis) for name in op.operands]
+                targets = [self._row(stage, name, op.axis) for name in op.results]
+                merge_runs(self.code, stage, op, sources, targets)
+            case Scatter():
+                values.emit(stage.uses)
+                self._scatter(stage, op, values)
+            case _:
+                assert not op.needs_loops, f"no statements are known for {top.name}"
+                only = None if stage.readers else self.memory.changed_by(stage.uses)
+                changed = values.emit(stage.uses, only)
+                self._write(stage, top.name, values.compute(top).value, writers=changed)
 
     def _operands(self, stage: Stage, dtype: DType | None = None) -> list[Value]:
         values, top = self._values(stage), stage.uses[-1]
@@ -172,7 +176,7 @@ class Body:
         code, tensor = self.code, self.fusion[name]
         indices, index = stage.indices, stage.uses[-1].index
         if rank is None:
-            writers = stage.first_only(tensor.memory)
+            writers += stage.first_only(tensor.memory)
         else:
             indices, index = indices | {stage.tensor.logical[-1]: rank}, (*index[:-1], rank)
         value = converted(value, tensor.dtype)
@@ -261,10 +265,6 @@ class Body:
             approximate = not self.exact_math
             self.scanners[stage] = Scanner(self.code, stage, op, approximate, open_loops, operands)
         return self.scanners[stage]
-
-    def _scan(self, stage: Stage, op: Scan) -> None:
-        for name, value in zip(op.results, self._scanner(stage).results(), strict=True):
-            self._write(stage, name, value)
 
     def _scatter(self, stage: Stage, op: Scatter, values: Values) -> None:
         top, tensor = stage.uses[-1], stage.tensor

@@ -104,7 +104,8 @@ class Board:
     """Shared memory in which threads leave their states for each other to read.
 
     Threads that differ in `parts` each leave one state for each iteration of `loops`. Those that
-    differ in `alike` hold the same states. Any others have nothing to do with each other.
+    differ in `alike` hold the same states. Those that differ in `outer`, or along a thread type
+    that no digit is of, have nothing to do with each other.
     """
 
     def __init__(
@@ -114,11 +115,12 @@ class Board:
         loops: Sequence[Loop],
         parts: Sequence[Digit],
         alike: Sequence[Digit],
+        outer: Sequence[Digit] = (),
     ) -> None:
         self.code, self.states, self.loops, self.alike = code, states, loops, alike
         self.blocks = [digit.kind for digit in parts if digit.kind.is_block]
         self.part, self.parts = number(parts)
-        apart = _others(code.launch, [*parts, *alike])
+        apart = _apart(code.launch, outer, {digit.kind for digit in (*parts, *alike, *outer)})
         group, groups = number(apart)
         self.count = groups * self.parts * product(loop.extent for loop in loops)
         # Neighbouring threads touch neighbouring slots.
@@ -174,14 +176,13 @@ class Board:
             yield state, [converted(Load(each, at), like.dtype) for each, like in pairs]
 
 
-def _others(launch: Launch, taken: Collection[Digit]) -> list[Digit]:
-    """The digits of a thread's place in its block that are not `taken`."""
+def _apart(launch: Launch, outer: Sequence[Digit], known: Collection[ParallelType]) -> list[Digit]:
     found = []
     for kind in reversed(THREAD_TYPES):
-        own = digits(launch, kind)
-        left = [digit for digit in own if digit not in taken]
-        whole = [Digit(launch.index(kind), launch.extent(kind), kind)]
-        found += whole if own and left == own else left
+        if kind in known:
+            found += [digit for digit in outer if digit.kind is kind]
+        elif launch.extent(kind) != 1:
+            found.append(Digit(launch.index(kind), launch.extent(kind), kind))
     return found
 
 

@@ -31,8 +31,9 @@ from fusec.lower.kernel_ir import Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.reducers import State
 from fusec.lower.stages import Loop, Stage
-from fusec.symbolic import ZERO, ceil_div, product
+from fusec.symbolic import ZERO, as_expr, ceil_div, floor_div, mod, product
 
+_SHORT_BOARDS = 4, 5, 6, 7, 3  # their lengths, the best first
 OpenLoops = Callable[[Sequence[Loop]], AbstractContextManager[None]]
 Level = Loop | list[Digit]  # a loop, threads that a shuffle reaches, or those of one board
 
@@ -127,8 +128,8 @@ class Scanner:
         self._add_up(number + 1, tile.depth, totals)
         befores: list[State] = []
         alike: list[Digit] = []
-        for level in reversed(levels):
-            is_needed = carry is not None or level is not levels[0]
+        for place, level in reversed(list(enumerate(levels))):
+            is_needed = carry is not None or place > 0
             if isinstance(level, Loop):
                 befores.append(totals)
                 totals, loops = self._along_loop(totals, loops), loops[:-1]
@@ -139,7 +140,8 @@ class Scanner:
                 with code.loops(loops):
                     _within_warp(code, level[0], totals, before, self.reverse)
             else:
-                board = Board(code, [totals], loops, level, alike)
+                outer = [d for each in levels[:place] if isinstance(each, list) for d in each]
+                board = Board(code, [totals], loops, level, alike, outer)
                 _across_board(board, before, is_needed, self.reverse)
             alike[:0] = level
         if wanted:
@@ -164,6 +166,16 @@ class Scanner:
                     last.append(digit)
                 else:
                     levels.append([digit])
+        # Where no shuffle shares the reading of a long board, two short ones are read sooner.
+        last = levels[-1]
+        if isinstance(last, list) and last[-1].kind.is_thread and not last[-1].stride:
+            *higher, digit = last
+            low = next((n for n in _SHORT_BOARDS if digit.width % n == 0), 1)
+            if low > 1 and (number(last)[1].constant or 0) >= 4 * low:
+                high = digit._replace(
+                    at=floor_div(digit.at, low), extent=floor_div(digit.extent, low)
+                )
+                levels[-1:] = [*higher, high], [Digit(mod(digit.at, low), as_expr(low), digit.kind)]
         return levels
 
     def _along_loop(self, parts: State, loops: list[Loop]) -> State:

@@ -11,6 +11,7 @@ from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Iota, Operand
 from fusec.ir.tensor import Tensor
+from fusec.symbolic import ONE
 
 _MOST_POSITIONS = 2**31 - 4  # which a sort's requirements ensure
 
@@ -37,7 +38,7 @@ class Recipe:
         return name
 
     def positions(self, place: int, dtype: DType) -> str:
-        axes, one = list(self.like.axes), Axis(0, AxisKind.BROADCAST, self.like.axes[place].size)
+        axes, one = list(self.like.axes), self.fusion.new_axis(AxisKind.BROADCAST, ONE)
         steps = self.tensor(dtype, [axes[place]])
         self.fusion.define(Iota((steps,), (Constant(0, dtype), Constant(1, dtype))))
         name = self.tensor(dtype, [one if k != place else axis for k, axis in enumerate(axes)])

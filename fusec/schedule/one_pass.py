@@ -4,8 +4,8 @@ from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Elementwise, Operand, Reduce, Squeeze
-from fusec.ir.sizes import map_axes
 from fusec.ir.tensor import Memory, Tensor
+from fusec.schedule.editing import add_like, has_schedule, remove_unused, unreduced
 from fusec.schedule.step import read_tensor, step
 from fusec.schedule.waiting_sums import Wait, find_wait, reduced_count
 
@@ -35,7 +35,7 @@ def one_pass(fusion: Fusion, name: str) -> list[str]:
         )
     first, is_variance = fusion[wait.first], wait.reducer == "welford"
     for each in (total,) if is_variance else (total, first):
-        if _is_scheduled(each):
+        if has_schedule(each):
             raise Refusal(
                 f"{each.name} is scheduled already; use one-pass before other steps on it"
             )
@@ -46,47 +46,30 @@ def one_pass(fusion: Fusion, name: str) -> list[str]:
         touched = _welford(fusion, total, first, wait.elements)
     else:
         touched = _max_and_sum(fusion, total, first, wait.weights)
-    _remove_unused(fusion, summed)
+    remove_unused(fusion, summed)
     return [name for name in touched if name in fusion.tensors]
 
 
-def _is_scheduled(tensor: Tensor) -> bool:
-    return tensor.loop != tensor.logical or bool(tensor.parallel or tensor.compute_at)
-
-
-def _unreduced(tensor: Tensor) -> Tensor:
-    axes, order = tensor.axes, tensor.allocation and tensor.memory_order
-    return tensor._replace(root=axes, logical=axes, loop=axes, allocation=order)
-
-
 def _welford(fusion: Fusion, total: Tensor, summed: Tensor, elements: str) -> list[str]:
-    average = _sibling(fusion, total, f"{total.name}.avg", total.dtype.math)
-    count = _sibling(fusion, total, f"{total.name}.count", DType.INDEX)
+    average = add_like(fusion, total, f"{total.name}.avg", total.dtype.math)
+    count = add_like(fusion, total, f"{total.name}.count", DType.INDEX)
     fusion.define(Reduce((average, total.name, count), (elements,), "welford"))
     # A sum that is used for more than the mean may be meant to be exact, so it stays a sum.
     only_for_mean = len(fusion.consumers(summed.name)) == 1 and summed.name not in fusion.outputs
     is_plain = summed.dtype is total.dtype.math and len(fusion.siblings(summed.name)) == 1
-    if not (only_for_mean and is_plain) or _is_scheduled(summed):
+    if not (only_for_mean and is_plain) or has_schedule(summed):
         return [average, total.name, count]
     operands = fusion.producers(summed.name)
-    fusion.put(_unreduced(summed))
+    fusion.put(unreduced(summed))
     fusion.define(Elementwise((summed.name,), (average, reduced_count(total)), "mul"))
-    _remove_unused(fusion, operands)
+    remove_unused(fusion, operands)
     return [average, total.name, count, summed.name]
-
-
-def _sibling(fusion: Fusion, tensor: Tensor, name: str, dtype: DType) -> str:
-    twin = map_axes(tensor, lambda axis: fusion.new_axis(axis.kind, axis.extent, axis.expanded))
-    name = fusion.fresh_name(name)
-    memory = Memory.LOCAL if twin.segment is None else twin.memory
-    fusion.put(twin._replace(name=name, dtype=dtype, memory=memory, allocation=None, strided=()))
-    return name
 
 
 def _temporary(
     fusion: Fusion, like: Tensor, name: str, dtype: DType, function: str, *operands: Operand
 ) -> str:
-    name = _sibling(fusion, like.unscheduled(Memory.LOCAL), name, dtype)
+    name = add_like(fusion, like.unscheduled(Memory.LOCAL), name, dtype)
     fusion.define(Elementwise((name,), operands, function))
     return name
 
@@ -98,7 +81,7 @@ def _element_like(fusion: Fusion, total: Tensor) -> Tensor:
 
 
 def _welford_around(fusion: Fusion, total: Tensor, wait: Wait) -> list[str]:
-    name, dtype, result = total.name, total.dtype.math, _unreduced(total)
+    name, dtype, result = total.name, total.dtype.math, unreduced(total)
     zero, operands = Constant(0.0, dtype), list[Operand]([wait.elements])
     if mask := wait.mask:
         like, test = _element_like(fusion, total), mask.test
@@ -110,13 +93,13 @@ def _welford_around(fusion: Fusion, total: Tensor, wait: Wait) -> list[str]:
         operands += [zero, test]
     parts = ("avg", dtype), ("var", dtype), ("count", DType.INDEX)
     plain = total.unscheduled(Memory.LOCAL)
-    average, spread, count = (_sibling(fusion, plain, f"{name}.{part}", t) for part, t in parts)
+    average, spread, count = (add_like(fusion, plain, f"{name}.{part}", t) for part, t in parts)
     fusion.define(Reduce((average, spread, count), tuple(operands), "welford"))
 
     def temporary(suffix: str, function: str, *operands: Operand, own: DType = dtype) -> str:
         return _temporary(fusion, result, f"{name}.{suffix}", own, function, *operands)
 
-    centre = _sibling(fusion, _unreduced(plain), f"{name}.centre", fusion[wait.centre].dtype)
+    centre = add_like(fusion, unreduced(plain), f"{name}.centre", fusion[wait.centre].dtype)
     flags = tuple(axis.is_reduction for axis in total.logical)
     fusion.define(Squeeze((centre,), (wait.centre,), flags))
     gap = temporary("gap", "sub", average, centre)
@@ -133,7 +116,7 @@ def _welford_around(fusion: Fusion, total: Tensor, wait: Wait) -> list[str]:
 def _max_and_sum(
     fusion: Fusion, total: Tensor, largest: Tensor, weights: tuple[tuple[str, Operand], ...]
 ) -> list[str]:
-    op, dtype, result = fusion.definitions[largest.name], total.dtype.math, _unreduced(total)
+    op, dtype, result = fusion.definitions[largest.name], total.dtype.math, unreduced(total)
     one, like = Constant(1.0, dtype), _element_like(fusion, total)
     weight: Operand = one
     for function, factor in weights:
@@ -147,7 +130,7 @@ def _max_and_sum(
     sums = dict(zip(op.results[1:], given or [one], strict=False))
     part = next((name for name, each in sums.items() if each == weight), None)
     if part is None:
-        part = _sibling(fusion, largest, f"{total.name}.sum", dtype)
+        part = add_like(fusion, largest, f"{total.name}.sum", dtype)
         sums[part] = weight
     results, given = (largest.name, *sums), [*sums.values()]
     fusion.define(Reduce(results, (x,) if given == [one] else (x, *given), "max_and_sum"))
@@ -167,14 +150,3 @@ def _max_and_sum(
     fusion.put(result)
     fusion.define(Elementwise((total.name,), operands, function))
     return [total.name, *results]
-
-
-def _remove_unused(fusion: Fusion, names: list[str]) -> None:
-    while names:
-        results = fusion.siblings(names.pop())
-        if results[0] in fusion.definitions and not any(
-            fusion.is_read(each) or each in fusion.outputs for each in results
-        ):
-            names += fusion.producers(results[0])
-            for each in results:
-                fusion.remove(each)

@@ -44,3 +44,15 @@ def checked(text, bound=False, sizes=SIZES):
 def nodes(program, kind):
     kernels = program.variants[0].kernels
     return [node for kernel in kernels for node in walk(kernel.body) if isinstance(node, kind)]
+
+
+def cut(name, axis, factors):
+    """Steps that cut an axis into `TYPE:EXTENT ...`, outermost first; one has no extent."""
+    kinds = [factor.partition(":")[::2] for factor in factors.split()]
+    free = [extent for _, extent in kinds].index("")
+    steps = [f"split {name},{axis},{extent}" for _, extent in reversed(kinds[free + 1 :])]
+    steps += [f"split {name},{axis + k},{n},outer" for k, (_, n) in enumerate(kinds[:free])]
+    for place, (kind, _) in enumerate(kinds, axis):
+        steps.append(f"parallelize {name},{place},{kind.replace('cluster', 'BIDy')}")
+        steps += [f"cluster {name},{place}"] * (kind == "cluster")
+    return "; ".join(steps)

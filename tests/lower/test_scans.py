@@ -6,7 +6,7 @@ import pytest
 from fusec.errors import Refusal
 from fusec.lower.kernel_ir import Barrier, VectorLoad, VectorStore
 from fusec.simulator.simulate import simulate
-from tests.lower.lowered import checked, compiled, nodes, text_of
+from tests.lower.lowered import checked, compiled, cut, nodes, text_of
 
 SCANS = {
     "cumsum": "cumsum(x, axis={})",
@@ -15,18 +15,6 @@ SCANS = {
     "recurrence": "recurrence(sigmoid(x), x, axis={})",
     "reversed recurrence": "recurrence(sigmoid(x), x, axis={}, reverse=true)",
 }
-
-
-def cut(name, axis, factors):
-    """Steps that cut an axis into `TYPE:EXTENT ...`, outermost first; one has no extent."""
-    kinds = [factor.partition(":")[::2] for factor in factors.split()]
-    free = [extent for _, extent in kinds].index("")
-    steps = [f"split {name},{axis},{extent}" for _, extent in reversed(kinds[free + 1 :])]
-    steps += [f"split {name},{axis + k},{n},outer" for k, (_, n) in enumerate(kinds[:free])]
-    for place, (kind, _) in enumerate(kinds, axis):
-        steps.append(f"parallelize {name},{place},{kind.replace('cluster', 'BIDy')}")
-        steps += [f"cluster {name},{place}"] * (kind == "cluster")
-    return "; ".join(steps)
 
 
 @pytest.mark.parametrize("scan", ["cumsum", "reversed recurrence"])
@@ -38,6 +26,7 @@ def cut(name, axis, factors):
         "Serial TIDy:6 TIDx:16",
         "Serial Unroll:2 TIDy:3 Unroll:2 TIDx:32",
         "Serial TIDx:5 TIDy:3",
+        "Serial TIDy:3 TIDx:20",
         "TIDx:32 Serial",
         "Serial cluster:4 TIDx:64 Vectorize:2",
         "cluster:3 Serial Unroll:2 TIDx:32",
@@ -52,10 +41,10 @@ def test_any_cut_of_a_row(scan, factors):
 
 
 @pytest.mark.parametrize("scan", SCANS)
-@pytest.mark.parametrize("outer", ["Serial", "BIDy"])
-def test_a_scan_down_columns(scan, outer):
-    steps = f"""recompute; {cut("y", 1, "BIDx TIDx:8 Vectorize:4")};
-        {cut("y", 0, f"{outer} TIDy:8 Unroll:3")}"""
+@pytest.mark.parametrize(("outer", "across", "down"), [("Serial", 32, 16), ("BIDy", 8, 8)])
+def test_a_scan_down_columns(scan, outer, across, down):
+    steps = f"""recompute; {cut("y", 1, f"BIDx TIDx:{across} Vectorize:4")};
+        {cut("y", 0, f"{outer} TIDy:{down} Unroll:3")}"""
     text = text_of("x: float[M, N]", "y", f"y = {SCANS[scan].format(0)}", steps)
     checked(text, bound=True, sizes={"M": 70, "N": 44})
 

@@ -5,11 +5,12 @@ import pytest
 
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DTYPE_NAMES
+from fusec.lower.sort_tiling import sort_tiling
 from fusec.read import read_source
 from fusec.reference.numerics import convert
 from fusec.simulator.simulate import simulate
-from tests.lower.lowered import checked, compiled, text_of
-from tests.lower.test_scans import cut
+from fusec.target import Target
+from tests.lower.lowered import checked, compiled, cut, text_of
 
 AWKWARD = [0.0, -0.0, np.nan, 1, -1, np.inf, -np.inf, 2, 1, -np.nan, -0.0, 0.0, 3, -2]
 
@@ -93,3 +94,11 @@ def test_columns_are_sorted_side_by_side():
 def test_a_loop_over_rows_and_the_sorted_axis_is_refused():
     with pytest.raises(Refusal, match="runs over its sorted axis and another"):
         compiled(text_of("x: float[M, N]", "y", "y = sort(x, axis=1)", "merge y,0; par y 0:TIDx"))
+
+
+@pytest.mark.parametrize(("size", "count"), [(8, "N"), (1000, "N"), (5000, "N"), (9000, 5)])
+def test_the_advised_tiling_is_legal(size, count):
+    tiling = sort_tiling(size, size if count == "N" else count, 3, Target())
+    factors = f"BIDy:{tiling.blocks} Serial Unroll:{tiling.keys} TIDx:{tiling.threads}"
+    kernels = best("float", size, count, factors, rows=f"BIDx TIDy:{tiling.rows}")
+    assert (kernels == 1) == (tiling.blocks == 1)
