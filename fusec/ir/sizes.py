@@ -261,6 +261,9 @@ def bind_sizes(fusion: Fusion, sizes: Mapping[str, int]) -> Fusion:
     result = substitute_sizes(fusion, {name: as_expr(value) for name, value in sizes.items()})
     result.requirements = open_requirements(result.requirements)
     result.bound |= sizes
+    for axis in (axis for each in fusion.tensors.values() for axis in each.root + each.logical):
+        if isinstance(size := axis.extent.atom, Symbol) and size.name in sizes:
+            result.bound_axes[axis.number] = size.name
     return result
 
 
