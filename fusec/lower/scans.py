@@ -166,17 +166,7 @@ class Scanner:
                     last.append(digit)
                 else:
                     levels.append([digit])
-        # Where no shuffle shares the reading of a long board, two short ones are read sooner.
-        last = levels[-1]
-        if isinstance(last, list) and last[-1].kind.is_thread and not last[-1].stride:
-            *higher, digit = last
-            low = next((n for n in _SHORT_BOARDS if digit.width % n == 0), 1)
-            if low > 1 and (number(last)[1].constant or 0) >= 4 * low:
-                high = digit._replace(
-                    at=floor_div(digit.at, low), extent=floor_div(digit.extent, low)
-                )
-                levels[-1:] = [*higher, high], [Digit(mod(digit.at, low), as_expr(low), digit.kind)]
-        return levels
+        return [*levels[:-1], *_in_two(levels[-1])]
 
     def _along_loop(self, parts: State, loops: list[Loop]) -> State:
         """Turn each of `parts` into the state before it in the last loop, and give their totals."""
@@ -186,6 +176,18 @@ class Scanner:
             parts.assign(code, totals.values)
             totals.absorb(code, part)
         return totals
+
+
+def _in_two(level: Level) -> list[Level]:
+    """Where no shuffle shares the reading of a long board, two short ones are read sooner."""
+    if isinstance(level, Loop) or level[-1].stride or level[-1].kind.is_block:
+        return [level]
+    *higher, digit = level
+    low = next((length for length in _SHORT_BOARDS if digit.width % length == 0), 0)
+    if not low or (number(level)[1].constant or 0) < 4 * low:
+        return [level]
+    high = Digit(floor_div(digit.at, low), floor_div(digit.extent, low), digit.kind)
+    return [[*higher, high], [Digit(mod(digit.at, low), as_expr(low), digit.kind)]]
 
 
 def _within_warp(
