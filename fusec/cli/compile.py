@@ -10,6 +10,8 @@ from fusec.cli.job import PATH, FusionCommand, Request, form_option, output_opti
 from fusec.cli.messages import report_warnings
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cuda import print_cuda, print_header
+from fusec.cuda.fleet import for_fleet
+from fusec.errors import Location, Refusal
 from fusec.pipeline import Compilation
 from fusec.schedule import format_schedule
 from fusec.write import print_fusion
@@ -69,6 +71,9 @@ def command(
         raise click.UsageError(
             "with several files, -o must be a folder, and --name and --header can name nothing"
         )
+    if emit in ("ptx", "cubin") and "," in (request.arch or ""):
+        problem = f"a {emit} is for one architecture: name one, or write CUDA"
+        raise Refusal(problem, Location(f"--arch {request.arch}"))
     jobs = request.open_all(files)
     sources, headers = [], []
     for job in jobs:
@@ -82,9 +87,13 @@ def command(
         headers += [] if header is None else [header or stem + ".h"]
     check_destinations(sources + headers, files, binary=emit == "cubin")
 
-    compiled = [(job.with_options(name=name) if name else job).compile() for job in jobs]
+    jobs = [job.with_options(name=name) if name else job for job in jobs]
+    compiled = [job.compile() for job in jobs]
     for job, each in zip(jobs, compiled, strict=True):
         judge_speed(job, each.program, min_share)
+    if emit in ("cuda", "schedule", "loops"):
+        pairs = zip(jobs, compiled, strict=True)
+        compiled = [for_fleet(each, job.source, job.options, request.arch) for job, each in pairs]
     contents = [_emitted(each, emit) for each in compiled]
     contents += [print_header(each.program) for each in compiled if header is not None]
     write_files(list(zip(sources + headers, contents, strict=True)))

@@ -27,6 +27,11 @@ def megabytes(count: float) -> str:
     return f"{count / 1e6:,.{1 if count < 1e7 else 0}f} MB"
 
 
+def _spoken(name: str) -> str:
+    """The user wrote no name with a dot: it is a temporary's, or a step's."""
+    return f"a part of {name.partition('.')[0]}" if "." in name else name
+
+
 def losses(program: Program, cost: ProgramCost) -> list[Loss]:
     """The greatest first."""
     found = list(_in_traffic(program, cost))
@@ -50,16 +55,16 @@ def _in_traffic(program: Program, cost: ProgramCost) -> Iterator[Loss]:
             continue
         moved = f"{megabytes(read + written)} move where {megabytes(least)} would do"
         if name in workspace:
-            cause = f"{name} passes through device memory, {megabytes(extra)} in all"
+            cause = f"{_spoken(name)} passes through device memory, {megabytes(extra)} in all"
         elif wasted > extra / 2:
             used = max(1, round(FETCH_BYTES * (1 - wasted / (read + written))))
-            cause = f"accesses of {name} use {used} of each {FETCH_BYTES} bytes: {moved}"
+            cause = f"accesses of {_spoken(name)} use {used} of each {FETCH_BYTES} bytes: {moved}"
         elif written > 1.5 * stored.get(name, 0):
-            cause = f"{name} is copied, not only changed where it must be: {moved}"
+            cause = f"{_spoken(name)} is copied, not only changed where it must be: {moved}"
         elif readers > 1 or name in stored:
-            cause = f"{name} is read by {readers} kernel{'s' * (readers > 1)}: {moved}"
+            cause = f"{_spoken(name)} is read by {readers} kernel{'s' * (readers > 1)}: {moved}"
         else:
-            cause = f"{name} is read again after L2 has lost it: {moved}"
+            cause = f"{_spoken(name)} is read again after L2 has lost it: {moved}"
         yield Loss(extra / program.target.copy_bytes_per_us, name, cause)
 
 
@@ -68,13 +73,13 @@ def _holding_up(cost: KernelCost, target: Target) -> tuple[str, str]:
     counts, time = cost.counts, cost.time
     sizes = {name: moved.written for name, moved in cost.buffers.items()}
     result = max(cost.writes, key=lambda name: sizes.get(name, 0))
-    own = f"the kernel that computes {result}"
+    own = f"the kernel that computes {_spoken(result)}"
     launch = f"{counts.blocks:,} block{'s' * (counts.blocks > 1)} of {counts.threads} threads"
     worst = max(time.l2_us, time.l1_us, time.arithmetic_us, time.latency_us, time.launch_us)
     if worst == time.launch_us:
         if time.launch_us > 2 * target.launch_us:
             return result, f"{own} starts {launch}, each with too little to do"
-        return result, f"{result} takes a launch of its own"
+        return result, f"{_spoken(result)} takes a launch of its own"
     if counts.blocks < target.multiprocessors / 2:
         return result, f"{own} runs only {launch}, on {target.multiprocessors} multiprocessors"
     if worst == time.arithmetic_us:
@@ -90,16 +95,14 @@ def _holding_up(cost: KernelCost, target: Target) -> tuple[str, str]:
         key=lambda each: l2_cycles(cost.buffers[each].written, *cost.buffers[each][3:]),
     )
     if any(each.kind == "atomic" and each.buffer.name == name for each in cost.accesses):
-        return name, f"atomic updates of {name} wait for one another in L2"
+        return name, f"atomic updates of {_spoken(name)} wait for one another in L2"
     moved = cost.buffers[name]
     if (moved.l2_requests + moved.partial_writes) * LINE_BYTES > 2 * moved.l2_bytes:
         verb = "write" if moved.partial_writes > moved.l2_requests else "read"
-        return (
-            name,
-            f"neighbouring threads {verb} {name} far apart, so L2 serves it in small pieces",
-        )
+        apart = f"neighbouring threads {verb} {_spoken(name)} far apart"
+        return name, f"{apart}, so L2 serves it in small pieces"
     passed = megabytes(moved.l2_bytes)
-    return name, f"accesses of {name} move {passed} between L2 and the multiprocessors"
+    return name, f"accesses of {_spoken(name)} move {passed} between L2 and the multiprocessors"
 
 
 def _arithmetic(cost: KernelCost) -> str:
@@ -120,11 +123,11 @@ def _scattered(cost: KernelCost) -> tuple[str, str] | None:
     name = max(cycles, key=cycles.__getitem__, default="")
     shared = max(cost.conflicts, key=cost.conflicts.__getitem__, default="")
     if cost.conflicts.get(shared, 0) > cycles.get(name, 0):
-        return shared, f"accesses of {shared} in shared memory have bank conflicts"
+        return shared, f"accesses of {_spoken(shared)} in shared memory have bank conflicts"
     if cycles.get(name, 0) < cost.counts.l1_cycles / 3:
         return None
     each_takes = cycles[name] / sum(a.requests for a in cost.accesses if a.buffer.name == name)
     if each_takes <= 4:
-        return name, f"{name} is accessed many times over, in small pieces"
+        return name, f"{_spoken(name)} is accessed many times over, in small pieces"
     apart = f"a warp's access takes {each_takes:.0f} cycles of L1"
-    return name, f"neighbouring threads access {name} far apart, so that {apart}"
+    return name, f"neighbouring threads access {_spoken(name)} far apart, so that {apart}"

@@ -184,9 +184,10 @@ def _combined(times: Times, target: Target, fitted: Constants) -> tuple[float, B
 
 
 def shared_estimate(
-    phases: Sequence[Sequence[Estimate]], target: Target, fitted: Constants = FITTED
+    counts: Sequence[Sequence[Counts]], target: Target, fitted: Constants = FITTED
 ) -> Estimate:
     """Of one launch that runs kernels: those of a phase side by side, the phases in turn."""
+    phases = [[estimate(each, target, fitted) for each in phase] for phase in counts]
     jobs = [job for phase in phases for job in phase]
     memory, l2, l1, arithmetic, _, launch = map(sum, zip(*(job[2:8] for job in jobs), strict=True))
     latency = _PHASE_US * (len(phases) - 1)

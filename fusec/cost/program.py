@@ -1,7 +1,7 @@
 """The cost of a launch plan at given sizes: each kernel's, and the floor under them all."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from math import prod
 from typing import Generic, NamedTuple, TypeVar
@@ -39,6 +39,7 @@ class KernelCost(NamedTuple):
     accesses: list[Access]
     by_function: Mapping[str, float]  # the instructions of a warp
     conflicts: Mapping[str, float]  # a warp's needless passes over each shared buffer
+    phases: Sequence[Sequence[Counts]] = ()  # of the kernels that share it
 
 
 class ProgramCost(NamedTuple):
@@ -133,14 +134,15 @@ class _InTurn:
         phases = [[*map(self.job, phase)] for phase in kernel.jobs]
         jobs = [job for phase in phases for job in phase]
         longest = max(jobs, key=lambda job: job.time.us)
-        timed = [times for each in phases if (times := [j.time for j in each if j.counts.blocks])]
+        counts = [some for each in phases if (some := [j.counts for j in each if j.counts.blocks])]
         buffers: dict[str, Moved] = {}
         for name, moved in (pair for job in jobs for pair in job.buffers.items()):
             buffers[name] = summed([moved, buffers.get(name, Moved(0, 0))])
         read, written, *_ = summed(buffers.values())
         return longest._replace(
             counts=longest.counts._replace(bytes_read=read, bytes_written=written),
-            time=shared_estimate(timed, self.target) if timed else longest.time,
+            time=shared_estimate(counts, self.target) if counts else longest.time,
+            phases=counts,
             buffers=buffers,
         )
 

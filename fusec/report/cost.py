@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fusec.auto.scheduling import _sample as sample_sizes
+from fusec.auto.sizes import sample_sizes
 from fusec.cost import LARGE_BYTES
 from fusec.cost.causes import losses, megabytes
 from fusec.cost.program import KernelCost, ProgramCost, program_cost

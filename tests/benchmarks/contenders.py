@@ -44,7 +44,7 @@ class Case(NamedTuple):
         return [tuple(getattr(each, "shape", ())) for each in self.inputs("meta")]
 
 
-def fusec_job(case, shapes, target, dynamic=False, tuning=None):
+def fusec_job(case, shapes, target, dynamic=False):
     """The source, options and sizes. With `dynamic` the batch size is only hinted."""
     source = read_source(*read_file(str(MODELS / f"{case.name}.fir")))
     fusion = source.fusion
@@ -55,31 +55,27 @@ def fusec_job(case, shapes, target, dynamic=False, tuning=None):
         bind={name: size for name, size in sizes.items() if name not in free},
         hints={name: sizes[name] for name in free},
         target=target,
-        tuning=tuning or {},
     )
     return source, options, sizes
 
 
-def prebuild(case, shapes, target, dynamic, tuning):
+def prebuild(case, shapes, target, dynamic):
     """Fill fusec's cache, without touching the GPU, and describe the kernels."""
-    source, options, sizes = fusec_job(case, shapes, target, dynamic, tuning)
-    compilation = compile_source(source, options)
-    program = compilation.program
+    source, options, sizes = fusec_job(case, shapes, target, dynamic)
+    program = compile_source(source, options).program
     variant = program.choose(sizes, {})
     number = [each is variant for each in program.variants].index(True)
     text = print_variant(program, number)[0]
     cached_cubin(text, target.arch)
     resources = nvrtc.build(text, target.arch).kernels.values()
-    choices = compilation.choices[number] if compilation.choices else ()
     return {
         "registers": max(each.registers for each in resources),
         "local_bytes": sum(max(each.spill_bytes, each.stack_bytes) for each in resources),
-        "parameters": [dict(each.parameters) for each in choices],
     }
 
 
-def fusec_kernel(case, target, dynamic=False, tuning=None):
-    return Kernel(*fusec_job(case, case.input_shapes(), target, dynamic, tuning)[:2])
+def fusec_kernel(case, target, dynamic=False):
+    return Kernel(*fusec_job(case, case.input_shapes(), target, dynamic)[:2])
 
 
 def inductor(function, **options):

@@ -17,7 +17,7 @@ from statistics import median
 from typing import NamedTuple
 
 from fusec.cost import LARGE_BYTES
-from fusec.cost.model import FITTED, estimate
+from fusec.cost.model import FITTED, shared_estimate
 from fusec.cuda import print_cuda
 from fusec.pipeline import compile_source
 from fusec.report.cost import Costed
@@ -31,7 +31,7 @@ COLOURS = "#0b63ce", "#e07b00", "#1a9268", "#7a7a7a", "#b0359a"
 
 class Point(NamedTuple):
     row: dict
-    kernels: list  # the counts of each
+    kernels: list  # for each launch, the counts of its phases
     us: float
     is_noted: bool
     effort: float  # the time of estimating, over that from text to .cu text
@@ -50,7 +50,7 @@ def point_of(row, case, target):
     costed = Costed.of(program, options.hints)
     is_noted = costed.note() is not None
     effort = (time.process_time() - compiled) / (compiled - start)
-    kernels = [each.counts for each in costed.cost.kernels if each.counts.blocks]
+    kernels = [each.phases or [[each.counts]] for each in costed.cost.kernels if each.counts.blocks]
     return Point(row, kernels, costed.cost.us, is_noted, effort)
 
 
@@ -63,7 +63,9 @@ def fit(points, target):
     """Coordinate descent on the absolute log of the ratio, tethered weakly to today's values."""
 
     def loss(fitted):
-        times = (sum(estimate(k, target, fitted).us for k in each.kernels) for each in points)
+        times = (
+            sum(shared_estimate(k, target, fitted).us for k in each.kernels) for each in points
+        )
         errors = (log(us / float(each.row["us"])) for us, each in zip(times, points, strict=True))
         drift = sum(log(new / old) ** 2 for new, old in zip(fitted, FITTED, strict=True))
         return sum((error**2 + 0.01) ** 0.5 for error in errors) + 0.1 * drift

@@ -3,7 +3,6 @@
     python -m tests.benchmarks.speed                          # fusec alone, static and dynamic
     python -m tests.benchmarks.speed --peers all --to docs    # draws docs/speed.svg
     python -m tests.benchmarks.speed --shipping --peers compile
-    python -m tests.benchmarks.speed --tunings tunings.json   # {"softmax:awkward": [{...}, ...]}
 
 A case is NAME:typical or NAME:awkward; NAME alone is both, and so is :awkward every awkward one.
 The exit status is 1 if fusec fails on any.
@@ -11,7 +10,6 @@ The exit status is 1 if fusec fails on any.
 
 import argparse
 import fcntl
-import json
 import multiprocessing
 import os
 import sys
@@ -30,7 +28,7 @@ from tests.benchmarks.measures import LostRecords, check, copies, gpu_time, refe
 from tests.benchmarks.shipping import SHIPPING
 from tests.benchmarks.workloads import WORKLOADS
 
-INPUT_SETS = 3
+INPUT_SETS, CALLS = 3, 45
 
 
 def matches(case, pattern):
@@ -73,7 +71,7 @@ def measure_apart(name, case, count):
 
 
 def run_case(case, builds, peers, target, limits, count, apart):
-    """`builds` has, for each of fusec's contenders, its options and its pending `prebuild`."""
+    """`builds` has, for each of fusec's contenders, whether it is dynamic, and its `prebuild`."""
     argsets = [case.inputs() for _ in range(1 + INPUT_SETS)]
     expected = reference(case.workload, argsets[0])
     traffic = Traffic(*case.workload.min_bytes(case.shape))
@@ -87,9 +85,9 @@ def run_case(case, builds, peers, target, limits, count, apart):
                 record |= apart.submit(measure_apart, name, case, count).result()
                 continue
             if name in builds:
-                options, pending = builds[name]
+                dynamic, pending = builds[name]
                 record |= pending.get()
-                function = fusec_kernel(case, target, *options)
+                function = fusec_kernel(case, target, dynamic)
             else:
                 function = PEERS[name](case.workload)
             record |= measure(function, case, argsets, expected, name in builds, count)
@@ -111,17 +109,10 @@ def cell(row, name):
     return text
 
 
-def report(row, peers, is_tuning):
+def report(row, peers):
     times = {name: record.get("us", float("inf")) for name, record in row["results"].items()}
-    own = [name for name in times if name not in peers]
-    if is_tuning:
-        print(row["case"], *row["results"]["fusec"].get("parameters", ()))
-        print(
-            *(f"  {cell(row, name)}" for name in sorted(own, key=times.get)), sep="\n", flush=True
-        )
-    else:
-        best = sorted(peers, key=times.get)[:1]
-        print(f"{row['case']:24}", " | ".join(cell(row, name) for name in own + best), flush=True)
+    shown = [name for name in times if name not in peers] + sorted(peers, key=times.get)[:1]
+    print(f"{row['case']:24}", " | ".join(cell(row, name) for name in shown), flush=True)
 
 
 def summarise(rows, peers):
@@ -187,12 +178,10 @@ def parse_arguments():
     parser.add_argument("--shipping", action="store_true", help="by default the shipping samples")
     parser.add_argument("--peers", nargs="+", choices=[*PEERS, "all"], default=[])
     parser.add_argument("--static", action="store_true", help="leave out the dynamic batch size")
-    parser.add_argument("--tunings", type=Path, help="time these values of Options.tuning")
     parser.add_argument("--to", type=Path, default=os.environ.get("OUT", "."), help="a folder")
     args = parser.parse_args()
     args.peers = [*PEERS] if "all" in args.peers else args.peers
-    args.tunings = json.loads(args.tunings.read_text()) if args.tunings else {}
-    patterns = args.cases or [*args.tunings] or [*(SHIPPING if args.shipping else WORKLOADS)]
+    patterns = args.cases or [*(SHIPPING if args.shipping else WORKLOADS)]
     args.cases = []
     for pattern in patterns:
         names = (
@@ -205,20 +194,10 @@ def parse_arguments():
     return args
 
 
-def own_contenders(case, args):
-    """Each with whether it is dynamic, and its tuning."""
-    found = {"fusec": (False, None)}
-    for pattern, tunings in args.tunings.items():
-        for tuning in tunings if matches(case, pattern) else ():
-            title = ",".join(f"{name}={value}" for name, value in tuning.items())
-            found[title or "fusec"] = False, tuning
-    return found if args.tunings or args.static else found | {"dynamic": (True, None)}
-
-
 def main():
     args = parse_arguments()
     args.to.mkdir(parents=True, exist_ok=True)
-    stem = args.to / ("tunings" if args.tunings else "shipping" if args.shipping else "speed")
+    stem = args.to / ("shipping" if args.shipping else "speed")
     warm_inductor(args.cases, args.peers)
     rows = []
     with (
@@ -228,24 +207,20 @@ def main():
         target, builds = card_target(), {}
         for case in args.cases:
             given = case, case.input_shapes(), target
+            kinds = {"fusec": False} | ({} if args.static else {"dynamic": True})
             builds[case] = {
-                name: (options, pool.apply_async(prebuild, (*given, *options)))
-                for name, options in own_contenders(case, args).items()
+                name: (dynamic, pool.apply_async(prebuild, (*given, dynamic)))
+                for name, dynamic in kinds.items()
             }
         limits = measure_limits()
         print(f"{card_name()}: copy {limits.copy / 1e9:.0f}, read {limits.read / 1e9:.0f} GB/s")
         for case in args.cases:
-            count = 15 if args.tunings else 45
-            rows.append(run_case(case, builds[case], args.peers, target, limits, count, apart))
-            report(rows[-1], args.peers, bool(args.tunings))
-            if args.tunings or "OUT" in os.environ:
-                stem.with_suffix(".json").write_text(json.dumps(rows))
-            if not args.tunings:
-                stem.with_suffix(".tsv").write_text(table(rows))
-    if not args.tunings:
-        summarise(rows, args.peers)
-        if args.peers:
-            draw(stem.with_suffix(".tsv"), card_name())
+            rows.append(run_case(case, builds[case], args.peers, target, limits, CALLS, apart))
+            report(rows[-1], args.peers)
+            stem.with_suffix(".tsv").write_text(table(rows))
+    summarise(rows, args.peers)
+    if args.peers:
+        draw(stem.with_suffix(".tsv"), card_name())
     own = [record for row in rows for name, record in row["results"].items() if name not in PEERS]
     sys.exit(any("failed" in record for record in own))
 
