@@ -11,12 +11,13 @@ from fusec.torch.nodes import aten
 from fusec.torch.pooling import POOLING
 from fusec.torch.table.rows import ROWS
 
-_BEYOND_THE_CORE = """_adaptive_avg_pool2d _batch_norm_no_update _batch_norm_with_update
-_batch_norm_with_update_functional _log_softmax _native_batch_norm_legit
-_native_batch_norm_legit_functional _native_batch_norm_legit_no_training _softmax addmv
-batch_norm_backward copysign dist elu gelu grid_sampler_2d hardtanh lcm leaky_relu
-linalg_vector_norm narrow_copy native_batch_norm native_group_norm native_layer_norm permute_copy
-unbind_copy upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d view_copy"""
+_BEYOND_THE_CORE = """_adaptive_avg_pool2d _addmm_activation _batch_norm_no_update
+_batch_norm_with_update _batch_norm_with_update_functional _log_softmax _native_batch_norm_legit
+_native_batch_norm_legit_functional _native_batch_norm_legit_no_training _softmax
+adaptive_max_pool2d adaptive_max_pool3d addmv batch_norm_backward bucketize copysign dist elu
+exponential gelu grid_sampler_2d hardtanh lcm leaky_relu linalg_vector_norm narrow_copy
+native_batch_norm native_group_norm native_layer_norm permute_copy unbind_copy upsample_bicubic2d
+upsample_bilinear2d upsample_trilinear3d view_copy"""
 _FOREACH = """abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul
 neg norm pow reciprocal rsqrt sigmoid sign sqrt sub tanh zero"""
 _ON_ONE = {

@@ -25,7 +25,6 @@ from fusec.torch.table.reductions import PRODUCTS
 
 _LIBRARY_WORDS = ("mm", "addmv", "convolution", "attention")
 _FEW_ROWS = 4
-_WITHOUT_KERNELS = aten.sort, aten.topk
 
 
 class Left(NamedTuple):
@@ -80,7 +79,7 @@ class Support(NamedTuple):
     def _obstacle(
         self, node: Node, results: list[torch.Tensor], operands: list[torch.Tensor]
     ) -> str | None:
-        if row_of(node) is None or not results or packet_of(node) in _WITHOUT_KERNELS:
+        if row_of(node) is None or not results:
             return "fusec lacks this op"
         if any(value_of(each) is None for each in node.all_input_nodes):
             return "PyTorch does not say what its operand is"
@@ -141,7 +140,12 @@ def _scatters(node: Node) -> bool:
     """Whether its result depends on the order of writes, if indices repeat."""
     if packet_of(node) is aten.scatter:
         return isinstance(arguments_of(node)[3], Node)
-    return packet_of(node) in (aten.scatter_add, aten.index_put, aten._unsafe_index_put)
+    return packet_of(node) in (
+        aten.scatter_add,
+        aten.scatter_reduce,
+        aten.index_put,
+        aten._unsafe_index_put,
+    )
 
 
 def nodes_left(graph: torch.fx.Graph, support: Support) -> dict[Node, Left]:

@@ -204,6 +204,17 @@ def _sign(c: Context, x: str) -> Operand:
     return c.apply("sub", above, below)
 
 
+@row(aten.hypot)
+def _hypotenuse(c: Context, a: Any, b: Any) -> Operand:
+    """Squaring the sides themselves could overflow."""
+    a, b = (c.apply("abs", each) for each in _promoted(c, a, b))
+    long, short = c.apply("max", a, b), c.apply("min", a, b)
+    ratio = c.apply("where", c.apply("eq", long, 0), 0, c.apply("div", short, long))
+    stretch = c.apply("sqrt", c.apply("add", c.apply("mul", ratio, ratio), 1))
+    is_infinite = c.apply("isinf", c.apply("fmax", a, b))
+    return c.apply("where", is_infinite, inf, c.apply("mul", long, stretch))
+
+
 @row(aten.round.decimals)
 def _round(c: Context, x: str, decimals: int) -> Operand:
     if not isinstance(decimals, int):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from torch.fx import Node
 
 from fusec.errors import Refusal
+from fusec.ir.build_shapes import element_count
 from fusec.ir.builder import Range
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand
@@ -69,6 +70,22 @@ def _is_one_in_each_row(c: Context, x: str, axis: int, index: str) -> bool:
 @row(aten.scatter_add.default)
 def _scatter_add(c: Context, x: str, axis: int, index: str, source: str) -> str:
     return _scatter(c, x, axis, index, source, accumulate=True)
+
+
+@row(aten.scatter_reduce.two)
+def _scatter_reduce(c: Context, x: str, axis: int, index: str, source: str, *how: Any) -> str:
+    if how != ("sum", True):
+        raise Refusal("our scatters only add to what is there")
+    return _scatter_add(c, x, axis, index, source)
+
+
+@row(aten.masked_scatter.default)
+def _fill_in_order(c: Context, x: str, mask: str, source: str) -> Operand:
+    builder, mask = c.builder, c.expand(mask, c.shape)
+    rank = c.apply("sub", builder.cumsum(builder.reshape(mask, [-1]), axis=0), 1)
+    flat = builder.reshape(source, [element_count(builder.shape(source))])
+    taken = builder.reshape(builder.index_select(flat, rank, axis=0), c.shape)
+    return c.apply("where", mask, taken, c.broadcastable(x, c.shape))
 
 
 def _is_mask(c: Context, index: str | None) -> bool:
