@@ -21,6 +21,19 @@ class SortTiling(NamedTuple):
     rows: int  # of a block, along another thread axis
 
 
+def key_bytes(element_bytes: int) -> int:
+    """At most, with its position."""
+    return max(8, element_bytes + 4)
+
+
+def _most_threads(keys: int, element_bytes: int, target: Target) -> int:
+    """A thread needs registers for its keys and for as many of another's."""
+    size = key_bytes(element_bytes)
+    by_registers = target.registers // max(64, 2 * keys * size // 4)
+    by_shared = target.shared_bytes // ((keys + KEYS_PER_BARRIER + 1) * size)
+    return power_of_two(min(_MOST_THREADS, by_registers, by_shared) + 1) // 2
+
+
 def sort_tiling(
     length: int, read: int | float, rows: int, target: Target, element_bytes: int = 4
 ) -> SortTiling:
@@ -37,14 +50,12 @@ def sort_tiling(
     if wanted < whole and 2 * wanted <= keys * _MOST_THREADS:
         # Each thread more means one more run to merge at the end, so take only enough.
         enough = max(power_of_two(room // max(rows, 1) + 1) // 2, wanted // keys, _FEW_KEYS)
-        threads = min(whole // keys, enough, _MOST_THREADS // 2)
+        threads = min(whole // keys, enough, _most_threads(keys, element_bytes, target) // 2)
         tiles = -(-length // (threads * keys))
         blocks = max(1, min(tiles, enough // threads)) if tiles > _FEW_TILES else 1
     else:
         if whole >= _MANY_KEYS * _LEAST_BLOCK and element_bytes <= 4 and not is_little:
             keys = _MANY_KEYS
-        threads = min(whole // keys, _MOST_THREADS)
-        while threads * (keys + KEYS_PER_BARRIER) * max(8, element_bytes + 4) > target.shared_bytes:
-            threads //= 2
+        threads = min(whole // keys, _most_threads(keys, element_bytes, target))
         blocks = tiles = max(1, -(-length // (threads * keys)))
     return SortTiling(blocks, -(-tiles // blocks), keys, threads, max(1, _LEAST_BLOCK // threads))
