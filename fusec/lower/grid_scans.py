@@ -4,6 +4,8 @@ The first totals each piece, the second scans the totals, and the third scans ea
 start. Blocks that waited for each other instead would add in an order that differs between runs.
 """
 
+from math import prod
+
 from fusec.ir.axes import Domain
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Link, Reduce, Relation, Scan, record
@@ -15,6 +17,8 @@ from fusec.schedule.rfactor import as_reduction, first_stage
 
 _FEW_PIECES = 64  # one thread scans so many totals sooner than a block does
 _THREADS = 256
+_TILE = (4, "Vectorize"), (_THREADS, "TIDx"), (4, "Unroll")
+TOTALS_AT_ONCE = prod(factor for factor, _ in _TILE)
 
 
 @record
@@ -108,7 +112,7 @@ def _scan_totals(fusion: Fusion, op: Scan, totals: tuple[str, ...]) -> tuple[str
         step("split", 0, _THREADS)
         step("parallelize", 1, "TIDx")
     else:
-        for factor, kind in ((4, "Vectorize"), (_THREADS, "TIDx"), (4, "Unroll")):
+        for factor, kind in _TILE:
             step("split", min(1, rank - 1), factor)
             step("parallelize", min(2, rank), kind)
     if rank > 1:
