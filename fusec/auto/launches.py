@@ -6,7 +6,8 @@ from math import ceil
 from typing import NamedTuple
 
 from fusec.auto.context import AUTOMATIC
-from fusec.cost.model import Counts, estimate, resident_blocks
+from fusec.cost.model import Counts, estimate, resident_blocks, shared_estimate
+from fusec.cost.program import program_cost
 from fusec.errors import Refusal
 from fusec.ir.fusion import StepText
 from fusec.lower.plan import Kernel, Program
@@ -15,7 +16,6 @@ from fusec.target import WARP, Target
 
 _MOST_JOBS = 32  # each block tests which job is its own
 _MOST_LAUNCHES_TRIED = 8  # for a kernel to join
-_PHASE_US = 0.33  # measured on an H100: a barrier, and a load of what the block has just stored
 _REGISTER_MARGIN = 1.25  # registers are only estimated, and a spill costs more than a launch
 
 
@@ -34,8 +34,6 @@ def with_shared_launches(
     first, *others = program.variants
     if len(first.kernels) < 2 or any(each.jobs for each in first.kernels):
         return program, list(steps), []
-    from fusec.cost.program import program_cost
-
     counts = [each.counts for each in program_cost(program, sizes, 0).kernels]
     added = [
         StepText("share-launch", tuple(first.kernels[n].writes[0] for n in members), AUTOMATIC)
@@ -103,21 +101,18 @@ class _Chooser:
             return None
         held = max(each.registers for each in counts), sum(each.shared_bytes for each in counts)
         resident = resident_blocks(shape.threads, *held, target)
-        jobs = [job for phase in shape.phases for job in phase]
-        busy = sum(self._busy(job, shape, resident) for job in jobs)
-        return target.launch_us + busy + _PHASE_US * (len(shape.phases) - 1)
+        phases = [[self._within(job, shape, resident) for job in each] for each in shape.phases]
+        return shared_estimate(phases, target).us
 
-    def _busy(self, job: Job, shape: Shape, resident: int) -> float:
-        """Its time without the launch. Jobs overlap, but that is not counted on."""
-        own, target = self.counts_of[job.kernel.writes[0]], self.target
+    def _within(self, job: Job, shape: Shape, resident: int) -> Counts:
+        """Of a job, on the blocks that the shared launch gives it."""
+        own, copies = self.counts_of[job.kernel.writes[0]], job.copies_in(shape.threads)
         if shape.phases[1:]:
-            own = own._replace(blocks=1, threads=own.blocks * job.room)
-        else:
-            copies = job.copies_in(shape.threads)
-            own = own._replace(blocks=ceil(own.blocks / copies), threads=own.threads * copies)
-            # So much shared memory that no more of its blocks are resident than of the launch's.
-            own = own._replace(shared_bytes=max(0, target.shared_bytes // resident - 1024))
-        return estimate(own, target).us - target.launch_us
+            return own._replace(blocks=1, threads=own.blocks * job.room)
+        # So much shared memory that no more of its blocks are resident than of the launch's.
+        shared_bytes = max(0, self.target.shared_bytes // resident - 1024)
+        blocks, threads = ceil(own.blocks / copies), own.threads * copies
+        return own._replace(blocks=blocks, threads=threads, shared_bytes=shared_bytes)
 
 
 def _registers_allowed(threads: int, resident: int | None, target: Target) -> int:

@@ -43,6 +43,7 @@ class Kernel(NamedTuple):
     index_bits: int  # 32 or 64
     resident_blocks: int | None
     overlaps: bool = False  # it may start before the stream's last kernel ends, and waits for that
+    backward: bool = False  # the blocks, or clusters, that start first take the last indices
     after: frozenset[str] = frozenset()  # it must follow the kernels that store these
     computes: frozenset[str] = frozenset()  # all tensors, stored or not
     jobs: tuple[tuple[Kernel, ...], ...] = ()  # of a shared launch: the kernels of each phase

@@ -37,6 +37,8 @@ from fusec.symbolic import (
 )
 from fusec.target import MAX_THREADS, WARP, Target
 
+_FEW_BLOCKS = 256
+
 
 class Job(NamedTuple):
     kernel: Kernel
@@ -97,7 +99,8 @@ def shape_of_launch(jobs: Sequence[Job]) -> Shape:
         threads = max(sum(job.room * (job.blocks.constant or 0) for job in each) for each in phases)
     else:
         # Clusters start at a multiple of their size, and a short job should not be the last.
-        jobs.sort(key=lambda job: (prod(job.kernel.cluster) == 1, job.blocks.range[1]))
+        backward = any(each.backward for each in kernels)
+        jobs.sort(key=lambda job: (job.kernel.cluster == (1, 1, 1), _is_short(job) == backward))
         phases, threads = [jobs], max(job.threads for job in jobs)
     cluster = max(prod(each.cluster) for each in kernels)
     for job in jobs:
@@ -112,6 +115,10 @@ def shape_of_launch(jobs: Sequence[Job]) -> Shape:
         if (blocks := job.kernel.resident_blocks)
     ]
     return Shape(phases, threads, cluster, min(wanted) if wanted and not any(needs) else None)
+
+
+def _is_short(job: Job) -> bool:
+    return job.blocks.range[1] <= _FEW_BLOCKS
 
 
 def _phases(jobs: list[Job], needs: list[set[int]]) -> list[list[Job]]:
@@ -203,6 +210,7 @@ def _launch(
         cluster=(shape.cluster, 1, 1),
         index_bits=max(each.index_bits for each in kernels),
         resident_blocks=shape.resident_blocks,
+        backward=any(each.backward for each in kernels),
         overlaps=kernels[0].overlaps,
         after=frozenset(name for each in kernels for name in each.after).difference(writes),
         computes=frozenset(name for each in kernels for name in each.computes),

@@ -11,6 +11,7 @@
 #include <vector>
 
 uint3 threadIdx, blockIdx;
+dim3 gridDim;
 
 namespace host {
 namespace {
@@ -119,7 +120,7 @@ void launch(const void* function, dim3 grid, dim3 block, size_t shared_bytes, di
   require(shared_bytes <= allowed, "more shared memory than was asked for");
   require(volume(cluster) <= device("CLUSTER", 16), "the device has no such cluster");
   require(!(grid.x % cluster.x | grid.y % cluster.y | grid.z % cluster.z), "a partial cluster");
-  kernel_now = kernel, arguments_now = arguments;
+  kernel_now = kernel, arguments_now = arguments, gridDim = grid;
   const dim3 clusters(grid.x / cluster.x, grid.y / cluster.y, grid.z / cluster.z);
   const size_t room = shared_bytes ? shared_bytes : UNASKED_SHARED_BYTES;
   blocks.assign(volume(cluster), {});

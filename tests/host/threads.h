@@ -5,6 +5,7 @@
 #include <cstddef>
 
 extern uint3 threadIdx, blockIdx;
+extern dim3 gridDim;
 
 namespace host {
 

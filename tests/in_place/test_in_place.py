@@ -97,6 +97,17 @@ def test_unchanged_elements_are_neither_loaded_nor_stored(touched):
     assert writes(program) == [("y.piece0",)]
 
 
+@pytest.mark.parametrize(
+    "math", ["where(keep[:, None], x, x * 2.0)", "where(~keep[:, None], x * 2.0, x)"]
+)
+def test_rows_that_a_mask_keeps_are_neither_loaded_nor_stored(math, touched):
+    steps = "recompute; split y,1,4; par y 0:BIDx 1:TIDx 2:Vectorize"
+    program = compiled(text_of(f"{X}; keep: bool[6]", Y, f"y = {math}", steps))
+    x, keep = np.ones((6, 64), np.float32), np.arange(6) > 0
+    assert simulate(program, {"x": x, "keep": keep}, {})["y"].sum(1).tolist() == [128, *[64] * 5]
+    assert touched == {"read": set(range(64)), "write": set(range(64))}
+
+
 def test_only_what_changes_is_staged(touched):
     steps = "pieces y,1,16; recompute; par y.piece0 0:BIDx 1:TIDx"
     program = checked(text_of(X, Y, "y = x; y[:, :16] = x[::-1, :16]", steps))
