@@ -99,9 +99,7 @@ def why_tables(fusion: Fusion, maps: Mapping[str, AxisMap], pair: tuple[Axis, Ax
         else:
             ends = [(names.owned(edge.first), edge.reason) for edge in edges]
             notes = ["No chain of ops and transforms joins them."]
-            tables.append(
-                Table(title, ("axis", "where it begins or ends") if ends else (), ends, notes)
-            )
+            tables.append(Table(title, ("axis", "what stops it") if ends else (), ends, notes))
     return tables
 
 

@@ -56,6 +56,8 @@ def test_an_expression_comes_back_as_it_was_written(expression):
     "expression",
     [
         "cast(h, float) == 0.1",
+        "(h == 0.1) + threshold(cast(h, float), 0.3, s) + (cast(h, float) < sum(x))",
+        "cummax(h, axis=1, reverse=true) + recurrence(s, h, axis=0) + argsort(i, axis=0)",
         "where(x > 0, h, cast(0.1, half))",
         "x[::-2, k::3]",
         "cast(i, uint8) / 300 + remainder(k - 7, 4) + (N - 5) / 2",
@@ -97,3 +99,8 @@ def test_a_schedule_is_left_out_or_refused(cli):
     assert "note: the schedule is left out" in result.stderr
     refused = cli("print --short samples/learn/scheduled_row_sum.fir", status=1)
     assert "a reduction that a schedule has divided" in refused.stderr
+
+
+def test_the_values_and_indices_of_a_top_k_come_from_one_sort():
+    line = "v, y = topk(x, 3, axis=0, largest=false);"
+    assert line in short_form_of(file(f"{line} z = v * 2;", outputs="y z"))

@@ -86,6 +86,29 @@ class Speller(PointwiseSpeller):
             return call("permute", x, listed(map(tensor.root.index, tensor.logical)))
         return call("reshape", x, shape(tensor.shape))
 
+    def top_k(self, name: str) -> tuple[tuple[str, ...], Phrase] | None:
+        """If `name` is one of two slices that are the first values and indices of a sort."""
+        fusion = self.fusion
+        sort = self.temporary("".join(fusion.producers(name)[:1]))
+        if not isinstance(sort, Sort) or not all(map(self.temporary, sort.results)):
+            return None
+        users = [fusion.consumers(each) for each in sort.results]
+        if any(len(each) != 1 for each in users):
+            return None
+        names, sizes = tuple(each[0] for each in users), fusion[sort.results[0]].shape
+        k = fusion[name].shape[sort.axis] if len(fusion[name].shape) == len(sizes) else ZERO
+        widths = [(ZERO, k - n if at == sort.axis else ZERO) for at, n in enumerate(sizes)]
+        for each in names:
+            op = fusion.definitions[each]
+            if (
+                not isinstance(op, Rearrange)
+                or op.kind != "slice"
+                or widths_of(fusion[each]) != widths
+            ):
+                return None
+        x, largest = self._spanning(sort.operands[0], sizes), None if sort.descending else "false"
+        return names, call("topk", x, size(k), axis=sort.axis, largest=largest)
+
     def _lacks(self, what: str, tensor: Tensor) -> None:
         problem = f"the short form cannot say {tensor.name}, which is {what}"
         self.lacking.append(Refusal(problem, tensor.location))

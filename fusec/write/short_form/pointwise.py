@@ -26,8 +26,8 @@ def cast(x: Phrase, given: DType, wanted: DType) -> Phrase:
 
 
 def _is_small(operand: Operand) -> bool:
-    """Whether it is a literal that every type holds exactly, if it has a sign."""
-    return isinstance(operand, Constant) and operand.value in range(-4, 5)
+    """Whether it is a literal that no type would round."""
+    return isinstance(operand, Constant) and operand.value in (-2, -1, 0, 1, 2)
 
 
 class PointwiseSpeller:
@@ -132,11 +132,15 @@ class PointwiseSpeller:
         fusion = self.fusion
         if function in ROUNDINGS and not fusion.dtype_of(operands[0]).is_float:
             return None
-        if FUNCTIONS[function].rule is TypeRule.PREDICATE:
-            # A literal that is compared would take the type of a narrow tensor.
-            types = [fusion.dtype_of(x) for x in operands if fusion.is_tensor(x)]
-            scalars = [x for x in operands if not fusion.is_tensor(x)]
-            if any(each.math is not each for each in types) and not all(map(_is_small, scalars)):
+        if FUNCTIONS[function].rule is TypeRule.PREDICATE or function == "threshold":
+            # A scalar or 0-d tensor that is compared would be rounded as a narrow tensor is.
+            narrow = {
+                t
+                for t in map(fusion.dtype_of, filter(fusion.is_tensor, operands))
+                if t.math is not t
+            }
+            rounded = [x for x in operands if not self.reader.axes(x) and not _is_small(x)]
+            if narrow and any({fusion.dtype_of(x)} != narrow for x in rounded):
                 return None
         try:
             operand_type, result_type = self.reader.elementwise_types(function, operands)

@@ -58,9 +58,14 @@ def _statements(speller: Speller, rename: Callable[[str], str]) -> list[str]:
     order = [name for name in fusion.ordered() if name in fusion.definitions]
     phrases: dict[str, Phrase] = {}
     stored_as: dict[str, str] = {}  # temporary -> the output whose declaration casts it
+    together: dict[str, tuple[str, ...]] = {}  # the values that one statement assigns
     uses = Counter(outputs)
     for name in reversed(order):
-        if name in uses:
+        if name in uses and name not in together and (joint := speller.top_k(name)):
+            together |= dict.fromkeys(joint[0], joint[0])
+            phrases[min(joint[0], key=order.index)] = joint[1]
+            uses.update([*joint[0], *joint[0], *joint[1].names])
+        elif name in uses and name not in together:
             source = _cast_on_store(speller, name)
             if source and speller.temporary(source) and source not in stored_as:
                 stored_as[source] = name
@@ -81,7 +86,9 @@ def _statements(speller: Speller, rename: Callable[[str], str]) -> list[str]:
         if speller.temporary(name) and name not in stored_as and (is_copy or is_short):
             inline[name] = phrase
         else:
-            lines.append(f"{written(name)} = {phrase}")
+            lines.append(
+                f"{', '.join(str(written(n)) for n in together.get(name, [name]))} = {phrase}"
+            )
     return lines
 
 
