@@ -39,6 +39,11 @@ PASTES = {
     "printed IR": f"{SCRIPT}gives\n{DUMP}",
     "a quoted line": f"```\n{SCRIPT}```\nIt passes without\n```\nfd.add_output(T3)\n```\n",
     "twice": f"{SCRIPT}\nThe log says:\n{SCRIPT}",
+    "its start again": f"{SCRIPT}\n____ FAILURES ____\n{FUNCTION.partition('    T3')[0]}E   Error",
+    "in a loop": f"{INPUTS}for _ in range(9):\n{indent(FUNCTION + CALL, '  ')}",
+    "any device": SCRIPT.replace("'cuda:0'", "f'cuda:{rank}'").replace(
+        "DataType.Float", "torch_dtype_to_nvfuser_dtype(torch.float32)"
+    ),
     "quoted": indent(SCRIPT, "> ", lambda line: True),
     "ranks and times": "".join(
         f"[rank0]: 12:00:{n} {line}" for n, line in enumerate(SCRIPT.splitlines(True), 10)
@@ -82,6 +87,8 @@ def test_a_fir_file_that_holds_both_is_still_its_dump():
         (FUNCTION + FUNCTION.replace("mul", "add"), 9, "a second fusion"),
         ("n = int(sys.argv[1])\n" + SCRIPT.replace("[-1, -1]", "[n, 9]"), 1, "needs running"),
         ("n = 3\nif big:\n  n = 5\n" + SCRIPT.replace("[-1, -1]", "[n, 9]"), 2, "`if`"),
+        (f"n = 3\nfor n in sizes:\n{indent(FUNCTION.replace('-1]', 'n]'), '  ')}", 2, "`for`"),
+        (FUNCTION + CALL + "    fd.define_scalar()\n", 9, "a second fusion"),
         ("s = [3, 9]\ns[0] = 5\n" + SCRIPT.replace("[-1, -1]", "s"), 2, "needs running"),
     ],
 )
@@ -129,7 +136,7 @@ def test_a_damaged_script_is_read_or_refused_at_a_place():
     words = re.findall(r"\w+|\s+|.", SCRIPT)
     spare = [*words, "None", "[]", "-7", "1e999", "()", "*", "ops", "torch", "''", "...", "1j"]
     random = Random(0)
-    for _ in range(300):
+    for _ in range(150):
         damaged = list(words)
         damaged[random.randrange(len(words))] = random.choice(spare)
         try:

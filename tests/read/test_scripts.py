@@ -99,6 +99,7 @@ CASES = {
     "ops.index_select(x, at, -1)": X[:, AT],
     "ops.index_select(x, ops.broadcast(at, [False, True]), dim=0)": X[AT],
     "ops.select(x, n, 1)": X[:, 2],
+    "ops.select(x, 1, 0) @ v": X[1] @ V,
     "ops.gather(x, k, 0)": np.take_along_axis(X, K, 0),
     "ops.take_along_axis(x, ops.broadcast(at, [1, 0]), 1)": X[:, AT],
     "ops.take_along_axis(ops.broadcast(v, [1, 0]), k, 1)": V[K],
@@ -148,6 +149,15 @@ def test_tensors_keep_their_variables_names_and_each_output_is_an_array():
     got = outputs(text)
     assert list(got) == ["y", "y_out", "v_out", "out3", "inf2", "x_1"]
     assert got["y_out"].tolist() == ((1 - X) * 2).tolist()
+
+
+def test_a_tuple_of_values_is_assigned_at_once():
+    text = script(
+        "a, b = fd.define_scalar(), fd.define_scalar()",
+        "a, b = b, a - b",
+        "fd.add_output(ops.full([], a * b, DataType.Float))",
+    )
+    assert outputs(text, {**ARRAYS, "a": 7, "b": 2})["out0"] == 10
 
 
 def layout(*lines, name="t"):

@@ -9,6 +9,7 @@ from typing import Any
 
 from fusec.errors import Location, Refusal
 from fusec.ir.dtypes import DType
+from fusec.read.script.body import locate
 from fusec.read.script.definition import Definition
 from fusec.read.script.examples import TORCH_TYPES, Example, dense, make_example
 from fusec.read.script.ops import Ops
@@ -24,6 +25,7 @@ _OPERATORS: dict[type, tuple[Callable[..., Any], str]] = {  # on numbers; the op
     ast.Mult: (operator.mul, "mul"),
     ast.Div: (operator.truediv, "div"),
     ast.FloorDiv: (operator.floordiv, ""),
+    ast.MatMult: (operator.matmul, "matmul"),
     ast.Mod: (operator.mod, "mod"),
     ast.Pow: (operator.pow, "pow"),
     ast.LShift: (operator.lshift, "bitwise_left_shift"),
@@ -47,8 +49,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{each.__name__: each for each in (float, int, bool, len, list, tuple, min, max, abs)},
     **{f"math.{name}": getattr(math, name) for name in _MATH},
     "torch.Size": tuple,
-    "torch.device": str,
 }
+_NO_PART_OF_A_LAYOUT = "device", "requires_grad", "generator"
 _LONGEST = 1 << 16  # of a list, and of an integer in bits
 _NOUNS = {
     ast.ListComp: "a comprehension",
@@ -90,7 +92,7 @@ class Evaluator:
         self.source = source
 
     def locate(self, node: ast.stmt | ast.expr) -> Location:
-        return Location(self.source, node.lineno, node.col_offset + 1)
+        return locate(node, self.source)
 
     def value(self, node: ast.expr, scope: Scope) -> Any:
         try:
@@ -199,6 +201,10 @@ class Evaluator:
         else:
             owner, name = self.value(node.func, scope), ""
         path = ".".join(filter(None, [owner.text, name])) if isinstance(owner, Path) else ""
+        if path == "torch.device":
+            return "cuda"
+        if path.endswith("torch_dtype_to_nvfuser_dtype") and len(node.args) == 1:
+            return self.value(node.args[0], scope)
         is_known = path in (*_FUNCTIONS, "range", "make_tensor") or path.startswith("torch.")
         if not is_known and not (name and isinstance(owner, Definition | Ops | Val | Example)):
             raise needs_running(node.func)
@@ -206,7 +212,8 @@ class Evaluator:
         args = self._values(node.args, scope)
         if not all(each.arg for each in node.keywords):
             raise needs_running(node)
-        options = {str(each.arg): self.value(each.value, scope) for each in node.keywords}
+        used = [each for each in node.keywords if each.arg not in _NO_PART_OF_A_LAYOUT]
+        options = {str(each.arg): self.value(each.value, scope) for each in used}
         self.definition.builder.location = self.locate(node)
         if isinstance(owner, Definition):
             self.definition.target = target

@@ -12,7 +12,6 @@ _STATEMENT = rf"(?:\w+(?:\s*,\s*\w+)*\s*=\s*)?\w+{DEFINING}"
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _FENCE = r"\s*(?:```|~~~|Traceback \(most recent)"
 _CLAUSE = r"(?:else|finally|elif\b.*|except\b.*)\s*:\s*(?:#.*)?"
-_MOST_LINES = 20_000  # of one statement
 
 
 class Unread(ast.stmt):
@@ -43,20 +42,24 @@ def _indentation(line: str) -> int:
     return len(line[: len(line) - len(line.lstrip())].expandtabs())
 
 
-def _last_line(lines: list[str], first: int) -> int:
-    """Of the statement that starts at `first`, if it is one."""
-    depth, in_string = 0, False
-    for last in range(first, min(len(lines), first + _MOST_LINES)):
-        line = lines[last]
-        if last > first and not in_string and re.match(rf"{_FENCE}|\s*def ", line):
-            break
-        was_in_string = in_string
-        in_string ^= len(re.findall("\"\"\"|'''", line)) % 2 == 1
-        code = "" if was_in_string and in_string else re.sub(rf"{_STRING}|#.*", "", line)
+def _last_lines(lines: list[str]) -> dict[int, int]:
+    """For each line, where a statement that started on it would end, if anywhere."""
+    found: dict[int, int] = {}
+    unclosed: list[tuple[int, int]] = []  # lines, each with the depth of brackets before it
+    depth, last_quotes = 0, None
+    for at, line in enumerate(lines):
+        if re.match(rf"{_FENCE}|\s*def ", line):
+            unclosed.clear()
+        unclosed.append((at, depth))
+        code = re.sub(rf"{_STRING}|#.*", "", line)
         depth += sum(map(code.count, "([{")) - sum(map(code.count, ")]}"))
-        if depth <= 0 and not in_string and not code.rstrip().endswith("\\"):
-            return last
-    return first
+        while unclosed and unclosed[-1][1] >= depth and not code.rstrip().endswith("\\"):
+            found[unclosed.pop()[0]] = at
+        if len(re.findall("\"\"\"|'''", line)) % 2:  # a long string, which ends at the next such
+            if last_quotes is not None:
+                found[last_quotes] = at
+            last_quotes = at if last_quotes is None else None
+    return found
 
 
 def _parse(text: str, line: int, column: int) -> tuple[list[ast.stmt], bool]:
@@ -79,7 +82,7 @@ def _parse(text: str, line: int, column: int) -> tuple[list[ast.stmt], bool]:
 
 def _logical_lines(lines: list[str]) -> Iterator[tuple[int, list[ast.stmt], bool]]:
     """Each with its indentation, and whether it opens a block. A fence has no statement."""
-    at = 0
+    at, ends = 0, _last_lines(lines)
     while at < len(lines):
         line, at = lines[at], at + 1
         text, indent = line.strip(), _indentation(line)
@@ -90,7 +93,7 @@ def _logical_lines(lines: list[str]) -> Iterator[tuple[int, list[ast.stmt], bool
                 at += 1
         elif text and text[0] not in "#@":
             could_go_on = re.match(r"""[\w.,\s]*[=(\[]|(?:def|with|from) |r?\"\"\"|r?'''""", text)
-            last = _last_line(lines, at - 1) if could_go_on else at - 1
+            last = ends.get(at - 1, at - 1) if could_go_on else at - 1
             column = len(line) - len(line.lstrip())
             try:
                 parsed = _parse("\n".join([text, *lines[at : last + 1]]), at, column)

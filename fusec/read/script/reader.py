@@ -3,25 +3,22 @@
 import ast
 import re
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.ir.sizes import check_requirements, reshape_scalars, size_requirements
 from fusec.read.parser import MAX_STATEMENTS, parse_document
 from fusec.read.paste import MAX_BYTES, sections
+from fusec.read.script.body import block_of, defines, find_body, method_calls, names_in
 from fusec.read.script.definition import Definition, example_values
 from fusec.read.script.expressions import Evaluator, Scope, needs_running
 from fusec.read.script.paste import Unread, blank, python_in
 from fusec.read.script.values import Val, listed, noun
 from fusec.read.steps import read_step
 
-_NOT_OFFERED = {
-    **dict.fromkeys(("DeviceMesh", "set_device_mesh", "multidevice_schedule"), "several devices"),
-    **dict.fromkeys(("sched", "parallelize"), "a schedule in Python; give steps instead"),
-}
 _SCHEDULE = r"(?m)^[^\S\n]*%schedule\b[^}]*\}?"
 
 
@@ -34,6 +31,8 @@ def read_script(text: str, source_name: str) -> Source:
         fusion, examples = _Script(statements, source_name).read()
     except Refusal as refusal:
         raise refusal.at(Location(source_name, 1, 1)) from None
+    except RecursionError:
+        raise Refusal("the script is nested too deeply", Location(source_name)) from None
     return Source(fusion, _steps(text, source_name), examples)
 
 
@@ -47,98 +46,15 @@ def _steps(text: str, source_name: str) -> tuple[StepText, ...]:
     return tuple(map(read_step, document.steps))
 
 
-class _Body(NamedTuple):
-    """The statements that define a fusion."""
-
-    owner: ast.stmt | None  # their function or `with` block
-    receiver: str  # the variable that holds the definition: `fd`
-    statements: list[ast.stmt]
-
-
-def _block(statement: ast.stmt) -> list[ast.stmt]:
-    return list(getattr(statement, "body", ()))
-
-
-def _method_calls(node: ast.AST, method: str) -> Iterator[ast.Call]:
-    for each in ast.walk(node):
-        if isinstance(each, ast.Call) and getattr(each.func, "attr", None) == method:
-            yield each
-
-
-def _names(node: ast.AST, context: type = ast.expr_context) -> list[str]:
-    return [n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, context)]
-
-
-def _holds(owner: ast.stmt, receiver: str) -> bool:
-    if isinstance(owner, ast.With):
-        return any(receiver in _names(item) for item in owner.items)
-    return isinstance(owner, ast.FunctionDef)
-
-
-def _bodies(statements: list[ast.stmt]) -> list[_Body]:
-    found: dict[ast.stmt | None, _Body] = {}
-    waiting: list[tuple[ast.stmt, ...]] = [(each,) for each in reversed(statements)]
-    while waiting:
-        *outer, statement = path = waiting.pop()
-        waiting += [(*path, each) for each in reversed(_block(statement))]
-        for call in () if _block(statement) else _method_calls(statement, "add_output"):
-            receiver = "".join(_names(call.func)[:1])
-            owner = next((each for each in reversed(outer) if _holds(each, receiver)), None)
-            if owner not in found:
-                found[owner] = _Body(owner, receiver, _block(owner) if owner else statements)
-    # Loose statements beside a whole definition are lines that the report quotes from it.
-    return [body for owner, body in found.items() if owner or len(found) == 1]
-
-
-def _defines(statement: ast.stmt, receiver: str) -> bool:
-    if isinstance(statement, Unread):
-        return statement.is_defining
-    return any(
-        isinstance(node, ast.Attribute)
-        and getattr(node.value, "id", None) == receiver
-        and re.fullmatch(r"define_\w+|from_pytorch|ops|add_output", node.attr)
-        for node in ast.walk(statement)
-    )
-
-
 class _Script:
     def __init__(self, statements: list[ast.stmt], source: str) -> None:
         self.statements = statements
-        self.body = self._find_body(source)
-        self.definition = Definition([n for each in self.body.statements for n in _names(each)])
+        self.body = find_body(statements, source)
+        self.definition = Definition([n for each in self.body.statements for n in names_in(each)])
         self.evaluator = Evaluator(self.definition, source)
         self.is_defined = False
         self.home: Scope = {}  # the scope around the definition
         self.inputs: dict[str, tuple[Any, Location]] = {}  # "execute"'s, and the variable's
-
-    def _find_body(self, source: str) -> _Body:
-        def at(node: ast.stmt | ast.expr) -> Location:
-            return Location(source, node.lineno, node.col_offset + 1)
-
-        for node in (node for statement in self.statements for node in ast.walk(statement)):
-            if isinstance(node, ast.Attribute | ast.FunctionDef | ast.Call):
-                named = node.func if isinstance(node, ast.Call) else node
-                word = getattr(named, "attr", "") or getattr(
-                    named, "name", getattr(named, "id", "")
-                )
-                if word in _NOT_OFFERED:
-                    raise Refusal(f"{word}: fusec does not offer {_NOT_OFFERED[word]}", at(node))
-        bodies = _bodies(self.statements)
-        if not bodies:
-            for node in (node for statement in self.statements for node in ast.walk(statement)):
-                if isinstance(node, Unread) and node.is_defining:
-                    raise Refusal(f"this is not Python: {node.problem}", at(node))
-            raise Refusal(
-                "the script has no `add_output`: the paste may be cut short", Location(source, 1, 1)
-            )
-        first, *others = bodies
-        for other in others:  # a report may show one definition twice
-            if [*map(ast.dump, other.statements)] != [*map(ast.dump, first.statements)]:
-                problem = (
-                    "a second fusion starts here, and a file holds only one: delete one of them"
-                )
-                raise Refusal(problem, at(other.owner or other.statements[0]))
-        return first
 
     def read(self) -> tuple[Fusion, dict[str, bool | int | float]]:
         if self.body.owner:
@@ -168,29 +84,32 @@ class _Script:
             elif isinstance(statement, ast.FunctionDef):
                 functions.append(statement)
             elif isinstance(statement, ast.ClassDef):
-                self._follow([s for s in statement.body if _block(s)], scope, functions)
-            elif _block(statement):
-                is_main = isinstance(statement, ast.If) and "__name__" in _names(statement.test)
-                is_sure = (
-                    is_main or isinstance(statement, ast.With) or owner in [*ast.walk(statement)]
-                )
-                unsure = self._unknown(statement)
-                scope.update(dict.fromkeys(_names(statement, ast.Store) * (not is_sure), unsure))
-                self._follow(
-                    _block(statement), scope if is_sure else ChainMap({}, scope), functions
-                )
-                if not is_sure:
-                    self._forget_changed(statement, scope)
+                self._follow([s for s in statement.body if block_of(s)], scope, functions)
+            elif block_of(statement):
+                self._follow_block(statement, scope, functions)
             else:
                 self._follow_calls(statement, scope)
                 try:
                     self._run(statement, scope)
                 except Refusal as refusal:
                     refusal.at(self.evaluator.locate(statement))
-                    scope.update(dict.fromkeys(_names(statement, ast.Store), refusal))
+                    scope.update(dict.fromkeys(names_in(statement, ast.Store), refusal))
                     self._forget_changed(statement, scope)
-                if "inputs" in _names(statement, ast.Store) and "inputs" in scope:
+                if "inputs" in names_in(statement, ast.Store) and "inputs" in scope:
                     self.inputs["variable"] = scope["inputs"], self.evaluator.locate(statement)
+
+    def _follow_block(
+        self, statement: ast.stmt, scope: Scope, functions: list[ast.FunctionDef]
+    ) -> None:
+        """What a loop or a branch assigns is unknown, except to a definition inside it."""
+        is_main = isinstance(statement, ast.If) and "__name__" in names_in(statement.test)
+        if is_main or isinstance(statement, ast.With):
+            self._follow(block_of(statement), scope, functions)
+            return
+        unknown = dict.fromkeys(names_in(statement, ast.Store), self._unknown(statement))
+        scope.update(unknown)
+        self._forget_changed(statement, scope)
+        self._follow(block_of(statement), ChainMap({}, scope), functions)
 
     def _unknown(self, statement: ast.stmt) -> Refusal:
         return needs_running(statement).at(self.evaluator.locate(statement))
@@ -232,7 +151,7 @@ class _Script:
                 given = dict(zip(names, call.args, strict=False)) | keywords
                 values = {key: self._attempt(node, scope) for key, node in given.items()}
                 self._define(ChainMap(values, self.home))
-        for call in _method_calls(statement, "execute"):
+        for call in method_calls(statement, "execute"):
             for node in [*call.args, *(k.value for k in call.keywords if k.arg == "inputs")][:1]:
                 found = self._attempt(node, scope), self.evaluator.locate(node)
                 self.inputs.setdefault("execute", found)
@@ -270,7 +189,7 @@ class _Script:
     def _define(self, scope: Scope) -> None:
         owner, receiver, statements = self.body
         self.is_defined = True
-        marks = [at for at, each in enumerate(statements) if _defines(each, receiver)]
+        marks = [at for at, each in enumerate(statements) if defines(each, receiver)]
         if not marks:
             raise Refusal("the definition must be held by a variable, such as `fd`")
         first, end = 0 if owner else marks[0], marks[-1] + 1
@@ -279,12 +198,12 @@ class _Script:
             raise Refusal(problem, self.evaluator.locate(statements[first + MAX_STATEMENTS]))
         self._follow(statements[:first], scope, [])
         scope[receiver] = self.definition
-        own = statements[first:end]
-        left = Counter(name for each in own for name in _names(each, ast.Store))
-        calls = (call for each in own for call in _method_calls(each, "add_output"))
+        own = [part for each in statements[first:end] for part in _one_by_one(each)]
+        left = Counter(name for each in own for name in names_in(each, ast.Store))
+        calls = (call for each in own for call in method_calls(each, "add_output"))
         outputs = {getattr(call.args[0], "id", "") for call in calls if call.args}
         for statement in own:
-            left.subtract(_names(statement, ast.Store))
+            left.subtract(names_in(statement, ast.Store))
             try:
                 self._statement(statement, scope, left, outputs)
             except Refusal as refusal:
@@ -297,9 +216,7 @@ class _Script:
     ) -> None:
         """Run it, and name the values that it makes after their variables."""
         definition, builder = self.definition, self.definition.builder
-        variables = (
-            list(dict.fromkeys(_names(statement, ast.Store))) if not _block(statement) else []
-        )
+        variables = list(dict.fromkeys(names_in(statement, ast.Store)))
         is_plain = isinstance(statement, ast.Assign | ast.AnnAssign) and len(variables) == 1
         definition.target = variables[0] if is_plain else ""
         stem = variables[0] if variables else f"out{len(definition.fusion.outputs)}"
@@ -353,6 +270,17 @@ def _checked(fusion: Fusion, given: dict[str, Any]) -> dict[str, bool | int | fl
     sizes = {name: value for name, value in values.items() if isinstance(value, int)}
     check_requirements(size_requirements(fusion), sizes)
     return values
+
+
+def _one_by_one(statement: ast.stmt) -> list[ast.stmt]:
+    """`a, b = f(), g()` as two statements, so that each value is made under its own name."""
+    match statement:
+        case ast.Assign(targets=[ast.Tuple(targets)], value=ast.Tuple(values)):
+            is_swap = {*names_in(statement, ast.Store)} & {*names_in(statement, ast.Load)}
+            if len(targets) == len(values) and not is_swap:
+                pairs = zip(targets, values, strict=True)
+                return [ast.copy_location(ast.Assign([t], v), statement) for t, v in pairs]
+    return [statement]
 
 
 def _assignment(
