@@ -1,16 +1,19 @@
 """Making a .fir file as small as it can be while something stays true of it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from fusec.ir.fusion import Source
-from fusec.ir.sizes import size_names
+from fusec.ir.sizes import bind_sizes, size_names
 from fusec.read import read_source
 from fusec.read.script import is_script
+from fusec.schedule import format_schedule
 from fusec.search.op_edits import drop_ops
 from fusec.search.text_edits import Edit, drop_comments, drop_lines, drop_terms, lower_numbers
+from fusec.write import print_short
 
 
 def shrink(text: str, still_fails: Callable[[str], bool]) -> Iterator[str]:
@@ -48,8 +51,16 @@ def names_in(text: str) -> set[str]:
 
 
 def _drop_ops(text: str) -> Iterator[Edit]:
-    if not is_script(text, "") and (source := _read(text)):  # a script's lines are its ops
+    source = _read(text)
+    if source and is_script(text, ""):  # its ops are easier to take out in the short form
+        yield from (partial(_in_short_form, source, sizes) for sizes in ({}, source.hints))
+    elif source:
         yield from drop_ops(text, source)
+
+
+def _in_short_form(source: Source, sizes: Mapping[str, int]) -> str:
+    schedule = format_schedule(source.steps) if source.steps else ""
+    return print_short(bind_sizes(source.fusion, sizes)) + schedule
 
 
 def _weight(text: str) -> tuple[int, int, int]:

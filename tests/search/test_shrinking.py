@@ -88,3 +88,16 @@ def test_messages_are_of_one_kind_if_only_names_and_numbers_differ():
 
     assert kind("f:9:2: error: x has 3 axes") == kind("f:4:1: error: y has 12 axes")
     assert kind("f:9:2: error: x has 3 axes") != kind("f:9:2: error: x is not defined")
+
+
+def test_a_script_becomes_the_short_form_if_that_fails_too():
+    ops = (
+        "x = fd.define_tensor([-1])",
+        "a = fd.ops.erf(x)",
+        "b = fd.ops.exp(a)",
+        "fd.add_output(b)",
+    )
+    script = "".join(f"{line}\n" for line in ops)
+    small = smallest(script, lambda each: "erf" in functions(each))
+    assert (functions(small), "%kernel_math" in small) == (["erf"], True)
+    assert "fd.ops.erf" in smallest(script, lambda each: "ops.erf" in each)
