@@ -198,7 +198,11 @@ def _compiler_options() -> list[click.Parameter]:
             type=click.Choice(["auto", *SCHEDULERS]),
             help="Drop any schedule and apply this scheduler's.",
         ),
-        click.Option(["--arch"], metavar="sm_NN", help="sm_80 or later.  [default: sm_90]"),
+        click.Option(
+            ["--arch"],
+            metavar="sm_NN[,...]",
+            help="sm_80 or later. With several, one .cu serves all of them.  [default: sm_90]",
+        ),
         click.Option(
             ["--card"],
             metavar="NAME",

@@ -131,7 +131,7 @@ def test_help_has_an_example_whose_flags_exist(cli, name):
     text = cli(f"{name} --help").stdout
     examples = re.findall(rf"(?m)^ +fusec {name} (.*)$", text)
     assert examples
-    assert "--computeAt" in text
+    assert ("--computeAt" in text) == (name != "test")
     for example in examples:
         assert "cannot read" in cli(f"{name} {example}", status=1).stderr
 

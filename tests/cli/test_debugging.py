@@ -123,3 +123,11 @@ def test_each_variant_starts_from_the_same_fusion(cli):
     steps = "--variant --split y,1,4 --variant --split y,1,8 --diff --only y"
     first, second = cli(f"explain {SOFTMAX} {steps}").stderr.split("# The next variant\n")
     assert second.startswith(first.replace("4", "8"))
+
+
+def test_a_step_takes_a_logical_axis_wherever_it_has_moved(on):
+    plain = on("y = -x;", "print --reorder y,1,0 --split y,0,4").stdout
+    for step in ("y,y:1,4", "y:1,4", "y:-1,4", "y,iS5,4"):
+        assert on("y = -x;", f"print --reorder y,1,0 --split {step}").stdout == plain
+    assert "x:1 is no axis of y" in on("y = -x;", "print --split y,x:1,4", status=1).stderr
+    assert "no loop of y" in on("y = -x;", "print --split y:1,4 --split y:1,2", status=1).stderr
