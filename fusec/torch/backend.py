@@ -16,6 +16,7 @@ from fusec.torch.decompositions import decompositions
 from fusec.torch.graphs import compile_aten
 from fusec.torch.nodes import aten, gaps_of, memory_order, shape_and_strides
 from fusec.torch.options import read_options
+from fusec.torch.preparation import merge_equal_nodes
 
 
 def compile_graph(
@@ -62,7 +63,9 @@ def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
         if all(user.op != "output" for user in node.users):
             node.replace_all_uses_with(node.args[0])
             joint.graph.erase_node(node)
-    return min_cut_rematerialization_partition(joint, inputs, **options)
+    merge_equal_nodes(joint.graph)
+    with torch._functorch.config.patch(cse=False):  # its own takes a second to import
+        return min_cut_rematerialization_partition(joint, inputs, **options)
 
 
 def _keep_memory_orders(module: GraphModule) -> None:

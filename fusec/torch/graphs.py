@@ -19,7 +19,7 @@ from fusec.torch.calls import Compiled
 from fusec.torch.gradient_sums import merge_gradient_sums
 from fusec.torch.nodes import is_item, tensors_of
 from fusec.torch.options import BackendOptions
-from fusec.torch.preparation import add_seed, write_inputs_early
+from fusec.torch.preparation import add_seed, merge_equal_nodes, write_inputs_early
 from fusec.torch.reader import Reading, Unreadable, read_region
 from fusec.torch.regions import Region, choose_regions
 from fusec.torch.sizes import Origins
@@ -37,6 +37,8 @@ def compile_aten(
     graph, name = module.graph, f"{role}_{next(_graph_numbers)}"
     device = _main_device(graph, options)
     graph.eliminate_dead_code()
+    if role == "inference":
+        merge_equal_nodes(graph)
     if role == "backward":
         merge_gradient_sums(graph)
     write_inputs_early(graph, role == "inference")

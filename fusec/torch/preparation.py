@@ -3,8 +3,34 @@
 import torch
 from torch.fx import Graph, Node
 
-from fusec.torch.nodes import aliased_by, aten, is_view, readers_of, tensors_of, value_of
+from fusec.torch.nodes import (
+    aliased_by,
+    aten,
+    is_view,
+    readers_of,
+    tensors_of,
+    value_of,
+    written_by,
+)
+from fusec.torch.table import row_of
 from fusec.torch.table.making import RANDOM
+
+
+def merge_equal_nodes(graph: Graph) -> None:
+    """Of the ops that fusions compute. A result that is returned or changed stays apart."""
+    changed = {aliased_by(each) for node in graph.nodes for each in written_by(node)}
+    returned = {aliased_by(each) for each in graph.output_node().all_input_nodes}
+    first: dict[str, Node] = {}
+    for node in list(graph.nodes):
+        if node.op != "call_function" or not row_of(node) or node.target in RANDOM:
+            continue
+        if aliased_by(node) in returned or written_by(node):
+            continue
+        if changed.isdisjoint(map(aliased_by, (node, *node.all_input_nodes))):
+            twin = first.setdefault(repr((node.target, node.args, node.kwargs)), node)
+            if twin is not node:
+                node.replace_all_uses_with(twin)
+                graph.erase_node(node)
 
 
 def write_inputs_early(graph: Graph, is_inference: bool) -> None:
