@@ -67,10 +67,15 @@ class Indices:
                     if self._uses[atom] == 1:
                         stack.extend(atom.args)
 
-    def bind(self, name: str) -> str:
+    def bind(self, name: str, title: str = "") -> str:
         """Make `name` an index of the innermost open block."""
         self._depths[name] = len(self.blocks) - 1
-        return self.names.of("index", name)
+        return self.declare("index", name, title)
+
+    def declare(self, kind: object, name: str, title: str = "") -> str:
+        """The spelling of a local of the innermost open block."""
+        spelled = self.blocks[-1].known[kind, name] = self.names.declare(kind, name, title)
+        return spelled
 
     def code(self, expr: Expr, naming: bool = True) -> Code:
         if len(expr.terms) > 1 and naming and expr.varies:

@@ -177,18 +177,19 @@ class _KernelPrinter:
                 case _:
                     assert_never(statement)
 
-    def _block(self, body: Sequence[ir.Statement], index: str | None = None) -> Block:
+    def _block(self, body: Sequence[ir.Statement], loop: ir.For | None = None) -> Block:
         blocks = self.indices.blocks
         blocks.append(Block(len(blocks) + 1))
-        if index is not None:
-            self.indices.bind(index)
+        if loop:
+            self.indices.bind(loop.name, loop.title)
         self._statements(body)
         self.names.release(blocks[-1].known.values())
         return blocks.pop()
 
     def let(self, let: ir.Let) -> None:
         dtype = let.variable.dtype
-        value, name = self.values.converted(let.value, dtype), self.values.code(let.variable)[0]
+        value = self.values.converted(let.value, dtype)
+        name = self.indices.declare("value", let.variable.name)
         self.add(f"const {TYPES[dtype]} {name} = {value[0]};", name)
 
     def let_index(self, let: ir.LetIndex) -> None:
@@ -198,7 +199,7 @@ class _KernelPrinter:
 
     def declare(self, declare: ir.Declare) -> None:
         buffer, fill = declare
-        name, kind = self.values.name(buffer), TYPES[buffer.dtype]
+        name, kind = self.indices.declare(buffer.space, buffer.name), TYPES[buffer.dtype]
         count = buffer.size.constant or 1
         value = literal(fill.value, buffer.dtype)[0] if fill else ""
         is_zero = fill is not None and repr(float(fill.value)) == "0.0"
@@ -250,9 +251,8 @@ class _KernelPrinter:
         if load.clipped:
             size, start = self.indices.code(load.source.size), self.indices.code(at)
             arguments += f", {operand(size, SUM)} - {operand(start, SUM + 1)}"
-        function = (
-            "load_clipped" if load.clipped else "load_once" if load.last_use else "load_vector"
-        )
+        moved = load.source.dtype.bytes_of(width)
+        function = "load_clipped" if load.clipped else _mover("load", moved, load.last_use)
         target = self.values.vector(load.target, load.target_at)
         self.add(f"{target} = {function}<{width}>({arguments});")
 
@@ -274,7 +274,7 @@ class _KernelPrinter:
             listed = ", ".join(cast((p, PRIMARY), source.dtype, target.dtype)[0] for p in parts)
             self.add(f"const {TYPES[target.dtype]} {name}[] = {{{listed}}};")
             vector = f"pack<{width}>({name})"
-        function = "store_once" if last_use else "store_vector"
+        function = _mover("store", target.dtype.bytes_of(width), last_use)
         if combine:
             function = f"{combine}_{target.dtype}_vector"
         self.add(f"{function}({self.values.address(target, target_at)}, {vector});")
@@ -291,7 +291,7 @@ class _KernelPrinter:
 
     def loop(self, loop: ir.For) -> None:
         extent = operand(self.indices.code(loop.extent), SUM)
-        body, name = self._block(loop.body, loop.name), self.names.of("index", loop.name)
+        body, name = self._block(loop.body, loop), self.names.of("index", loop.name)
         self.add("#pragma unroll" if loop.unroll else "#pragma unroll 1")
         start = f"{self.indices.type} {name} = {extent if loop.backward else 0}"
         rest = f"{name}-- > 0;" if loop.backward else f"{name} < {extent}; ++{name}"
@@ -321,6 +321,11 @@ class _KernelPrinter:
             self.add(f"Mailbox {name} = open_mailbox({self.values.name(barrier.mailbox)});")
         else:
             self.add(f"receive({name}, {self.indices.text(barrier.incoming)});")
+
+
+def _mover(verb: str, size: int, last_use: bool) -> str:
+    """The helper that loads or stores a vector of `size` bytes."""
+    return f"{verb}_{'short' if size < 4 else 'once' if last_use and size == 16 else 'vector'}"
 
 
 def _addend(store: ir.Store) -> ir.Value | None:

@@ -3,12 +3,12 @@
 //: Packed
 // N elements in 32-bit words, so that narrow types share registers.
 template <class T, int N> struct Packed {
-  static constexpr int bytes = N * width_of<T> / 8, words = (bytes + 3) / 4;
-  unsigned word[words];
+  static constexpr int bytes = N * bits_in<T> / 8, words = (bytes + 3) / 4;
+  alignas(4 * words) unsigned word[words];
 
   __device__ __forceinline__ T operator[](int i) const {
     if constexpr (sizeof(T) == 8) return from_bits<T>(uint64(word[2 * i + 1]) << 32 | word[2 * i]);
-    else return from_bits<T>(word[i * width_of<T> / 32] >> i * width_of<T> % 32);
+    else return from_bits<T>(word[i * bits_in<T> / 32] >> i * bits_in<T> % 32);
   }
 };
 
@@ -40,8 +40,8 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> pack(const T* 
   Packed<T, N> vector = {};
 #pragma unroll
   for (int i = 0; i < N; ++i) {
-    const uint64 bits = bits_of(from[i * step]) & ~0ull >> (64 - width_of<T>);
-    vector.word[i * width_of<T> / 32] |= unsigned(bits) << i * width_of<T> % 32;
+    const uint64 bits = bits_of(from[i * step]) & ~0ull >> (64 - bits_in<T>);
+    vector.word[i * bits_in<T> / 32] |= unsigned(bits) << i * bits_in<T> % 32;
     if constexpr (sizeof(T) == 8) vector.word[2 * i + 1] = unsigned(bits >> 32);
   }
   return vector;
@@ -54,39 +54,31 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> splat(T x) {
 
 //: load_vector
 template <int N, class T> __device__ __forceinline__ Packed<T, N> load_vector(const T* from) {
-  if constexpr (N * width_of<T> / 8 == 16) {
-    const uint4 v = *reinterpret_cast<const uint4*>(from);
-    return {{v.x, v.y, v.z, v.w}};
-  } else if constexpr (N * width_of<T> / 8 == 8) {
-    const uint2 v = *reinterpret_cast<const uint2*>(from);
-    return {{v.x, v.y}};
-  } else if constexpr (N * width_of<T> / 8 == 4) {
-    return {{*reinterpret_cast<const unsigned*>(from)}};
-  } else {
-    static_assert(N * width_of<T> / 8 == 2);
-    return {{*reinterpret_cast<const unsigned short*>(from)}};
-  }
+  return *reinterpret_cast<const Packed<T, N>*>(from);
+}
+
+//: load_short
+template <int N, class T> __device__ __forceinline__ Packed<T, N> load_short(const T* from) {
+  return {{*reinterpret_cast<const unsigned short*>(from)}};
 }
 
 //: load_once
 // For data that will not be used again, so that L2 keeps what will.
 template <int N, class T> __device__ __forceinline__ Packed<T, N> load_once(const T* from) {
-  if constexpr (N * width_of<T> / 8 == 16) {
-    const uint4 v = __ldcs(reinterpret_cast<const uint4*>(from));
-    return {{v.x, v.y, v.z, v.w}};
-  } else {
-    return load_vector<N>(from);
-  }
+  const uint4 v = __ldcs(reinterpret_cast<const uint4*>(from));
+  return {{v.x, v.y, v.z, v.w}};
 }
 
 //: load_clipped
 // Reads only the `left` elements before the end of the array; the others are zero.
 template <int N, class T, class I>
 __device__ __forceinline__ Packed<T, N> load_clipped(const T* from, I left) {
-  if (__builtin_expect(left >= N, 1)) return load_vector<N>(from);
+  if (__builtin_expect(left >= N, 1)) {
+    return Packed<T, N>::bytes < 4 ? load_short<N>(from) : load_vector<N>(from);
+  }
   Packed<T, N> v = {};
 #pragma unroll 1  // unrolled, this rare path would set the registers of the whole kernel
-  for (int i = left > 0 ? (int(left) * width_of<T> + 7) / 8 : 0; i-- > 0;) {
+  for (int i = left > 0 ? (int(left) * bits_in<T> + 7) / 8 : 0; i-- > 0;) {
 #pragma unroll
     for (int w = v.words - 1; w > 0; --w) v.word[w] = __funnelshift_l(v.word[w - 1], v.word[w], 8);
     v.word[0] = v.word[0] << 8 | reinterpret_cast<const unsigned char*>(from)[i];
@@ -96,27 +88,18 @@ __device__ __forceinline__ Packed<T, N> load_clipped(const T* from, I left) {
 
 //: store_vector
 template <class T, int N> __device__ __forceinline__ void store_vector(T* to, Packed<T, N> v) {
-  if constexpr (v.bytes == 16) {
-    *reinterpret_cast<uint4*>(to) = make_uint4(v.word[0], v.word[1], v.word[2], v.word[3]);
-  } else if constexpr (v.bytes == 8) {
-    *reinterpret_cast<uint2*>(to) = make_uint2(v.word[0], v.word[1]);
-  } else if constexpr (v.bytes == 4) {
-    *reinterpret_cast<unsigned*>(to) = v.word[0];
-  } else if constexpr (v.bytes == 2) {
-    *reinterpret_cast<unsigned short*>(to) = v.word[0];
-  } else {
-    static_assert(v.bytes == 1);
-    *reinterpret_cast<unsigned char*>(to) = v.word[0];
-  }
+  *reinterpret_cast<Packed<T, N>*>(to) = v;
+}
+
+//: store_short
+template <class T, int N> __device__ __forceinline__ void store_short(T* to, Packed<T, N> v) {
+  if constexpr (v.bytes == 2) *reinterpret_cast<unsigned short*>(to) = v.word[0];
+  else *reinterpret_cast<unsigned char*>(to) = v.word[0];
 }
 
 //: store_once
 template <class T, int N> __device__ __forceinline__ void store_once(T* to, Packed<T, N> v) {
-  if constexpr (v.bytes == 16) {
-    __stcs(reinterpret_cast<uint4*>(to), make_uint4(v.word[0], v.word[1], v.word[2], v.word[3]));
-  } else {
-    store_vector(to, v);
-  }
+  __stcs(reinterpret_cast<uint4*>(to), make_uint4(v.word[0], v.word[1], v.word[2], v.word[3]));
 }
 
 //: add_float_vector
@@ -217,7 +200,7 @@ template <int N, class T> __device__ __forceinline__ Packed<T, N> pack_saturated
 template <class T, int N>
 __device__ __forceinline__ Packed<T, N> shifted(Packed<T, N> a, Packed<T, N> b, int shift) {
   constexpr int words = a.words;
-  const unsigned skip = shift * width_of<T>;
+  const unsigned skip = shift * bits_in<T>;
   if constexpr (a.bytes == 2) {
     return {{__byte_perm(a.word[0], b.word[0], 0x5410) >> skip}};
   } else {
@@ -263,7 +246,7 @@ template <class T, class F> __device__ void atomic_update(T* at, T value, F comb
       seen = atomicCAS(word, old, bits_of<T>(combine(from_bits<T>(old), value)));
     } while (seen != old);
   } else {
-    const unsigned shift = uint64(at) % 4 * 8 + 4 * high, mask = ~0u >> (32 - width_of<T>) << shift;
+    const unsigned shift = uint64(at) % 4 * 8 + 4 * high, mask = ~0u >> (32 - bits_in<T>) << shift;
     unsigned *word = reinterpret_cast<unsigned*>(uint64(at) / 4 * 4), seen = *word, old;
     do {
       old = seen;

@@ -22,6 +22,7 @@ TYPES = {dtype: dtype.short for dtype in DType} | {
     DType.E5M2: "__nv_fp8_e5m2",
 }
 
+_COUNT = re.compile(r"#\d+")  # which makes a name of kernel IR unique
 _WORDS = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return
 co_yield compl concept const const_cast consteval constexpr constinit continue decltype default
@@ -103,6 +104,11 @@ class Names:
         """A new spelling for a name that now stands for something else."""
         self._given.pop((kind, name), None)
         return self.of(kind, name)
+
+    def declare(self, kind: object, name: str, title: str = "") -> str:
+        """A spelling for a local, which `release` frees again."""
+        found = self._given[kind, name] = self.fresh(_COUNT.sub("", title or name))
+        return found
 
     def release(self, names: Iterable[str]) -> None:
         """Let fresh names that have gone out of scope be given again."""

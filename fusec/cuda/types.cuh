@@ -31,30 +31,32 @@ __device__ __forceinline__ float infinity() { return __int_as_float(0x7f800000);
 //: not_a_number
 __device__ __forceinline__ float not_a_number() { return __int_as_float(0x7fc00000); }
 
+//: bits_in
+template <class T> constexpr int bits_in = 8 * sizeof(T);
+
 //: Int4
 // The 4-bit types take a byte in a register, and half of one in memory.
 struct Int4 {
   uint8 bits;
-  static constexpr int width = 4;
   Int4() = default;
   __device__ explicit Int4(int8 x) : bits(x & 15) {}
   __device__ explicit operator int8() const { return ((bits & 15) ^ 8) - 8; }
 };
+template <> inline constexpr int bits_in<Int4> = 4;
 
 //: Uint4
 struct Uint4 {
   uint8 bits;
-  static constexpr int width = 4;
   Uint4() = default;
   __device__ explicit Uint4(int8 x) : bits(x & 15) {}
   __device__ explicit operator int8() const { return bits & 15; }
 };
+template <> inline constexpr int bits_in<Uint4> = 4;
 
 //: Float4
 // e2m1: 0, 0.5, 1, 1.5, 2, 3, 4 and 6, with a sign. Casts saturate, and NaN gives 0.
 struct Float4 {
   uint8 bits;
-  static constexpr int width = 4;
   Float4() = default;
   // The code is the least of three lines in |x|, and adding 2^23 rounds each to the even one.
   __device__ explicit Float4(float x) {
@@ -67,6 +69,7 @@ struct Float4 {
     return __uint_as_float(int(unsigned(bits) << 28) >> 6 & 0x81c00000) * 0x1p126f;
   }
 };
+template <> inline constexpr int bits_in<Float4> = 4;
 
 //: Exponent8
 // e8m0: the powers of two from 2^-127. Ties round up; what is not positive, or too large, is NaN.
@@ -86,11 +89,6 @@ __device__ __forceinline__ float rounded_to_odd(double x) {
   const float near = float(x);
   return __uint_as_float((__float_as_uint(near) - (fabsf(near) > fabs(x))) | (near != x));
 }
-
-//: width_of
-// The bits that an element takes in memory.
-template <class T, class = void> constexpr int width_of = 8 * sizeof(T);
-template <class T> constexpr int width_of<T, decltype(void(T::width))> = T::width;
 
 //: bits_of
 template <class T> __device__ __forceinline__ uint64 bits_of(T x) {

@@ -51,6 +51,7 @@ _WITHOUT_SHORT_CIRCUIT = {
     "or": "either({0}, true, {1})",
 }
 _FLOAT8_FORMATS = {DType.E4M3: "__NV_E4M3", DType.E5M2: "__NV_E5M2"}
+_SHIFTS = {"lshift": "{0} << {1}", "rshift": "{0} >> {1}"}
 _SUFFIXES = {"int": "", "unsigned": "u", "int64": "ll", "uint64": "ull"}
 _INTRINSIC_NAMES = {"int": "int", "unsigned": "uint", "int64": "ll", "uint64": "ull"}
 
@@ -127,7 +128,7 @@ def _levels(template: str) -> tuple[int, tuple[int, ...]]:
     found = re.match(r"(\{0\}|1) (\S+) ", template)
     if not found:
         return PRIMARY, (CHOICE,) * 3
-    level = _LEVELS.get(found[2], BITS if found[2] in "&|^" else COMPARISON)
+    level = _LEVELS.get(found[2], BITS if found[2] in ("&", "|", "^", "<<", ">>") else COMPARISON)
     if level in (SUM, PRODUCT):
         return level, (level + (found[1] == "1"), level + 1)
     return level, ({BITS: UNARY, COMPARISON: SUM}.get(level, COMPARISON),) * 3
@@ -238,6 +239,8 @@ class Values:
             template = _ON_INTEGERS.get(name, template)
         elif value.approximate and working is DType.FLOAT:
             template = row.approximate or template
+        if name in _SHIFTS and _is_plain_shift(name, *operands):
+            template = _SHIFTS[name]
         # Behind `?:` or `&&` a shuffle would diverge, and arithmetic would become a branch.
         if name in _WITHOUT_SHORT_CIRCUIT and any("(" in text for text, _ in codes[1:]):
             template = _WITHOUT_SHORT_CIRCUIT[name]
@@ -279,6 +282,22 @@ class Values:
         bits = call("philox", self.code(seed), self.code(offset), block)
         code = call(f"{distribution}_{working.short}", *([bits, part] if count > 1 else [bits]))
         return cast(code, working, value.dtype)
+
+
+def _is_plain_shift(function: str, value: Value, count: Value, *_: Value) -> bool:
+    """Whether C++ defines it: the count is in range, and no bit is lost on the left."""
+    if isinstance(count, Constant):
+        low, high = int(count.value), int(count.value)
+    elif isinstance(count, IndexValue):
+        low, high = (int(min(max(end, -1), 64)) for end in count.expr.range)
+    else:
+        return False
+    if not value.dtype.is_integer or not 0 <= low <= high < value.dtype.bits:
+        return False
+    is_small = (
+        isinstance(value, Constant) and 0 <= int(value.value) << high <= value.dtype.limits[1]
+    )
+    return function == "rshift" or is_small
 
 
 def is_paired(buffer: Buffer) -> bool:

@@ -17,7 +17,8 @@ from fusec.ir.elementwise import ALL_FUNCTIONS, FUNCTIONS
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Elementwise, Reduce, Scan, Sort
 from fusec.lower.code import Code, Placed
-from fusec.lower.kernel_ir import Apply
+from fusec.lower.kernel_ir import Apply, Value
+from fusec.lower.titles import noun
 from fusec.target import Target
 
 FLOAT = DType.FLOAT
@@ -50,6 +51,7 @@ def tolerant_tensors(fusion: Fusion, target: Target) -> set[str]:
             if fusion[user].dtype.is_float or len(fusion.siblings(user)) != 3
         ]
         narrow = name not in outputs or dtype.size < 4
+        narrow &= dtype not in (DType.E2M1, DType.E8M0)  # so coarse that their rounding is a step
         if dtype.is_float and narrow and all(u in tolerant and is_continuous(u) for u in users):
             tolerant.add(name)
     return tolerant
@@ -59,6 +61,10 @@ def constant(value: bool | int | float, dtype: DType) -> Placed:
     return Placed(Constant(value, dtype), 0)
 
 
+def _role(value: Value) -> str:
+    return noun(value.function) if isinstance(value, Apply) else "part"
+
+
 class Arithmetic:
     """Builds the value of the tensor `name`."""
 
@@ -66,7 +72,8 @@ class Arithmetic:
         self.code, self.name, self.tolerant = code, name, tolerant
 
     def named(self, placed: Placed, role: str = "") -> Placed:
-        name = f"{self.name}.{role}" if role else self.name
+        """With a `role`, it is a part of the tensor's value and not all of it."""
+        name = f"{self.name.partition('.')[0]}.{role}" if role else self.name
         return placed._replace(value=self.code.let(name, placed.value, placed.depth), size=0)
 
     def apply(self, function: str, *operands: Placed, dtype: DType | None = None) -> Placed:
@@ -74,7 +81,7 @@ class Arithmetic:
         depth = max(operand.depth for operand in operands)
         # What an outer loop can compute gets a name there.
         parts = [
-            self.named(each, "part") if each.size > 1 and each.depth < depth else each
+            self.named(each, _role(each.value)) if each.size > 1 and each.depth < depth else each
             for each in operands
         ]
         dtype, row = dtype or operands[-1].value.dtype, ALL_FUNCTIONS.get(function)

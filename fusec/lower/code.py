@@ -31,6 +31,7 @@ from fusec.lower.kernel_ir import (
 )
 from fusec.lower.launch import Launch
 from fusec.lower.stages import Loop
+from fusec.lower.titles import value_title
 from fusec.symbolic import ZERO, Expr, Facts, Guard, as_expr, guard, product, symbol
 from fusec.target import MAX_REGISTER_BYTES
 
@@ -75,6 +76,7 @@ class Code:
         self.vectorized = False  # some stage has a Vectorize loop, so buffers may need alignment
         self.finishers: list[Callable[[], None]] = []  # fill the places, and `resolved`
         self.resolved: dict[Variable, Value] = {}  # what variables with no `Let` stand for
+        self.titles: dict[tuple[str, Expr], str] = {}  # of loops, by name and extent
         self._places: dict[str, list[Statement]] = {}
         self._loop_names: set[str] = set()
         self._counts = dict.fromkeys(taken, 1)
@@ -112,10 +114,11 @@ class Code:
         return test
 
     def name(self, wanted: str) -> str:
-        name = wanted
+        """A new name. The printer drops its count, where no other in scope is spelled alike."""
+        name = wanted = value_title(self.launch.fusion, wanted)
         while name in self._counts:
             self._counts[wanted] += 1
-            name = f"{wanted}_{self._counts[wanted]}"
+            name = f"{wanted}#{self._counts[wanted]}"
         self._counts[name] = 1
         return name
 
@@ -220,10 +223,12 @@ class Code:
             statements: list[Statement] = []
             for each in reversed(node):
                 if type(each) is Declare and each.buffer.name in self._places:
-                    statements += reversed(self._places[each.buffer.name])
+                    statements += reversed(self._completed(self._places[each.buffer.name], read))
                 elif type(each) is not Let or each.variable.name in read:
                     statements.append(self._completed(each, read))
             return statements[::-1]
+        if kind is For:
+            node = node._replace(title=self.titles.get((node.name, node.extent), ""))
         if kind in (Buffer, Constant) or not isinstance(node, tuple):
             return node
         parts = [self._completed(part, read) for part in node]

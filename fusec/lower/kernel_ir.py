@@ -179,6 +179,7 @@ class For(NamedTuple):
     body: list[Statement]
     unroll: bool = False
     backward: bool = False  # from extent - 1 down to 0
+    title: str = ""  # what the code calls it, if not by its name
 
 
 class If(NamedTuple):

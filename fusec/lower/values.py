@@ -36,6 +36,7 @@ from fusec.lower.kernel_ir import Apply, Holds, LetIndex, Variable
 from fusec.lower.lanes import in_pieces, split_by_lane
 from fusec.lower.masks import as_mask, index_value, on_indices
 from fusec.lower.patterns import clamped, copied, fields, function_of
+from fusec.lower.titles import loop_title
 from fusec.symbolic import ZERO, Expr, Facts, guard, within
 
 _LONGEST_EXPRESSION = 6
@@ -69,6 +70,7 @@ class Values:
             ParallelType.Vectorize in self.fusion[uses[-1].name].parallel.values()
         )
         self.pickers = {name: use for use in uses if use.looks_up for name in use.picked.names}
+        self._name_loops(uses[-1])
         early = self._mask_uses(uses)
         for use in uses[:-1]:
             if use in early:
@@ -78,6 +80,15 @@ class Values:
             if use not in early:
                 self._emit(use, needed[use])
         return needed[uses[-1]]
+
+    def _name_loops(self, top: Use) -> None:
+        tensor, known = self.fusion[top.name], top.roots or {}
+        axes = tensor.initial_loop if tensor.scatter_loop else tensor.logical
+        indices = {**known, **dict(zip(tensor.axes, top.index, strict=True))}
+        for loop in (frame.loop for frame in self.code.frames if frame.loop):
+            if (loop.name, loop.extent) not in self.code.titles:
+                pairs = [(axis, indices[axis]) for axis in axes if axis in indices]
+                self.code.titles[loop.name, loop.extent] = loop_title(self.fusion, loop, pairs)
 
     def _emit(self, use: Use, needed: Facts) -> None:
         self._define_picks(*use.index)

@@ -136,7 +136,7 @@ class Window:
         if access.steady and self.start.varies and too_narrow and dtype.bits * width >= 32:
             choices.append(Layout(self, width, self.low, residue(self.start + self.low, width)))
         best = min(choices, key=lambda each: each.loads, default=None)
-        tiles = {(read.access.at, read.rows): len(read.offsets) for read in self.reads}
+        tiles = {(read.access.at, read.rows): len(read.taken) for read in self.reads}
         alone = sum(count * prod(map(len, rows)) for (_, rows), count in tiles.items())
         return best if best and best.loads < alone else None
 

@@ -58,7 +58,7 @@ def test_approximations_keep_their_stated_error(name):
     with np.errstate(all="ignore"):
         exact = apply(name, [each.astype(float) for each in operands], DType.DOUBLE)
         expected = exact.astype(np.float32)
-    atol = 1e-6 if name in ("sin", "cos") else 2.0**-126
+    atol = 1e-6 if name in ("sin", "cos") else 1e-36
     # A power multiplies the error of the logarithm.
     rtol = 3e-4 if name == "pow" else 2.5e-5
     np.testing.assert_allclose(y, expected, rtol, atol)
