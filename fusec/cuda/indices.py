@@ -43,6 +43,7 @@ class Indices:
         self.names = names
         self.type = "int" if bits == 32 else "int64"
         self.blocks = [Block(1)]  # those that are open, outermost first
+        self.builtins: dict[str, str] = {}  # what to write in place of blockIdx.x, say
         self.sizes: dict[str, None] = {}  # the names that nothing here defines
         self.divisors: dict[Expr, str] = {}  # what the host must prepare, and its parameter
         self._scalars = scalars
@@ -152,7 +153,9 @@ class Indices:
             return self.names.of("index", name), PRIMARY
         if name[:-1] in ("threadIdx.", "blockIdx."):  # not what derives from a size so named
             title = name.replace("Idx.", "_")
-            return self._named(Atom(name), frozenset(), title, name), PRIMARY
+            return self._named(
+                Atom(name), frozenset(), title, self.builtins.get(name, name)
+            ), PRIMARY
         self.sizes[name] = None
         dtype = self._scalars.get(name)
         if dtype is None:

@@ -68,6 +68,10 @@ class _KernelPrinter:
         self.scalars = {**scalars, **{each.name: each.dtype for each in kernel.scalars}}
         self.names = Names()
         self.indices = Indices(self.names, kernel.index_bits, self.scalars)
+        for axis, blocks, width in zip("xyz", kernel.grid, kernel.cluster, strict=True):
+            if kernel.backward and width == 1:
+                last = f"gridDim.{axis} - 1" if blocks.constant is None else blocks - 1
+                self.indices.builtins[f"blockIdx.{axis}"] = f"{last} - blockIdx.{axis}"
         self.values = Values(self.indices)
         self.values.widened = {name for name, t in self.scalars.items() if t.math is not t}
         self.opaque_copies = 0

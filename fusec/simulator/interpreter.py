@@ -344,13 +344,14 @@ class Interpreter:
                 problem = f"a barrier of the first {threads} threads with others than those"
                 raise Fault(f"divergence: {hit[0]} reaches {problem}")
         lanes.pass_barrier(
-            ... if mask is None else np.broadcast_to(mask, lanes.shape)[:, 0], cluster
+            ... if mask is None else np.broadcast_to(mask, lanes.shape)[:, 0], cluster, threads
         )
 
     def receive(self, mailbox: ir.Buffer, incoming: Expr | None, mask: Mask) -> None:
         if incoming is not None:
             arrived, awaited = _find(self.arrived, mailbox.name), self.index(incoming, mask)
-            if (wrong := arrived[arrived != awaited]).size:
+            waiting = np.broadcast_to(True if mask is None else mask, self.lanes.shape).any(1)
+            if (wrong := arrived[waiting & (arrived != awaited)]).size:
                 raise Fault(f"deadlock: a block waits for {awaited} bytes, but gets {wrong[0]}")
         self.arrived[mailbox.name] = np.zeros(self.lanes.blocks, np.int64)
 

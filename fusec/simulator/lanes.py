@@ -37,6 +37,8 @@ class Lanes:
         )
         self.clock = 0  # barriers so far
         self.block_barrier = np.zeros(self.blocks, np.int32)
+        self.partial_barrier = np.zeros(self.blocks, np.int32)  # of a block's first threads
+        self.partial_threads = np.zeros(self.blocks, np.int32)
         self.cluster_barrier = np.zeros(self.blocks, np.int32)
 
     def coordinates(self, ordinal: Any, thread: Any) -> dict[str, Any]:
@@ -72,8 +74,11 @@ class Lanes:
             return None
         return self.describe(self.active(self.numbers, hits)[0]), self.active(value, hits)[0]
 
-    def pass_barrier(self, rows: Any, cluster: bool) -> None:
+    def pass_barrier(self, rows: Any, cluster: bool, threads: int | None) -> None:
         self.clock += 1
+        if threads is not None:
+            self.partial_barrier[rows], self.partial_threads[rows] = self.clock, threads
+            return
         self.block_barrier[rows] = self.clock
         if cluster:
             self.cluster_barrier[rows] = self.clock
