@@ -61,8 +61,8 @@ def _in_traffic(program: Program, cost: ProgramCost) -> Iterator[Loss]:
             cause = f"accesses of {_spoken(name)} use {used} of each {FETCH_BYTES} bytes: {moved}"
         elif written > 1.5 * stored.get(name, 0):
             cause = f"{_spoken(name)} is copied, not only changed where it must be: {moved}"
-        elif readers > 1 or name in stored:
-            cause = f"{_spoken(name)} is read by {readers} kernel{'s' * (readers > 1)}: {moved}"
+        elif readers > 1:
+            cause = f"{_spoken(name)} is read by {readers} kernels: {moved}"
         else:
             cause = f"{_spoken(name)} is read again after L2 has lost it: {moved}"
         yield Loss(extra / program.target.copy_bytes_per_us, name, cause)
@@ -82,7 +82,7 @@ def _holding_up(cost: KernelCost, target: Target) -> tuple[str, str]:
         return result, f"{_spoken(result)} takes a launch of its own"
     if counts.blocks < target.multiprocessors / 2:
         return result, f"{own} runs only {launch}, on {target.multiprocessors} multiprocessors"
-    if worst == time.arithmetic_us:
+    if worst == time.arithmetic_us or (worst == time.latency_us and time.arithmetic_us > worst / 2):
         return result, f"{own} {_arithmetic(cost)}"
     if worst == time.latency_us:
         trips = counts.round_trips + counts.prefetched_trips

@@ -115,6 +115,7 @@ def resident_blocks(threads: int, registers: int, shared_bytes: int, target: Tar
     shared = (target.shared_bytes + _RESERVED_SHARED_BYTES) // (
         shared_bytes + _RESERVED_SHARED_BYTES
     )
+    threads = max(1, threads)
     by_threads = target.resident_threads // (ceil(threads / WARP) * WARP)
     by_registers = target.blocks_that_fit(threads, registers)
     return max(1, min(target.resident_blocks, by_threads, by_registers, shared))
@@ -125,7 +126,7 @@ def _memory_per_cycle(target: Target) -> float:
 
 
 def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Estimate:
-    blocks, warps = max(1, counts.blocks), ceil(counts.threads / WARP)
+    blocks, warps = max(1, counts.blocks), ceil(max(1, counts.threads) / WARP)
     cycle_us, sms = 1e-3 / target.clock_ghz, target.multiprocessors
     resident = resident_blocks(counts.threads, counts.registers, counts.shared_bytes, target)
     slots = max(1, sms * resident // counts.cluster) * counts.cluster

@@ -58,7 +58,7 @@ class _Value(NamedTuple):
     is_product: bool = False
 
 
-_CONSTANT = _Value(0)
+_FROM_SHARED = symbol("shared"), True  # the origin of a value that other threads made
 
 
 class Tally:
@@ -122,7 +122,8 @@ class Tally:
             self._hold(s.target, s.target_at, self._held(s.source, s.source_at))
         elif isinstance(s, ir.LetIndex):
             value = self._named[s.name] = self._value(s.value)
-            origin, is_data = value.origin or (self._place(value.loops), True)
+            is_known = value.origin not in (None, _FROM_SHARED)
+            origin, is_data = (is_known and value.origin) or (self._place(value.loops), True)
             self.derived[s.name] = Derived(origin, s.extent.evaluate(self.sizes), is_data)
             self.sample.derive(s.name, *self.derived[s.name])
             self._pay(_LOGIC, 3 * self._weight(value.loops), "indices")
@@ -173,9 +174,8 @@ class Tally:
         for name in loop.extent.names & self.derived.keys():
             # A length that was loaded is taken to be the greatest, a count of repeats to be 1.
             if self.derived[name].is_data:
-                self.sample.fix(
-                    name, self.derived[name].extent - 1 if self._named[name].origin else 1
-                )
+                is_count = self._named[name].origin == _FROM_SHARED
+                self.sample.fix(name, 1 if is_count else self.derived[name].extent - 1)
         extent = self.sample.mean_extent(loop.extent)
         if extent <= 0:
             return
@@ -390,7 +390,7 @@ class Tally:
             masks = self.sample.holds(guard, self._masks)
             self._access(buffer, at, width, "load", times, masks)
         if not is_global:
-            return _Value(number, loops, self._fence)
+            return _Value(number, loops, self._fence, _FROM_SHARED)
         waits = [self._named[name].ready for name in at.names if name in self.derived]
         ready = max([self._fence, *waits]) + self._trip(buffer, at) * (self._active > _RARE)
         self._pending = max(self._pending, ready)

@@ -86,7 +86,7 @@ class KernelTraffic:
         alike: dict[tuple[Hashable, ...], list[Access]] = {}
         for each in accesses:
             passes = [loop.bit for loop in each.loops if not loop.is_unrolled]
-            key = self._place(each.at), each.buffer.name, each.kind, *passes
+            key = self._place(each), each.buffer.name, each.kind, *passes
             alike.setdefault(key, []).append(each)
         warps = self.blocks * -(-prod(launch.block) // WARP)
         self.streams = [_Stream(each, key[0], warps) for key, each in alike.items()]
@@ -126,13 +126,16 @@ class KernelTraffic:
     def _size(self, buffer: Buffer) -> float:
         return float(max(0, buffer.size.evaluate(self.sizes)) * buffer.dtype.bits / 8)
 
-    def _place(self, at: Expr) -> Hashable:
-        """An index but for a small offset, with derived indices named by what they came from."""
-        far = Expr(tuple(term for term in at.terms if not _is_nudge(term)))
-        terms: Hashable = far
+    def _place(self, access: Access) -> Hashable:
+        """Its index but for a small offset, and for the names of loops and derived indices."""
+        at, loops = access.at, {loop.name for loop in access.loops}
+        far = [term for term in at.terms if not _is_nudge(term)]
+        strides = [term for term in far if len(term[0]) == 1 and term[0][0].names <= loops]
+        rest = Expr(tuple(term for term in far if term not in strides))
+        terms: Hashable = rest
         if not at.names.isdisjoint(self.derived):
-            terms = far.spell(lambda atom: str(self.derived.get(atom.split()[0], atom)))
-        return terms, round(at.offset / _NEAR)
+            terms = rest.spell(lambda atom: str(self.derived.get(atom.split()[0], atom)))
+        return terms, round(at.offset / _NEAR), *sorted(stride for _, stride in strides)
 
     def _once(self, streams: Sequence[_Stream]) -> float:
         places: dict[Hashable, float] = {}
