@@ -3,14 +3,15 @@
     python -m tests.benchmarks.estimates docs/survey.tsv          # draws docs/estimates.svg
     python -m tests.benchmarks.estimates docs/survey.tsv --fit    # also finds the model's constants
 
-It compiles each case again, so the table must be of this source's kernels. The fit sees only
-the set by_hand, whose schedules strain one resource each, and every fifth automatic schedule.
+With --fit it compiles and estimates each case again, so the table must be of this source's
+kernels. The fit sees only the set by_hand, whose schedules strain one resource each, and every
+fifth automatic schedule.
 """
 
 import argparse
 import csv
 import multiprocessing
-import time
+from collections.abc import Sequence
 from math import log
 from pathlib import Path
 from statistics import median
@@ -18,7 +19,6 @@ from typing import NamedTuple
 
 from fusec.cost import LARGE_BYTES
 from fusec.cost.model import FITTED, shared_estimate
-from fusec.cuda import print_cuda
 from fusec.pipeline import compile_source
 from fusec.report.cost import Costed
 from fusec.target import CARDS
@@ -31,27 +31,20 @@ COLOURS = "#0b63ce", "#e07b00", "#1a9268", "#7a7a7a", "#b0359a"
 
 class Point(NamedTuple):
     row: dict
-    kernels: list  # for each launch, the counts of its phases
     us: float
     is_noted: bool
-    effort: float  # the time of estimating, over that from text to .cu text
+    kernels: Sequence = ()  # for each launch, the counts of its phases
 
     @property
     def ratio(self):
         return self.us / float(self.row["us"])
 
 
-def point_of(row, case, target):
-    start = time.process_time()
+def estimated_again(row, case, target):
     source, options = case._replace(unbound=row["sizes"] == "unbound").job(target)
-    program = compile_source(source, options).program
-    print_cuda(program)
-    compiled = time.process_time()
-    costed = Costed.of(program, options.hints)
-    is_noted = costed.note() is not None
-    effort = (time.process_time() - compiled) / (compiled - start)
+    costed = Costed.of(compile_source(source, options).program, options.hints)
     kernels = [each.phases or [[each.counts]] for each in costed.cost.kernels if each.counts.blocks]
-    return Point(row, kernels, costed.cost.us, is_noted, effort)
+    return Point(row, costed.cost.us, costed.note() is not None, kernels)
 
 
 def fitting(points):
@@ -91,9 +84,6 @@ def summarise(points):
     fast = [each for each in large if float(each.row["share"]) > 0.7]
     for title, some in (("under 40%", slow), ("over 70%", fast)):
         print(f"{title} of the limit: {sum(each.is_noted for each in some)} of {len(some)} noted")
-    print(
-        f"estimating adds {median(each.effort for each in points):.0%} to compiling, at the median"
-    )
     for each in points:
         misnoted = each in (fast if each.is_noted else slow)
         if misnoted or abs(each.ratio - 1) > CLOSE:
@@ -133,9 +123,12 @@ def main():
     cases, target = {(c.group, c.name, c.shape): c for c in all_cases()}, CARDS[args.card]
     with args.table.open() as file:
         rows = [row for row in csv.DictReader(file, delimiter="\t") if row["us"]]
-    jobs = [(row, cases[row["set"], row["fusion"], row["shape"]], target) for row in rows]
-    with multiprocessing.get_context("fork").Pool() as pool:
-        points = pool.starmap(point_of, jobs)
+    if args.fit:
+        jobs = [(row, cases[row["set"], row["fusion"], row["shape"]], target) for row in rows]
+        with multiprocessing.get_context("fork").Pool() as pool:
+            points = pool.starmap(estimated_again, jobs)
+    else:
+        points = [Point(row, float(row["estimate_us"]), row["noted"] == "1") for row in rows]
     summarise(points)
     draw(points, args.table.with_name("estimates.svg"), args.card)
     if args.fit:

@@ -5,7 +5,8 @@
     python -m tests.benchmarks.survey yardstick --sizes bound unbound
     python -m tests.benchmarks.survey softmax mine.fir folder
 
-Processes compile side by side, and take turns on the GPU. The exit status is 1 if a case fails.
+Processes compile side by side, and take turns on the GPU. A case of under 8 MB is timed in a
+CUDA graph, gaps included. The exit status is 1 if a case fails.
 """
 
 import argparse
@@ -21,9 +22,11 @@ from statistics import geometric_mean
 import torch
 
 from fusec.api import Kernel
+from fusec.cost import LARGE_BYTES
 from fusec.cuda import nvrtc, print_variant
 from fusec.pipeline import compile_source
 from fusec.reference.layout import shape_of
+from fusec.report.cost import Costed
 from fusec.runtime.cache import cached_cubin
 from fusec.runtime.gpu import card_name, card_target
 from fusec.runtime.timing import Traffic, measure_limits, traffic_of
@@ -32,10 +35,9 @@ from tests.benchmarks.contenders import inductor
 from tests.benchmarks.measures import busy_time, call_marked, copies, profiled, replay_us
 from tests.benchmarks.twin import DTYPES, in_order, memory_order, twin
 
-SMALL_BYTES = 8e6  # a smaller case is timed in a CUDA graph, gaps included
 CALLS = 9
 COLUMNS = "set fusion shape sizes options bytes floor_us us share peer_us error each_us"
-COLUMNS += " registers local_bytes failure"
+COLUMNS += " estimate_us noted registers local_bytes failure"
 
 
 def draw_inputs(case, fusion, device="cuda"):
@@ -125,7 +127,7 @@ def measure(case, turn, check, peer):
     built = nvrtc.build(text, options.target.arch).kernels
     resources = [built[name] for name in sorted(built, key=text.index)]
     traffic, kernel = needed_traffic(case, program, options.hints), Kernel(source, options)
-    draw, is_small = partial(draw_inputs, case, fusion), traffic.total < SMALL_BYTES
+    draw, is_small = partial(draw_inputs, case, fusion), traffic.total < LARGE_BYTES
 
     def ours(*args):
         named = dict(zip(fusion.inputs, args, strict=True))
@@ -133,7 +135,10 @@ def measure(case, turn, check, peer):
 
     first = partial(checked, ours, case, fusion) if check else lambda args: None
     us, each_us, error = timed(ours, draw, is_small, turn, first)
+    costed = Costed.of(program, options.hints)
     row = {
+        "estimate_us": costed.cost.us,
+        "noted": int(costed.note() is not None),
         "traffic": traffic,
         "us": us,
         "error": error,
@@ -217,7 +222,7 @@ def write_table(rows, path):
 
 def summarise(rows):
     def kind(row):
-        return row["set"], row["sizes"], "small" if row["bytes"] < SMALL_BYTES else "large"
+        return row["set"], row["sizes"], "small" if row["bytes"] < LARGE_BYTES else "large"
 
     for title, some in groupby(sorted((r for r in rows if "us" in r), key=kind), kind):
         some = list(some)
