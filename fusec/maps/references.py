@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from fusec.ir.axes import Axis, Transform, TransformKind
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Reduce, Relation, Scatter
+from fusec.ir.ops import Reduce, Relation
 from fusec.maps.closure import AxisMap, Edge
 from fusec.maps.modes import exact_map, link_edges
 from fusec.maps.names import owners
@@ -33,7 +33,7 @@ class Coverage:
             tensor = fusion[name]
             self.views += tensor.structure
             for position, axis, relation, consumer in fusion.links(name):
-                if relation is Relation.INDEXED or (isinstance(op, Scatter) and position == 0):
+                if relation is Relation.INDEXED or (op.base and position == 0):
                     self.picked.append(axis)
                 elif consumer and axis.expanded is not None and not consumer.is_broadcast:
                     origin = str(op.operands[position]), axis

@@ -122,8 +122,7 @@ def _sign_carriers(fusion: Fusion, op: Op) -> Sequence[Operand]:
 
 
 def _index_carriers(fusion: Fusion, op: Op) -> Sequence[Operand]:
-    looked_up = isinstance(op, ops.Take | ops.Gather | ops.Scatter)
-    operands = op.operands[::2] if looked_up else op.operands
+    operands = op.operands if op.indexed_axis is None else op.operands[::2]
     return [operand for operand in operands if fusion.dtype_of(operand).is_integer]
 
 

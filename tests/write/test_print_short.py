@@ -101,6 +101,10 @@ def test_a_schedule_is_left_out_or_refused(cli):
     assert "a reduction that a schedule has divided" in refused.stderr
 
 
+def test_a_product_shows_no_casts():
+    assert "y = sum(h[:, None, :] * h, axis=2);" in short_form_of(file("y = linear(h, h);"))
+
+
 def test_the_values_and_indices_of_a_top_k_come_from_one_sort():
     line = "v, y = topk(x, 3, axis=0, largest=false);"
     assert line in short_form_of(file(f"{line} z = v * 2;", outputs="y z"))

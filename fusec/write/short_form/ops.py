@@ -43,6 +43,7 @@ from fusec.write.short_form.phrases import (
     size,
     slot,
     subscript,
+    with_new_axes,
 )
 from fusec.write.short_form.pointwise import PointwiseSpeller, cast
 
@@ -172,7 +173,7 @@ class Speller(PointwiseSpeller):
             elif isinstance(source, Elementwise):
                 total = self.fusion.tensors.get(str(source.operands[0]))
                 x = self._statistic(source, True) if total and _reduced(total) == op.flags else None
-        x = x or subscript(self.value(operand), ["None" if new else ":" for new in op.flags])
+        x = x or with_new_axes(self.value(operand), op.flags)
         is_expanded = any(n != 1 for n, new in zip(sizes, op.flags, strict=True) if new)
         return call("expand", x, shape(sizes)) if is_expanded else x
 

@@ -76,6 +76,10 @@ def subscript(x: Phrase, items: Iterable[Part]) -> Phrase:
     return join(x.within(ATOM), listed(items))
 
 
+def with_new_axes(x: Phrase, flags: Iterable[bool]) -> Phrase:
+    return subscript(x, ["None" if new else ":" for new in flags])
+
+
 def prefix(sign: str, x: Phrase) -> Phrase:
     # C and Python read `!a == b` differently, so the reader wants parentheses.
     return join(sign, x.within(ATOM), level=_COMPARISON if sign == "!" else _UNARY)

@@ -1,6 +1,7 @@
 """Operands and elementwise ops in the short form, less the casts that its reader puts back."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 from fusec.errors import Refusal
 from fusec.ir.build_values import ROUNDINGS
@@ -10,7 +11,17 @@ from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand
 from fusec.symbolic import Expr
-from fusec.write.short_form.phrases import Phrase, call, infix, number, prefix, shape, size, slot
+from fusec.write.short_form.phrases import (
+    Phrase,
+    call,
+    infix,
+    number,
+    prefix,
+    shape,
+    size,
+    slot,
+    with_new_axes,
+)
 
 _LITERAL_TYPES = DType.BOOL, DType.INT64, DType.DOUBLE
 _NAMES = {"max": "maximum", "min": "minimum"}
@@ -106,11 +117,13 @@ class PointwiseSpeller:
         types = [common] * row.arity
         types[0] = DType.BOOL if row.rule is TypeRule.SELECT else common
         aligned = self._aligned(op)
-        bare = [self.uncast(x, each) for x, each in zip(aligned, types, strict=True)]
-        for operands in (bare, aligned, op.operands):
-            if given := self._type_if_read(op.function, operands, common):
-                among_tensors = any(map(self.fusion.is_tensor, operands))
-                args = [self.value(x, common if among_tensors else None) for x in operands]
+        bare = [self._bare(x, each) for x, each in zip(aligned, types, strict=True)]
+        used_as = common if any(map(self.fusion.is_tensor, op.operands)) else None
+        spellings = [bare]
+        spellings += [[(x, None) for x in each] for each in (aligned, op.operands)]
+        for spelling in spellings:
+            if given := self._type_if_read(op.function, [x for x, _ in spelling], common):
+                args = [phrase or self.value(x, used_as) for x, phrase in spelling]
                 break
         else:
             args = [self.converted(x, each) for x, each in zip(op.operands, types, strict=True)]
@@ -124,6 +137,16 @@ class PointwiseSpeller:
         else:
             x = infix(args[0], row.operator, args[1])
         return cast(x, given, dtype)
+
+    def _bare(self, operand: Operand, dtype: DType) -> tuple[Operand, Phrase | None]:
+        """`operand` less its cast to `dtype`; with a phrase, if it has new axes around that."""
+        op = self.temporary(operand)
+        if isinstance(op, Broadcast):
+            source = self.uncast(op.operands[0], dtype)
+            new = compress(self.reader.shape(operand), op.flags)
+            if source != op.operands[0] and self.reader.axes(source) and all(n == 1 for n in new):
+                return source, with_new_axes(self.value(source), op.flags)
+        return self.uncast(operand, dtype), None
 
     def _type_if_read(
         self, function: str, operands: Sequence[Operand], common: DType
