@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import takewhile
 from math import prod
 from typing import NamedTuple
@@ -11,13 +12,15 @@ from fusec.auto.context import AUTOMATIC
 from fusec.auto.plans.counts import Work
 from fusec.auto.plans.plan import Plan, Scope
 from fusec.auto.space import Member
+from fusec.errors import Refusal
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
-from fusec.schedule import apply_steps, hoist_candidates, one_pass_candidates
+from fusec.schedule import STEPS, apply_steps, hoist_candidates, one_pass_candidates
 from fusec.target import VECTOR_BYTES
 
 _BUSY = 0.6  # arithmetic that takes this part of a kernel's time begins to hold it up
-_MOST_HOISTS = 64
+_MOST_REWRITES = 256
+_FEW_THREADS = 512  # that exchange cheaply
 _LINE = 8 * VECTOR_BYTES
 
 
@@ -34,45 +37,47 @@ def _members(plans: Sequence[Plan]) -> Iterator[tuple[Plan, Member]]:
     return ((plan, member) for plan, member in members if not member.node.origins)
 
 
-def _in_one_pass(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
-    """A sum need not wait for a maximum or a mean; on a row in a block's registers, it may."""
-    waiting = [(plan, m) for plan, m in _members(plans) if m.node.is_reduction and m.node.links]
-    candidates = one_pass_candidates(apply_steps(math, so_far.steps)) if waiting else {}
-    steps = []
-    for plan, member in waiting:
+def _waiting(plans: Sequence[Plan]) -> list[str]:
+    """The reductions that pay for waiting: with a second read, or an exchange between blocks."""
+    names = []
+    for plan, member in _members(plans):
         carried = [each for band, each in plan.factors.items() if member in band.carriers]
         is_local = all(each.is_held and each.scope is Scope.BLOCK for each in carried)
-        is_local &= bool(member.sources) and sum(each.threads for each in carried) <= 512
-        is_used_again = any(
-            member.carried & each.dimensions
-            for each in plan.layout.space.members
-            if member in each.sources
-        )
-        if member.node.name in candidates and not (is_local and is_used_again):
-            steps.append(StepText("one-pass", (member.node.name,), AUTOMATIC))
-    if steps:
-        yield so_far.then(steps)
+        is_local &= bool(member.sources) and prod(each.threads for each in carried) <= _FEW_THREADS
+        # One that is not used along its row again need not have the row kept for it.
+        readers = (each for each in plan.layout.space.members if member in each.sources)
+        is_last = not any(member.carried & each.dimensions for each in readers)
+        if member.node.is_reduction and member.node.links and (is_last or not is_local):
+            names.append(member.node.name)
+    return names[:_MOST_REWRITES]
 
 
-def _with_factors_hoisted(
-    so_far: Rewrite, math: Fusion, plans: Sequence[Plan]
-) -> Iterator[Rewrite]:
-    """A sum that no longer waits for a factor can share the pass that finds that factor."""
-    if not any(m.node.is_reduction and m.node.links for _, m in _members(plans)):
+def _taken(fusion: Fusion, step: str, names: Iterable[str]) -> list[StepText]:
+    """Take a step on each tensor to which it applies after those before."""
+    steps = []
+    for name in filter(fusion.tensors.__contains__, names):
+        with suppress(Refusal):
+            STEPS[step].apply(fusion, (name,))
+            steps.append(StepText(step, (name,), AUTOMATIC))
+    return steps
+
+
+def _without_waiting(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """A sum need not wait for a factor, a maximum or a mean."""
+    if not (names := _waiting(plans)):
         return
-    fusion, steps = apply_steps(math, so_far.steps), list[StepText]()
-    sizes = plans[0].layout.space.context.fusion
-    for name in hoist_candidates(fusion):
-        if (
-            all(axis.size.range[0] > 0 for axis in sizes[name].logical)
-            and len(steps) < _MOST_HOISTS
-        ):
-            steps.append(StepText("hoist", (name,), AUTOMATIC))
-    if steps:
+    fusion, sizes = apply_steps(math, so_far.steps), plans[0].layout.space.context.fusion
+    filled = [name for name in names if all(a.size.range[0] > 0 for a in sizes[name].logical)]
+    hoisted = fusion.copy()
+    if hoists := _taken(hoisted, "hoist", sorted(set(filled) & set(hoist_candidates(fusion)))):
+        sums = [*names, *(f"{each.arguments[0]}.sum" for each in hoists)]
+        yield so_far.then(hoists + _taken(hoisted, "one-pass", _among(hoisted, sums)))
+    if steps := _taken(fusion, "one-pass", _among(fusion, names)):
         yield so_far.then(steps)
-        sums = one_pass_candidates(apply_steps(fusion, steps))
-        if merged := [StepText("one-pass", (name,), AUTOMATIC) for name in sums]:
-            yield so_far.then(steps + merged)
+
+
+def _among(fusion: Fusion, names: Sequence[str]) -> list[str]:
+    return [name for name in one_pass_candidates(fusion) if name in names]
 
 
 def _in_two_stages(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
@@ -128,8 +133,7 @@ def _kept_for_later(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Ite
 
 
 PROPOSALS: tuple[Callable[[Rewrite, Fusion, Sequence[Plan]], Iterator[Rewrite]], ...] = (
-    _with_factors_hoisted,
-    _in_one_pass,
+    _without_waiting,
     _in_two_stages,
     _kept_for_later,
 )

@@ -7,6 +7,7 @@ from itertools import pairwise
 from math import prod
 
 from fusec.auto.loops import Label, Loops, Script
+from fusec.auto.plans.counts import LARGE_TILE
 from fusec.auto.plans.plan import Band, Plan, Ragged, Scope, Staging
 from fusec.auto.plans.tiles import innermost
 from fusec.auto.plans.tilings import grid_axes
@@ -20,7 +21,7 @@ Runs = Sequence[tuple[Sequence[Label], Dimensions]]
 """Loops of a tensor, and the dimensions that they are when merged."""
 
 _BLOCK_TYPES, _THREAD_TYPES = ("BIDx", "BIDy", "BIDz"), ("TIDx", "TIDy", "TIDz")
-_LARGE_TILE, _MARGIN = 64, 12  # registers of a thread
+_ROW_ENDS = 12  # registers that the ends of a ragged row may take
 
 
 class KernelSteps:
@@ -327,11 +328,9 @@ class KernelSteps:
 
         Left to itself, it spills a few registers wherever that gains a block.
         """
-        plan, target = self.plan, self.script.context.target
-        if plan.prefetch and plan.knobs.waves:
-            return plan.estimate.resident_blocks
-        if plan.registers < _LARGE_TILE and not self.layout.slack:
-            return 0
+        plan = self.plan
+        is_tight = plan.prefetch or plan.registers >= LARGE_TILE
+        if is_tight or not self.layout.slack:
+            return plan.estimate.resident_blocks * is_tight
         threads = prod(self.factors[band].threads for band in self.layout.bands)
-        fit = resident_blocks(threads, plan.registers + _MARGIN, 0, target)
-        return plan.estimate.resident_blocks if plan.knobs.waves else fit
+        return resident_blocks(threads, plan.registers + _ROW_ENDS, 0, self.script.context.target)

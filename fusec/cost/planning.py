@@ -29,6 +29,7 @@ class Planning(NamedTuple):
     last_wave: float = 0.023  # the part of a wave for which the card drains
     burst: float = 0.018  # lost for each doubling of a thread's tile, where reads and writes mix
     cluster: float = 0.017  # lost for each doubling of a cluster, whose blocks start together
+    crowded_cluster: float = 0.05  # more, where its blocks must wait for half an SM or a whole one
     lone_block: float = 0.032  # lost where no other block of an SM fills the gaps of one
     crowding: float = (
         0.095  # lost with a thread's most registers, which the compiler may not manage
@@ -77,6 +78,7 @@ def estimate_plan(
         * (counts.barriers + counts.cluster_barriers > 0)
         / found.resident_blocks**2
     )
+    loss += fitted.crowded_cluster * log2(counts.cluster) / found.resident_blocks
     loss += fitted.crowding * (counts.registers / 255) ** 2
     loss += fitted.serial * (shape.turns > 1 and not counts.prefetched_trips)
     return found._replace(us=found.us + loss * (found.us - target.launch_us))

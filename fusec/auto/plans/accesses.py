@@ -77,10 +77,11 @@ def _tile_cost(
         lanes = max(band.lanes for band in bands)
         if not any(stream.strides.get(band.dimensions[-1]) for band in bands if band.lanes > 1):
             return 2, size, lanes + 2 * _DIVISION, 2, True  # one value, or the next, for each lane
-        if not stream.is_store and not stream.irregular:
-            elements = max(elements, lanes)
-        accesses = elements / unbroken
-        return accesses, unbroken * size, unpacking + accesses * _DIVISION, accesses, True
+        # Only what a cache holds is loaded in pairs and fours.
+        is_repeated = any(not m.dimensions <= stream.strides.keys() for m in stream.members)
+        unbroken = unbroken if is_repeated else 1
+        accesses = max(elements, lanes) / unbroken
+        return accesses, unbroken * size, unpacking + accesses * 2 * _DIVISION, 2 * accesses, True
     runs, length = footprint(stream, tile, 1 if stream.is_store else _STRIDED_BYTES)
     runs = min(runs, max(1, elements * size / length))
     width = min(VECTOR_BYTES, length & -length if stream.is_store else 1 << length.bit_length() - 1)

@@ -21,6 +21,8 @@ from fusec.target import WARP
 _SETTING_UP = 25  # instructions of each thread
 _WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
 _SLACK = 1.2  # registers that the compiler takes for each that holds a tile
+LARGE_TILE = 64  # registers from which the compiler is told how many it may take
+_MARGIN = 8
 _UNPACKED_TILE = 32  # elements up to which the compiler keeps a value for a later pass
 
 
@@ -40,6 +42,21 @@ class Work:
             parts.setdefault(dimensions, []).append((cost, len(levels)))
         self.in_each_pass = {key: total_of(each) for key, each in parts.items()}
         self.once = {key: total_of((cost, 1) for cost, _ in each) for key, each in parts.items()}
+        last = {member: level + 1 for member, level in self.levels.items()}
+        for member in space.members:
+            last |= {each: max(last[each], self.levels[member]) for each in member.sources}
+        alive = (
+            tuple(
+                m
+                for m in space.members
+                if self.levels[m] <= level <= last[m] and (m.is_read or m.carried)
+            )
+            for level in sorted(set(self.levels.values()))
+        )
+        self.alive = sorted(
+            set(alive),
+            key=lambda members: (-len(members), self.levels[members[0]] if members else 0),
+        )[:4]  # results that are held together
         self.operations = max(len(member.node.work) for member in space.members)
 
 
@@ -95,13 +112,28 @@ class Counter:
                 stays = walked and not set(walked) & set(reach.bands)
                 tiles = prod(tiling[band].unroll for band in reach.bands) if stays else 0.5
                 count += reach.alike * reach.registers * tiles
-        waiting = 0
-        for member in self.layout.space.members:
-            if member.node.is_reduction:
-                parts = len(member.node.anchor.op.results)
-                count += self._kept(member, tiling) * (parts if parts == 1 else 2 * parts)
-            elif member.is_read and not member.crossed:
-                waiting = max(waiting, self._kept(member, tiling) * len(member.node.stores))
+        waiting = states = 0
+        for members in self.work.alive:
+            sizes = [(m, self._kept(m, tiling), len(m.node.stores)) for m in members]
+            states = max(
+                states,
+                sum(
+                    n * (parts if parts == 1 else 2 * parts)
+                    for m, n, parts in sizes
+                    if m.node.is_reduction
+                ),
+            )
+            waiting = max(
+                [
+                    waiting,
+                    *(
+                        n * parts
+                        for m, n, parts in sizes
+                        if m.is_read and not (m.node.is_reduction or m.crossed)
+                    ),
+                ]
+            )
+        count += states
         if walked and any(self.work.levels.values()) and self.carriers:
             first = self.layout.bands[0]  # a row's worth of values stays unpacked
             count += first.lanes * min(2, tiling[first].unroll) * tiling[first].is_held
@@ -109,9 +141,10 @@ class Counter:
         staged = (r for r in self.reaches if r.stream in self.turned and r.stream.is_store)
         count += sum(prod(b.lanes * tiling[b].unroll for b in r.bands) / 2 for r in staged)
         count = max(count, count / 2 + waiting)
-        return int(
+        count = (
             count * (_SLACK if self.carriers and not prefetch else 1) + _WORKING_REGISTERS + spare
         )
+        return int(count + _MARGIN * (count >= LARGE_TILE and not prefetch))
 
     def shared_bytes(self, tiling: Tiling) -> int:
         def elements(bands: list[Band] | tuple[Band, ...]) -> int:

@@ -167,15 +167,23 @@ class _Layouts:
             yield plain
         target = self.context.target
         is_small = self.main.elements < target.multiprocessors * target.resident_threads * lanes
-        is_even = not groups[0] or groups[0][-1].multiple % lanes == 0
         narrower = {lanes // 2, 1} if is_small else set()
-        narrower |= set() if is_even else {gcd(groups[0][-1].multiple, lanes), 1}
+        if groups[0] and groups[0][-1].multiple % lanes:
+            narrower |= {*self._even_lanes(groups[0], lanes), 1}
         # Atomics, and positions that are looked up, go element by element.
         narrower |= {
             1 for s in self.large if s.looks_up and not s.irregular.isdisjoint(groups[0][-1:])
         }
         for fewer in sorted(narrower - {0, lanes}, reverse=True):
             yield self._layout(groups, [fewer])
+
+    def _even_lanes(self, group: Dimensions, lanes: int) -> set[int]:
+        """The widest vectors that cross no break of any stream, and of any large one."""
+        runs = (
+            min((run_of(s, group) for s in some), key=len, default=group)
+            for some in (self.streams, self.large)
+        )
+        return {gcd(lanes, prod(each.multiple for each in run)) for run in runs}
 
     def _with_aligned_runs(self, plain: Layout) -> Iterator[Layout]:
         """Vectors that stay within the runs along which every stream is contiguous."""
@@ -268,9 +276,15 @@ class _Layouts:
             )
             if len(groups) == 1 and (tile := self._common_tile(groups[0], first)):
                 outside = groups[0][: -len(tile)]
-                layout = self._layout([tile, outside] if outside else [tile], [self._lanes(tile)])
-                layout.bands[0].must_hold = layout.bands[0].is_crossed = True
-                yield replace(layout, stagings=stagings, turned=first)
+                for width in {self._lanes(tile), *self._even_lanes(tile, self._lanes(tile))}:
+                    for tiles in (
+                        (1, 2, 4) if outside else (1,)
+                    ):  # which share their index arithmetic
+                        layout = self._layout(
+                            [tile, outside] if outside else [tile], [width, tiles]
+                        )
+                        layout.bands[0].must_hold = layout.bands[0].is_crossed = True
+                        yield replace(layout, stagings=stagings, turned=first)
 
     def _common_tile(self, order: Dimensions, stream: Stream) -> Dimensions:
         """The fewest innermost dimensions that are innermost in a stream too, in any order."""
@@ -284,27 +298,41 @@ class _Layouts:
         return ()
 
     def _sharing(self, groups: list[Dimensions], order: Dimensions) -> Iterator[Layout]:
-        """A thread steps along a dimension whose neighbours read the same elements."""
-        saved: dict[Dimension, float] = {}
-        loads = [s for s in self.space.streams if not s.is_store and order[-1] in s.strides]
-        for each in order[:-1]:
-            if not self.roles[each][1]:
-                repeated = (s for s in loads if each not in s.strides)
-                shifted = (s for s in loads if each in halo_of(s).along)
-                saved[each] = sum(s.element_bytes * len(s.offsets) for s in (*repeated, *shifted))
-        if not any(saved.values()):
-            return
-        best = max(reversed(saved), key=lambda each: saved[each] * (1 - 1 / min(4, each.size)))
-        cut = self._cut(groups, (best,)) if best in groups[0] or len(groups) == 1 else groups
-        lanes = alignment_of(self._band(cut[0]).extent, self._lanes(cut[0]))
-        place = next(n for n, group in enumerate(cut) if best in group)
-        size = prod(each.size for each in cut[place])
+        """A thread steps along one or two dimensions whose neighbours read the same elements."""
+        loads = [s for s in self.streams if not s.is_store and order[-1] in s.strides]
         cached = self.context.target.l2_bytes // _MINOR
-        reused = any(s.bytes > cached and best not in s.strides and not s.looks_up for s in loads)
-        is_shifted = any(best in halo_of(stream).along for stream in loads)
-        for most in (4, 8, 2) if is_shifted else (4, 2):
-            if lanes == self._lanes(groups[0]) or not self.carries:
-                steps = ceil_ratio(size, ceil_ratio(size, most))
-                layout = self._layout(cut, [lanes, *[1] * (place - 1), steps])
-                layout.first = layout.bands[place] if reused else None
+        saved: dict[Dimension, float] = {}
+        reused = None  # a dimension along which a tensor that L2 cannot keep is read again
+        for each in reversed(order[:-1]):
+            repeated = [stream for stream in loads if each not in stream.strides]
+            shifted = [stream for stream in loads if each in halo_of(stream).along]
+            if (repeated or shifted) and not (self.roles[each][1] or self.roles[each][3]):
+                weight = sum(s.element_bytes * len(s.offsets) for s in (*repeated, *shifted))
+                saved[each] = weight * (1 - 1 / min(4, each.size))
+                if any(stream.bytes > cached and not stream.looks_up for stream in repeated):
+                    reused = each
+        ranked = sorted(saved, key=lambda each: (each is not reused, -saved[each]))
+        # A second one helps only with what the first does not: another shift, or another tensor.
+        lacking = [{s for s in loads if each not in s.strides} for each in ranked]
+        others = (
+            each
+            for each, streams in zip(ranked[1:], lacking[1:], strict=True)
+            if streams - lacking[0] or any(each in halo_of(s).along for s in loads)
+        )
+        choices: list[tuple[tuple[Dimension, int], ...]]
+        choices = [((each, most),) for each in ranked[:1] for most in (4, 2, 8)]
+        if second := next(others, None):
+            choices += [((ranked[0], a), (second, b)) for a, b in ((4, 2), (2, 2), (2, 4), (8, 2))]
+        for choice in choices:
+            cut = groups
+            for each, _ in choice:
+                is_alone = each not in cut[0] and len(choice) == 1 and each is not reused
+                cut = cut if is_alone else self._cut(cut, (each,))
+            lanes = [alignment_of(self._band(cut[0]).extent, self._lanes(cut[0]))]
+            for group in cut[1:]:
+                size, most = self._band(group).size, max(n * (d in group) or 1 for d, n in choice)
+                lanes.append(ceil_ratio(size, ceil_ratio(size, most)))
+            if lanes[0] == self._lanes(groups[0]) or not self.carries:
+                layout = self._layout(cut, lanes)
+                layout.first = next((b for b in layout.bands if reused in b.dimensions), None)
                 yield layout

@@ -43,8 +43,8 @@ def _for_sorting(layout: Layout, band: Band) -> Factors | None:
     context, sort = layout.space.context, band.sort
     op = sort and sort.node.anchor.op
     assert sort and isinstance(op, Sort)
-    wanted = keys_read(context.fusion, op)
-    tiling = sort_tiling(band.size, wanted, sort.elements // band.size, context.target)
+    wanted, size = keys_read(context.fusion, op), sort.node.anchor.tensor.dtype.size
+    tiling = sort_tiling(band.size, wanted, sort.elements // band.size, context.target, size)
     is_fixed = band.extent.constant is not None
     is_held = tiling.blocks == tiling.serial == 1 and (is_fixed or not context.goal.any_size)
     is_spread = tiling.blocks > 1 or (not is_held and tiling.serial == 1 and wanted == inf)

@@ -169,7 +169,12 @@ class Traffic:
             l1 = elements * self._conflicts(stream, shapes) + accesses * (8 if is_even else 3)
             if stream.is_store:
                 fragments = 2 * bool(slip) * (runs if is_even else runs * length / (WARP * size))
-            return _Pattern(l1, elements * _STAGING + 7 * accesses, through_l2, breaks, fragments)
+            first = self.layout.bands[0]
+            indexing = 2.0 * len(first.dimensions) * first.lanes * first.is_crossed
+            indexing /= min(first.lanes, first.dimensions[-1].multiple) if first.lanes == 2 else 1
+            return _Pattern(
+                l1, elements * _STAGING + 7 * accesses + indexing, through_l2, breaks, fragments
+            )
         warp_slip = 0 if _starts_sectors(stream, warp) else SECTOR_BYTES - size
         spans, span = footprint(stream, warp, LINE_BYTES) if self.layout.phases == 1 else in_a_warp
         lines = spans * (ceil_ratio(span, LINE_BYTES) + warp_slip / SECTOR_BYTES) / thread_runs
