@@ -11,13 +11,13 @@ from fusec.auto.anchors import Graph, find_anchors
 from fusec.auto.choice import KernelChoice, Tuning
 from fusec.auto.context import AUTOMATIC, Context, Goal
 from fusec.auto.explanation import explain_kernels
-from fusec.auto.loops import Loops, Script
 from fusec.auto.nodes import describe
 from fusec.auto.plans.plan import Plan, Scope
 from fusec.auto.rewrites import PROPOSALS, Rewrite
 from fusec.auto.segment.segmenter import Segment, Segmenter
 from fusec.auto.sizes import assumptions, sample_sizes
-from fusec.auto.steps import KernelSteps
+from fusec.auto.steps.kernel import KernelSteps
+from fusec.auto.steps.loops import Loops, Script
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
@@ -27,7 +27,6 @@ from fusec.lower.prepare import apply_assumptions
 from fusec.schedule import apply_steps
 from fusec.target import WARP, Target
 
-_sample = sample_sizes
 _SIMPLIFY = StepText("simplify", (), AUTOMATIC)
 _TRIES = 4  # plans for one kernel, after which its nodes are no longer kept together
 _GAIN = 0.995  # a rewrite that saves less is not worth a change in rounding

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 from math import prod
 
@@ -53,6 +54,15 @@ class Member:
     crossed: frozenset[Dimension] = frozenset()  # along which readers take other threads' elements
 
     @property
+    def in_order(self) -> list[Dimension]:
+        """Its dimensions as its own axes have them, outermost first."""
+        return [each for run in self.node.runs for i in run.indices for each in self.indices[i]]
+
+    @property
+    def along(self) -> list[Dimension]:
+        return [each for each in self.in_order if each in self.carried]
+
+    @cached_property
     def elements(self) -> int:
         return prod(each.size for each in self.dimensions)
 
@@ -73,11 +83,11 @@ class Stream:
     members: list[Member] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
 
-    @property
+    @cached_property
     def element_bytes(self) -> int:
         return max(1, self.bits // 8)
 
-    @property
+    @cached_property
     def moved(self) -> int:
         """The bytes of its distinct elements."""
         count = prod(each.size for each in self.strides) * len(self.offsets)

@@ -65,7 +65,7 @@ class _Layouts:
     def _orders(self) -> list[Dimensions]:
         """The main member's dimensions, outermost first, as each leading stream has them."""
         main = self.main
-        natural = [d for run in main.node.runs for i in run.indices for d in main.indices[i]]
+        natural = main.in_order
         votes: dict[Dimension, float] = {}
         leaders: dict[Dimension, Stream] = {}
         for stream in self.large:
@@ -82,6 +82,13 @@ class _Layouts:
             known = [d for d in known if d not in leader.irregular or leader.looks_up]
             ranked = iter(sorted(known, key=lambda d: -leader.strides[d]))
             orders.append(tuple(next(ranked) if d in known else d for d in natural))
+        # A scan or a sort needs the parts of its axis in their own order.
+        ordered = [
+            m for m in self.space.members if m.node.is_ordered and m.carried <= main.dimensions
+        ]
+        orders = [
+            o for o in orders if all([d for d in o if d in m.carried] == m.along for m in ordered)
+        ]
         return list(dict.fromkeys(orders)) or [tuple(natural)]
 
     def _by_role(self, order: Sequence[Dimension]) -> list[Dimensions]:
@@ -128,12 +135,10 @@ class _Layouts:
             side.lender = next(free, None)
             sides.append(side)
         for member in self.space.members:
-            if member.node.is_ordered:
-                along = [d for i in member.node.extents for d in member.indices[i]]
-                along = [d for d in along if d in member.carried]
-                if not any(list(band.dimensions) == along for band in (*bands, *sides)):
-                    verb = member.node.anchor.op.verb
-                    raise Unfusible(f"the {verb} axis of {member.node.name} is used in pieces")
+            along = tuple(member.along) if member.node.is_ordered else ()
+            if along and all(band.dimensions != along for band in (*bands, *sides)):
+                verb = member.node.anchor.op.verb
+                raise Unfusible(f"the {verb} axis of {member.node.name} is used in pieces")
         return Layout(self.space, bands, tuple(sides))
 
     def _lanes(self, group: Dimensions) -> int:

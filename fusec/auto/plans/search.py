@@ -22,6 +22,7 @@ _VALUES = {
     "waves": (1, 2, 8),
 }
 RUNNERS_UP = 24  # that `tune` may time for each kernel
+_CLOSE = 1.12  # to the time of its traffic; such a start is good enough to segment by
 _PROMISING = 1.35  # a start that is this much slower than the best is not improved
 
 
@@ -43,7 +44,9 @@ class Search:
         if not self._fronts:
             names = ", ".join(member.node.name for member in space.members[-2:])
             raise Unfusible(f"no tile of {names} fits in the registers of a block or a cluster")
-        self._improve(1, 1)
+        self._fronts.sort(key=lambda front: front[1].us)
+        if self.best.us > _CLOSE * self.best.estimate.memory_us + 2 * self.target.launch_us:
+            self._improve(1, 1)
 
     @property
     def best(self) -> Plan:
@@ -51,7 +54,8 @@ class Search:
         return self._fronts[0][1]
 
     def settled(self) -> Plan:
-        self._improve(3, 3)
+        """A variant for any size is for sizes that nobody has named, so is worth less search."""
+        self._improve(*(1, 1) if self.space.context.goal.any_size else (3, 3))
         return self.best
 
     def runners_up(self) -> list[Plan]:

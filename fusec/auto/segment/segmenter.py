@@ -16,7 +16,8 @@ from fusec.auto.segment.partials import split_at_partials
 from fusec.auto.space import Space, Unfusible
 from fusec.cost.model import memory_us
 
-_MOST_NODES = 64  # of a kernel, which keeps planning linear
+_MOST_NODES, _MOST_OFFERS = 64, 8  # of a kernel; they keep planning linear
+_MOST_TENSORS = 512
 # A fusion that is this close to its floor as one kernel is not taken apart.
 _NEAR_THE_FLOOR, _AT_THE_FLOOR = 1.25, 1.03
 
@@ -57,7 +58,7 @@ class Segmenter:
         self.places = {name: 2 * place for place, name in enumerate(nodes)}
         self.homes: dict[str, Segment] = {}
         self.reasons: dict[tuple[str, str], str] = {}  # why a reader is not with its producer
-        self._offers: list[tuple[float, int, int, list[Segment], Search]] = []
+        self._offers: list[tuple[tuple[float, ...], int, list[Segment], Search | None]] = []
         self._numbers = count()
         self._neighbours: dict[str, dict[str, None]] = {name: {} for name in nodes}
 
@@ -112,7 +113,16 @@ class Segmenter:
             raise Unfusible(f"a kernel takes at most {_MOST_NODES} tensors with loops of their own")
         if len(nodes) > 1 and frozenset(node.name for node in nodes) in self.apart:
             raise Unfusible("lowering cannot show that the threads hold what they would read")
-        return Search(Space(self.context, nodes), self.graph)
+        if len(nodes) > 1 and len({each.name for n in nodes for each in n.loads}) > _MOST_TENSORS:
+            raise Unfusible(f"a kernel takes at most {_MOST_TENSORS} tensors")
+        space = Space(self.context, nodes)
+        try:
+            return Search(space, self.graph)
+        except Unfusible:
+            if len(nodes) > 1:
+                raise
+        space.tied, space.apart = set(), set()  # so lowering stages what it changes in place
+        return Search(space, self.graph)
 
     def _whole(self, nodes: list[Node]) -> Segment | None:
         try:
@@ -127,8 +137,13 @@ class Segmenter:
         is_local = all(
             f.is_held and f.scope is not Scope.CLUSTER for f in search.best.factors.values()
         )
-        margin = _NEAR_THE_FLOOR if is_local else _AT_THE_FLOOR
-        is_good = self.context.goal.stays_whole or search.best.us <= margin * floor
+        most = _AT_THE_FLOOR * floor
+        if is_local and all(
+            len(b.members) == len(nodes) or not f.is_spread for b, f in search.best.factors.items()
+        ):
+            floor += search.best.estimate.arithmetic_us  # which no block repeats, and no cut saves
+        most = _NEAR_THE_FLOOR * floor if is_local else most
+        is_good = self.context.goal.stays_whole or search.best.us <= most
         return Segment(nodes, search) if is_good else None
 
     def _add(self, segment: Segment) -> None:
@@ -171,10 +186,16 @@ class Segmenter:
         if later_only:
             others = [each for each in others if self._place(each) > self._place(segment)]
         others.sort(key=lambda each: abs(self._place(each) - self._place(segment)))
-        for other in others[:8]:
-            self._offer(segment, other)
+        for other in others[:_MOST_OFFERS]:
+            self._offer(min(segment.us, other.us), [segment, other])
 
-    def _offer(self, one: Segment, other: Segment) -> None:
+    def _offer(self, saving: float, parts: list[Segment], search: Search | None = None) -> None:
+        """Until a merge has been planned, it is taken to save all of the shorter kernel."""
+        # Of like savings, the smaller merge goes first, so that a large kernel is built by halves.
+        key = -float(f"{saving:.1g}"), not search, sum(len(each.nodes) for each in parts)
+        heappush(self._offers, (key, next(self._numbers), parts, search))
+
+    def _try(self, one: Segment, other: Segment) -> None:
         parts = self._with_those_between([one, other])
         nodes = sorted((n for each in parts for n in each.nodes), key=lambda n: self.places[n.name])
         apart = sum(each.us for each in parts)
@@ -185,30 +206,28 @@ class Segmenter:
             if search.best.us >= apart:
                 times = f"{search.best.us:.1f} us, against {apart:.1f} us"
                 raise Unfusible(f"one kernel for both is estimated at {times}")
+            self._offer(apart - search.best.us, parts, search)
         except Unfusible as reason:
             for reader, producer in ((one, other), (other, one)):
                 names = {node.name for node in producer.nodes}
                 links = ((node, link) for node in reader.nodes for link in node.links)
                 found = ((link.producer, n.name) for n, link in links if link.producer in names)
                 self.reasons |= dict.fromkeys(found, str(reason))
-            return
-        # Of like savings, the smaller merge goes first, so that a large kernel is built by halves.
-        saving = float(f"{apart - search.best.us:.2g}")
-        heappush(self._offers, (-saving, len(nodes), next(self._numbers), parts, search))
 
     def _merge(self) -> None:
         while self._offers:
             *_, parts, search = heappop(self._offers)
             if any(each.is_merged or each.plan for each in parts):
                 continue
-            if len(self._with_those_between(parts)) > len(parts):
-                continue
-            for each in parts:
-                each.is_merged = True
-            merged = Segment([member.node for member in search.space.members], search)
-            self._add(merged)
-            self._connect(merged)
-            self._offer_around(merged)
+            if search is None:
+                self._try(*parts)
+            elif len(self._with_those_between(parts)) == len(parts):
+                for each in parts:
+                    each.is_merged = True
+                merged = Segment([member.node for member in search.space.members], search)
+                self._add(merged)
+                self._connect(merged)
+                self._offer_around(merged)
 
     def _add_merging_nodes(self, segment: Segment, plan: Plan) -> bool:
         """What merges a kernel's partial results is a node again, and may join its readers."""

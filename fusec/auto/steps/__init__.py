@@ -1,0 +1,1 @@
+"""Plans, spelled as the steps that a user could type."""
