@@ -16,6 +16,8 @@ from fusec.cost.model import (
     resident_blocks,
 )
 from fusec.cost.planning import Shape
+from fusec.lower.sort_passes import KEYS_PER_BARRIER
+from fusec.lower.sort_tiling import key_bytes
 from fusec.target import WARP
 
 _SETTING_UP = 25  # instructions of each thread
@@ -85,11 +87,18 @@ class Counter:
         self.carriers = [member for member in layout.space.members if member.carried]
         self.traffic = Traffic(layout, self.reaches)
 
-    def _kept(self, member: Member, tiling: Tiling) -> int:
-        """The elements of its result that a thread has at a time."""
-        is_reduction = member.node.is_reduction
-        bands = (b for b in self.bands_of[member] if not (is_reduction and member in b.carriers))
-        return prod(band.lanes * tiling[band].unroll for band in bands)
+    def _result_registers(self, member: Member, tiling: Tiling) -> int:
+        """For the elements of its result that a thread has at a time."""
+        node, parts = member.node, len(member.node.stores)
+        bands = (
+            b for b in self.bands_of[member] if not (node.is_reduction and member in b.carriers)
+        )
+        elements = prod(band.lanes * tiling[band].unroll for band in bands)
+        if node.is_reduction:  # a state of several parts has a second one for its tile
+            return elements * (parts if parts == 1 else 2 * parts)
+        if node.is_sort:
+            return elements * key_bytes(node.anchor.tensor.dtype.size) // 4
+        return elements * parts * (member.is_read and not member.crossed)
 
     def held_registers(self, tiling: Tiling) -> float:
         """For the loads that are in flight, or that wait for a later pass."""
@@ -114,25 +123,9 @@ class Counter:
                 count += reach.alike * reach.registers * tiles
         waiting = states = 0
         for members in self.work.alive:
-            sizes = [(m, self._kept(m, tiling), len(m.node.stores)) for m in members]
-            states = max(
-                states,
-                sum(
-                    n * (parts if parts == 1 else 2 * parts)
-                    for m, n, parts in sizes
-                    if m.node.is_reduction
-                ),
-            )
-            waiting = max(
-                [
-                    waiting,
-                    *(
-                        n * parts
-                        for m, n, parts in sizes
-                        if m.is_read and not (m.node.is_reduction or m.crossed)
-                    ),
-                ]
-            )
+            held = [(member, self._result_registers(member, tiling)) for member in members]
+            states = max(states, sum(n for member, n in held if member.node.is_reduction))
+            waiting = max([waiting, *(n for member, n in held if not member.node.is_reduction)])
         count += states
         if walked and any(self.work.levels.values()) and self.carriers:
             first = self.layout.bands[0]  # a row's worth of values stays unpacked
@@ -155,7 +148,10 @@ class Counter:
         threads = prod(tiling[band].threads for band in self.layout.bands)
         for member in self.layout.space.members:
             parts = len(member.node.anchor.op.results)
-            if member.crossed:
+            if member.node.is_sort:
+                keys = elements(self.bands_of[member]) + KEYS_PER_BARRIER * threads
+                count += keys * key_bytes(member.node.anchor.tensor.dtype.size)
+            elif member.crossed:
                 count += 8 * parts * elements(self.bands_of[member])
             if member.carried:
                 along = self._along(member, tiling)

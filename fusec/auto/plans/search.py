@@ -10,7 +10,7 @@ from fusec.auto.context import ceil_ratio, power_of_two_above
 from fusec.auto.plans.counts import Counter, Work
 from fusec.auto.plans.layouts import layouts_of
 from fusec.auto.plans.plan import Knobs, Layout, Plan
-from fusec.auto.plans.tilings import factors_for, plan_for, walked_band
+from fusec.auto.plans.tilings import factors_for, pieced_band, plan_for, walked_band
 from fusec.auto.space import Space, Unfusible
 from fusec.target import MAX_THREADS, WARP
 
@@ -96,6 +96,8 @@ class Search:
         if walked_band(layout):
             for hold in (True, False) if len(carried) > 1 else (False,):
                 yield Knobs(256, unroll, WARP, 1, 1, hold)
+        if (pieced := pieced_band(layout)) and pieced.size > MAX_THREADS:
+            yield Knobs(256, 4, WARP, 1, 1, False)
 
     def _first_that_fits(self, counter: Counter, knobs: Knobs) -> Plan | None:
         """A tile that is too large for one block may fit a cluster, or a narrower block."""

@@ -10,6 +10,7 @@ from fusec.auto.plans.plan import Band, Factors, Knobs, Layout, Plan, Ragged, Sc
 from fusec.cost.model import memory_us, resident_blocks
 from fusec.cost.planning import PLANNING, estimate_plan
 from fusec.ir.ops import Sort
+from fusec.lower.grid_scans import TOTALS_AT_ONCE
 from fusec.lower.sort_passes import keys_read
 from fusec.lower.sort_tiling import sort_tiling
 from fusec.target import MAX_BLOCK, MAX_GRID, MAX_THREADS, WARP
@@ -25,6 +26,15 @@ def walked_band(layout: Layout) -> Band | None:
     free = [band for band in free if all(each.node.origins is None for each in band.carriers)]
     outer = [band for band in free if band is not layout.bands[0]]
     return max(outer or free, key=lambda band: band.size, default=None)
+
+
+def pieced_band(layout: Layout) -> Band | None:
+    """The band whose scans can be cut among blocks, for the price of a pass that totals each."""
+    for band in layout.bands:
+        scans = all(each.node.is_ordered and not each.node.is_sort for each in band.carriers)
+        if len(band.carriers) == 1 and scans and not (band.is_crossed or band.must_hold):
+            return None if walked_band(layout) else band
+    return None
 
 
 def _in_warps(threads: int) -> int:
@@ -71,11 +81,12 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
     walked = walked_band(layout) if knobs.waves else None
     carried = [band for band in layout.bands if band.carriers or band.is_crossed]
     whole = [b for b in carried if b is not walked and (b.is_confined or knobs.hold or not walked)]
+    pieced = pieced_band(layout) if knobs.waves else None
     clustered = max(
         (b for b in whole if not (b.is_crossed or b.sort)), key=lambda b: b.size, default=None
     )
     if knobs.cluster > 1 and (
-        clustered is None or (layout.stagings and layout.stagings[0].in_shared)
+        clustered in (None, pieced) or (layout.stagings and layout.stagings[0].in_shared)
     ):
         return None
     deepest = max(whole, key=layout.vectors, default=walked)
@@ -135,6 +146,8 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
         rest = ceil_ratio(count, threads * unroll)
         if band is walked:
             found[band] = Factors(Scope.FIXED_GRID, 1, rest, unroll, threads, False)
+        elif band is pieced:
+            found[band] = Factors(Scope.GRID, rest, 1, unroll, threads, True)
         elif band in whole:
             scope = Scope.CLUSTER if blocks > 1 else Scope.BLOCK
             is_held = is_held or (is_fixed and rest == 1)
@@ -216,6 +229,8 @@ def factors_for(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
         if not (found[rows].is_walked or set(rows.carriers) <= set(columns.carriers)):
             return None
     _within_grid_limits(layout, found)
+    if any(band.is_scanned and each.is_walked for band, each in found.items()):
+        return None  # a scan's blocks must take consecutive pieces
     order = [*reversed(layout.bands), *reversed(layout.sides)]
     order.sort(key=lambda band: (band in layout.sides, band.is_confined, bool(band.carriers)))
     factors = {band: found[band] for band in order}
@@ -258,4 +273,9 @@ def plan_for(counter: Counter, knobs: Knobs, factors: dict[Band, Factors]) -> Pl
         # The merge shares the launch of a kernel that waits for it, if there is one.
         launches = not any(each.node.readers for each in counter.carriers if each.is_stored)
         us += PLANNING.merge_us + launches * target.launch_us + 2 * memory_us(partial, 0, target)
+    for pieces in (f.blocks for band, f in factors.items() if band.is_scanned and f.is_spread):
+        # Two kernels come first: one reads everything for the totals, and one scans those.
+        read = sum(each.moved for each in layout.space.streams if not each.is_store)
+        us += memory_us(read, 0, target) + PLANNING.merge_us * (1 + pieces / TOTALS_AT_ONCE)
+        us += 2 * target.launch_us
     return Plan(layout, knobs, factors, registers, prefetch, found, us)

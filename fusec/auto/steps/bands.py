@@ -126,7 +126,7 @@ class Bands:
         unroll = [((band, "unroll"), self._unrolling(band)) for band in bands]
         threads = [((band, "threads"), kind) for band, kind in self.thread_types.items()]
         lanes = [((band, "lanes"), "Unroll") for band in bands if (band, "lanes") in loops]
-        if lanes:
+        if lanes and self.layout.space.context.goal.vectors:
             lanes[-1] = lanes[-1][0], "Vectorize"
         loops.arrange([*serial, *self.blocks(loops), *unroll, *reversed(threads), *lanes])
         for band, each in self.factors.items():
