@@ -43,6 +43,10 @@ class _History:
                 open_ &= (
                     (low < first) | (high - first >= span * lanes.threads) | (time >= barrier[rows])
                 )
+            if lanes.partial_barrier.any():
+                first = numbers // lanes.threads * lanes.threads
+                beyond = np.maximum(high, numbers) - first >= lanes.partial_threads[rows]
+                open_ &= (low < first) | beyond | (time >= lanes.partial_barrier[rows])
         return open_
 
     def record(self, at: Array, numbers: Array, lanes: Lanes) -> None:

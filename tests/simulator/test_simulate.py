@@ -63,6 +63,21 @@ def test_a_barrier_orders_shared_memory():
     assert (got == X.reshape(2, 32)[:, ::-1].ravel()).all()
 
 
+def test_a_barrier_of_the_first_threads_orders_only_those():
+    fill, mirror = ir.Store(work, tid, ir.Load(x, tid)), ir.Barrier(threads=32)
+    first_half = [when(31 - tid, mirror, ir.Store(y, tid, ir.Load(work, 31 - tid)))]
+    rest = when(tid - 32, ir.Store(y, tid, one))
+    assert run([fill, *first_half, rest], blocks=1, threads=64).tolist() == [*X[31::-1], *[1] * 32]
+    with pytest.raises(Fault, match="race"):
+        run(
+            [fill, when(31 - tid, mirror, ir.Store(y, tid, ir.Load(work, 63 - tid)))],
+            blocks=1,
+            threads=64,
+        )
+    with pytest.raises(Fault, match=r"divergence: .* first 32 threads"):
+        run([copy, mirror], blocks=1, threads=64)
+
+
 def test_a_launch_orders_global_memory():
     got = run([ir.Store(work, gid, ir.Load(x, gid))], [ir.Store(y, gid, ir.Load(work, 63 - gid))])
     assert (got == X[::-1]).all()
