@@ -32,6 +32,7 @@ TARGETS += [Target(90, 2, 1 << 14, 48 << 10, 16384), Target(90, 4, 1 << 16, 99 <
 HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
 TINY = 36  # elements: so few that many axes have size 1
 MOST_THREADS = 1 << 24  # hints that lead to more than the CPU can run are replaced by the sizes
+RUNNERS_UP = 24
 ROUND_TRIP_EVERY = 3  # cases: reading printed text back takes as long as all the rest of one
 
 
@@ -64,6 +65,7 @@ class Case(NamedTuple):
         flags += [f"--hint {name}={value}" for name, value in options.hints.items()]
         notes = [f"flags: {' '.join(flags)}", f"sizes: {self.sizes}"]
         notes += [f"target: {options.target}"] * (options.target != Target())
+        notes += [f"runners-up: {dict(options.tuning)}"] * bool(options.tuning)
         notes += [f"misaligned: {', '.join(self.misaligned)}"] * bool(self.misaligned)
         return "".join(f"# {note}\n" for note in notes) + self.text
 
@@ -165,6 +167,13 @@ def draw_options(random, sizes, device):
     )
 
 
+def with_runners_up(random, case):
+    """Plans that the planner ranks lower reach the layouts that these sizes do not call for."""
+    choices = compile_source(read_source(case.text, "fuzz.fir"), case.options).choices
+    keys = [key for variant in choices[:1] for kernel in variant for key in kernel.alternatives]
+    return case.options._replace(tuning={key: random.randrange(RUNNERS_UP) for key in keys})
+
+
 def run_case(seed, device="sim"):
     """Draw and check a case. Returns how it went, such as "steps: refused", or a Failure."""
     random = Random(seed)
@@ -190,6 +199,8 @@ def run_case(seed, device="sim"):
             scheduler = Scheduler(random, read_source(case.math, "fuzz.fir").fusion, sizes)
             steps = scheduler.steps
             (scheduler.tangle if elements == TINY else scheduler.generate)()
+        elif random.random() < 0.4:
+            case = case._replace(options=with_runners_up(random, case))
         # Of a schedule that is refused as a whole, a leading part may well be legal.
         for _ in range(3):
             outcome = check(case._replace(steps=tuple(steps)), device, seed % ROUND_TRIP_EVERY == 0)
@@ -243,6 +254,7 @@ def _smaller(case):
     options = case.options
     yield case._replace(inputs=plain)
     yield case._replace(misaligned=(), options=options._replace(aligned=True))
+    yield case._replace(options=options._replace(tuning={}))
     yield case._replace(options=options._replace(target=Target()))
     yield case._replace(options=options._replace(bind=case.sizes, hints={}))
 

@@ -51,7 +51,7 @@ class Generator(Draft):
     OPS = (
         *("linear", "smooth", "stepped", "multiply", "divide", "cast", "scan", "expand", "squeeze"),
         *("slice", "stencil", "pad", "cat", "make", "index_select", "gather", "scatter"),
-        *("scan", "weighted", "matmul", "turn", "subscript", "mask", "window"),
+        *("scan", "sort", "weighted", "matmul", "turn", "subscript", "mask", "window"),
         *("pair", "reduce") * 4,
         *("normalize", "nested", "permute", "reshape") * 2,
     )
@@ -204,7 +204,8 @@ class Generator(Draft):
         if self.chance(0.5):
             e = f"exp({v} - max({v}, {over}))"
             e = self.add(e, 0, 1).name if self.chance(0.7) else e
-            self.add(f"sum({e} * {w.name}, {axes}) / sum({e}, {axes})", 0, 16 * w.bound)
+            forms = ["sum({0} * {1}, {2}) / sum({0}, {2})", "sum({0} / sum({0}, {3}) * {1}, {2})"]
+            self.add(self.pick(forms).format(e, w.name, axes, over), 0, 16 * w.bound)
         else:
             mask = f"({w.name} + {v} > 0)"
             mean = f"sum(where({mask}, {v}, 0.0), {over}) / max(sum({mask}, {over}), 1)"
