@@ -85,6 +85,9 @@ class Estimate(NamedTuple):
     waves: float
 
 
+NOT_LAUNCHED = Estimate(0, "launch", 0, 0, 0, 0, 0, 0, 1, 0, 0)
+
+
 def memory_us(read: float, written: float, target: Target) -> float:
     """Each written byte and one read byte move at the rate of a copy, the rest as reads."""
     paired = min(read + written, 2 * written)
@@ -126,7 +129,9 @@ def _memory_per_cycle(target: Target) -> float:
 
 
 def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Estimate:
-    blocks, warps = max(1, counts.blocks), ceil(max(1, counts.threads) / WARP)
+    if not counts.blocks or not counts.threads:
+        return NOT_LAUNCHED
+    blocks, warps = counts.blocks, ceil(counts.threads / WARP)
     cycle_us, sms = 1e-3 / target.clock_ghz, target.multiprocessors
     resident = resident_blocks(counts.threads, counts.registers, counts.shared_bytes, target)
     slots = max(1, sms * resident // counts.cluster) * counts.cluster
@@ -191,11 +196,12 @@ def shared_estimate(
     phases = [[estimate(each, target, fitted) for each in phase] for phase in counts]
     jobs = [job for phase in phases for job in phase]
     memory, l2, l1, arithmetic, _, launch = map(sum, zip(*(job[2:8] for job in jobs), strict=True))
+    launched = sum(job is not NOT_LAUNCHED for job in jobs)
     latency = _PHASE_US * (len(phases) - 1)
     for phase in phases:  # jobs that leave most of the card idle wait at the same time
         in_turn = sum(job.latency_us * min(1, job.waves) for job in phase)
         latency += max(in_turn, *(job.latency_us for job in phase))
-    times = memory, l2, l1, arithmetic, latency, launch - target.launch_us * (len(jobs) - 1)
+    times = memory, l2, l1, arithmetic, latency, launch - target.launch_us * (launched - 1)
     longest, waves = max(jobs), sum(job.waves for job in jobs)
     us, bound = _combined(times, target, fitted)
     return Estimate(us, bound, *times, longest.resident_blocks, longest.occupancy, waves)

@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from fusec.cost.floor import Needed, needed_bytes
 from fusec.cost.model import (
+    NOT_LAUNCHED,
     Counts,
     Estimate,
     estimate,
@@ -25,7 +26,6 @@ from fusec.lower.plan import Kernel, Program, Variant, target_for
 from fusec.target import WARP, Target
 
 _MOST_REGISTERS = 255
-_NO_TIME = Estimate(0, "launch", 0, 0, 0, 0, 0, 0, 0, 0, 0)
 _Item = TypeVar("_Item")
 
 
@@ -193,7 +193,7 @@ def _counted(
     kernel, sizes = key.item, _Sizes(given)
     grid, block = (tuple(e.evaluate(sizes) for e in each) for each in (kernel.grid, kernel.block))
     if min(*grid, *block) <= 0:  # it is not launched
-        return KernelCost(Counts(0, 0, 0, 0), _NO_TIME, kernel.writes, {}, [], {}, {})
+        return KernelCost(Counts(0, 0, 0, 0), NOT_LAUNCHED, kernel.writes, {}, [], {}, {})
     tally, threads = Tally(Sample(sizes, grid, block), cached), prod(block)
     tally.run(kernel.body)
     shared_bytes = sum(each.dtype.bytes_of(each.size.evaluate(sizes)) for each in kernel.shared)
@@ -225,4 +225,4 @@ def _counted(
         cluster=prod(kernel.cluster),
     )
     details = tally.accesses, tally.by_function, tally.conflicts
-    return KernelCost(counts, _NO_TIME, kernel.writes, buffers, *details)
+    return KernelCost(counts, NOT_LAUNCHED, kernel.writes, buffers, *details)

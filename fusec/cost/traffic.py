@@ -192,7 +192,8 @@ class KernelTraffic:
                 for some in self.groups.values()
             )
             self._window = guess * min(1, room / max(1, filled))
-        part = self._window
+        turns = prod(loop.extent for loop in stream.serial)
+        part = min(1, max(self._window, 2 * self.together / self.blocks / turns))  # two at least
         early, late = self._during(stream, part / 2), self._during(stream, part)
         missed = late.moved + (late.moved - early.moved) * 2 * (1 - part) / part
         missed = min(missed, stream.requested)

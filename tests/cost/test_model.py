@@ -49,3 +49,7 @@ def test_every_function_has_a_cost():
             exact = function_cost(name, DType.INT if whole else DType.FLOAT).total
             if row.approximate:
                 assert function_cost(name, DType.FLOAT, True).total < exact, name
+
+
+def test_a_kernel_with_no_blocks_takes_no_time():
+    assert estimate(Counts(0, 0, 0, 0), H100).us == 0
