@@ -2,8 +2,8 @@
 
 An element's index, carried through its tensor's transforms, gives the iteration of each loop that
 computes it. The reader holds the element if, for each block or thread loop, that is its own index.
-A planner asks with the tensors that its steps give, and lowering with those that it is given, so
-the two cannot differ.
+Lowering places values by this proof alone. The planner lines loops up by construction, and drops
+a plan that lowering refuses.
 """
 
 from collections.abc import Iterable, Mapping

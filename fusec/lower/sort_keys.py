@@ -58,9 +58,11 @@ class KeyFormat(NamedTuple):
         dtype = values.dtype
         if dtype.size < 2:  # each of these holds all values of the smallest types
             dtype = DType.BFLOAT16 if dtype.is_float else DType.INT16
-        # No position is all ones, so every key is less than those that fill idle iterations.
-        count = int(min(values.shape[place].range[1], _MOST_POSITIONS)) + 2
-        return cls(dtype, count.bit_length() + dtype.is_float, descending)
+        # Every key must be less than those that fill idle iterations. No float has the last place
+        # in the order; an integer may, so then the last positions stay unused.
+        last = int(min(values.shape[place].range[1], _MOST_POSITIONS)) - 1
+        low_bits = max(0, last).bit_length() + 1 if dtype.is_float else (last + 3).bit_length()
+        return cls(dtype, low_bits, descending)
 
     @property
     def bits(self) -> int:
@@ -92,7 +94,7 @@ class KeyFormat(NamedTuple):
             size = f("bitwise_and", kind, bits, sign - 1)
             below, above = f("sub", kind, sign, size), f("add", kind, sign, size)
             order = f("where", kind, f("ge", DType.BOOL, bits, sign), below, above)
-            order = f("where", kind, f("isnan", DType.BOOL, x), 2 * sign - 1, order)
+            order = f("where", kind, f("isnan", DType.BOOL, x), 2 * sign - 2, order)
             is_negative = f("cast", small, f("rshift", kind, bits, self.bits - 1))
             low = f("bitwise_or", small, f("lshift", small, low, 1), is_negative)
         order, (word, *second) = self._flipped(f, order), self.words

@@ -57,5 +57,7 @@ def sort_tiling(
         if whole >= _MANY_KEYS * _LEAST_BLOCK and element_bytes <= 4 and not is_little:
             keys = _MANY_KEYS
         threads = min(whole // keys, _most_threads(keys, element_bytes, target))
+        if is_little and whole > threads * keys:  # merges come anyway, and more SMs can help
+            threads //= 2
         blocks = tiles = max(1, -(-length // (threads * keys)))
     return SortTiling(blocks, -(-tiles // blocks), keys, threads, max(1, _LEAST_BLOCK // threads))

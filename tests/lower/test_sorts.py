@@ -102,3 +102,8 @@ def test_the_advised_tiling_is_legal(size, count):
     factors = f"BIDy:{tiling.blocks} Serial Unroll:{tiling.keys} TIDx:{tiling.threads}"
     kernels = best("float", size, count, factors, rows=f"BIDx TIDy:{tiling.rows}")
     assert (kernels == 1) == (tiling.blocks == 1)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_keys_that_use_every_bit_stay_below_the_fillers(largest):
+    best("bfloat16", 2**15, 40, "BIDy:3 Serial TIDx:512 Unroll:4", largest)
