@@ -25,11 +25,13 @@ class KernelSteps:
         self.layout, self.factors, self.bands = plan.layout, plan.factors, Bands(plan)
         self.stored: list[str] = []
         self.inlined: list[tuple[str, int]] = []  # written last: inlining fixes consumers' loops
+        # A copy starts with its source's loops, so these come before any kernel is written.
+        loads = (each for each in self.layout.stagings if not each.stream.is_store)
+        self.tiles = [(each, self._tile_for(each)) for each in loads]
 
     def write(self) -> None:
-        for staging in self.layout.stagings:
-            if not staging.stream.is_store:
-                self._stage_load(staging)
+        for staging, name in self.tiles:
+            self._stage_load(staging, name)
         stores = {each.name: each for each in self.layout.stagings if each.stream.is_store}
         names = [
             self._member(each, stores.get(each.node.name)) for each in self.layout.space.members
@@ -66,12 +68,15 @@ class KernelSteps:
             self._inline(loops, member)
         return loops.name
 
-    def _stage_load(self, staging: Staging) -> None:
-        fusion, name = self.script.context.fusion, staging.name
-        axes = fusion[name].axes
-        if name == staging.stream.name or name in fusion.outputs:
+    def _tile_for(self, staging: Staging) -> str:
+        name = staging.name
+        if name == staging.stream.name or name in self.script.context.fusion.outputs:
             name = self.script.fresh_name(f"{name}.tile")
             self.script.step("cache-after", staging.name, f"as={name}")
+        return name
+
+    def _stage_load(self, staging: Staging, name: str) -> None:
+        axes = self.script.context.fusion[staging.name].axes
         self.script.step("set-memory", name, "shared" if staging.in_shared else "local")
         loops = Loops(self.script, name, axes)
         runs = [((axis,), run) for axis, run in zip(axes, staging.runs, strict=True) if run]
