@@ -17,7 +17,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Cat, Elementwise, Pad, Rearrange, Squeeze
 from fusec.ir.tensor import Memory, Tensor
-from fusec.symbolic import ZERO, Facts, guard, is_nonnegative, symbol, within
+from fusec.symbolic import ZERO, Expr, Facts, guard, is_nonnegative, symbol, within
 
 _MOST_STEPS = 4000  # of one search for where elements come from
 
@@ -82,10 +82,21 @@ def any_element(axes: Domain) -> Index:
     )
 
 
-def can_hold(conditions: Facts) -> bool:
+def _size_facts(fusion: Fusion) -> Facts:
+    """What is checked of the sizes before any launch."""
+    conditions = (*fusion.requirements, *fusion.assumptions)
+    slacks = [(each.right - each.left, each.relation) for each in conditions]
+    return guard([*(slack for slack, _ in slacks), *(-s for s, sign in slacks if sign == "==")])
+
+
+def are_equal(one: Expr, other: Expr, facts: Facts) -> bool:
+    return is_nonnegative(one - other, facts) and is_nonnegative(other - one, facts)
+
+
+def can_hold(conditions: Facts, facts: Facts = ()) -> bool:
     """False only if it is proved that they never hold together."""
     simple = guard(conditions)
-    return not any(is_nonnegative(-1 - each, simple) for each in simple)
+    return not any(is_nonnegative(-1 - each, simple + facts) for each in simple)
 
 
 def is_copy(fusion: Fusion, name: str) -> bool:
@@ -127,6 +138,7 @@ class Region(NamedTuple):
     """Some elements of a tensor: those at which the conditions on its index hold."""
 
     conditions: Facts
+    sizes: Facts  # what holds of the sizes in any case
     is_unchanged: bool  # they are the elements of the input that lie in their place
     scatters: tuple[str, ...]  # except for what these write, the last first
     source: tuple[str, Index] | None = None  # the element that each is a copy of
@@ -141,41 +153,43 @@ def regions(
     """
     owner, start = fusion[home.owner], any_element(fusion[name].axes)
     own = home.place(fusion, start)
-    stack: list[tuple[str, Index, Facts, tuple[str, ...]]] = [(*(source or (name, start)), (), ())]
+    stack = [Region((), _size_facts(fusion), False, (), source or (name, start))]
     steps = 0
     while stack:
-        name, index, known, scatters = stack.pop()
-        op, tensor = fusion.definitions.get(name), fusion[name]
-        steps += 1
-        if op is None or steps > _MOST_STEPS or not _survives(owner.dtype, tensor.dtype):
-            same = name == owner.name and _is_same(owner, index, own, known)
-            yield Region(known, same, scatters)
+        part = stack.pop()
+        known, sizes, _, scatters, source = part
+        assert source
+        name, index = source
+        op, steps = fusion.definitions.get(name), steps + 1
+        if op is None or steps > _MOST_STEPS or not _survives(owner.dtype, fusion[name].dtype):
+            same = name == owner.name and _is_same(owner, index, own, known + sizes)
+            yield Region(known, sizes, same, scatters)
         elif isinstance(op, Cat):
             at, ranges = index[op.axis], zip((ZERO, *op.ends), op.ends, op.operands, strict=False)
             for first, end, operand in reversed(list(ranges)):
-                if can_hold(inside := guard((*known, *within(at - first, end - first)))):
-                    stack.append((str(operand), index, inside, scatters))
+                gaps = first, end - first, end, op.ends[-1] - end, op.ends[-1] - first
+                ordered = sizes + tuple(gap for gap in gaps if gap.range[0] < 0)
+                inside = guard((*known, *within(at - first, end - first)))
+                if can_hold(inside, ordered):
+                    stack.append(Region(inside, ordered, False, scatters, (str(operand), index)))
         elif op.base is not None:
-            stack.append((op.base, index, known, (*scatters, name)))
+            stack.append(part._replace(scatters=(*scatters, name), source=(op.base, index)))
         elif isinstance(op, Pad) or is_copy(fusion, name):
             index, inside = _cross(fusion, Hop(name, 0, False), index, known)
             for each in guard(inside) if isinstance(op, Pad) else ():
-                if can_hold(outside := (*known, -1 - each)):
-                    yield Region(outside, False, scatters)
+                if can_hold(outside := (*known, -1 - each), sizes):
+                    yield Region(outside, sizes, False, scatters)
                 known = guard((*known, each))
-            if can_hold(known):
-                stack.append((str(op.operands[0]), index, known, scatters))
+            if can_hold(known, sizes):
+                stack.append(part._replace(conditions=known, source=(str(op.operands[0]), index)))
         else:
-            yield Region(known, False, scatters, (name, index))
+            yield part
 
 
 def _is_same(tensor: Tensor, one: Index, other: Index, facts: Facts) -> bool:
-    gaps = [a - b for a, b in zip(one, other, strict=True)]
-    flat = [flatten(one, tensor.shape, facts) - flatten(other, tensor.shape, facts)]
-    return any(
-        all(is_nonnegative(gap, facts) and is_nonnegative(-gap, facts) for gap in some)
-        for some in (gaps, flat)
-    )
+    if all(are_equal(a, b, facts) for a, b in zip(one, other, strict=True)):
+        return True
+    return are_equal(flatten(one, tensor.shape, facts), flatten(other, tensor.shape, facts), facts)
 
 
 class Homes:

@@ -7,11 +7,21 @@ reader's kernel goes first. Only where neither holds is what changes staged in w
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count, islice
 from typing import NamedTuple
 
-from fusec.analysis.homes import Home, Homes, Region, any_element, can_hold, is_copy, regions
+from fusec.analysis.homes import (
+    Home,
+    Homes,
+    Region,
+    any_element,
+    are_equal,
+    can_hold,
+    is_copy,
+    regions,
+)
 from fusec.analysis.uses import Index, Use, bounds, operand_reads, root_indices, trace
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis, TransformKind
@@ -84,27 +94,35 @@ def piece_steps(fusion: Fusion) -> list[StepText]:
     if not fusion.inplace:
         return []
     fusion, steps = unify_sizes(fusion), list[StepText]()
+    for name, owner in fusion.inplace.items():
+        while (op := fusion.definitions.get(name)) and op.base is not None:
+            name = op.base  # all in one place, so what is not scattered is what may change
+        if op and (name in fusion.inplace or _is_only_a_base(fusion, name, owner)):
+            with suppress(Refusal):  # sizes too involved to cut at
+                fusion, own = _cut_up(fusion, name, Home(owner))
+                steps += own
+    return steps
+
+
+def _cut_up(given: Fusion, name: str, home: Home) -> tuple[Fusion, list[StepText]]:
+    shape = _cut_shape(given, name)
+    if not (shape or _cut(given, name, home)):
+        return given, []
+    fusion, steps = given.copy(), list[StepText]()
 
     def take(step: str, *arguments: object) -> tuple[str, ...]:
         steps.append(StepText(step, tuple(map(str, arguments)), Location("the automatic schedule")))
         return STEPS[step].apply(fusion, steps[-1].arguments)
 
-    for name, owner in fusion.inplace.items():
-        while (op := fusion.definitions.get(name)) and op.base is not None:
-            name = op.base  # all in one place, so what is not scattered is what may change
-        if op is None or not (name in fusion.inplace or _is_only_a_base(fusion, name, owner)):
-            continue
-        home, trial = Home(owner), fusion.copy()
-        if shape := _cut_shape(fusion, name):
-            viewed = STEPS["view"].apply(trial, (name, *map(str, shape)))[-1]
-            if _cut(trial, viewed, under := _home_under(trial, name, viewed, home)):
-                name, home = take("view", name, *shape)[-1], under
-        pending, last = [(name, home)], len(steps) + _MOST_CUTS
-        for name, home in pending:
-            if len(steps) < last and (cut := _cut(fusion, name, home)):
-                pieces = take("pieces", name, *cut)[-2:]
-                pending += [(each, _home_under(fusion, name, each, home)) for each in pieces]
-    return steps
+    pending = [(name, home)]
+    if shape:
+        viewed = take("view", name, *shape)[-1]
+        pending = [(viewed, _home_under(fusion, name, viewed, home))]
+    for name, home in pending:
+        if len(steps) < _MOST_CUTS and (cut := _cut(fusion, name, home)):
+            pieces = take("pieces", name, *cut)[-2:]
+            pending += [(each, _home_under(fusion, name, each, home)) for each in pieces]
+    return (fusion, steps) if pending[1:] else (given, [])
 
 
 def _is_only_a_base(fusion: Fusion, name: str, owner: str) -> bool:
@@ -168,9 +186,9 @@ def _box(part: Region, index: Index, shape: tuple[Expr, ...]) -> list[tuple[Expr
         else:
             if condition.varies:
                 return None
-    pairs = zip(spans, shape, strict=True)
+    pairs, facts = zip(spans, shape, strict=True), part.sizes
     inside = all(
-        is_nonnegative(gap) for span, size in pairs for at in span for gap in (at, size - at)
+        is_nonnegative(gap, facts) for span, size in pairs for at in span for gap in (at, size - at)
     )
     return [(first, end) for first, end in spans] if inside else None
 
@@ -235,6 +253,8 @@ def tied_axes(fusion: Fusion) -> dict[str, set[Axis]]:
         for read in reads_of(fusion, uses):
             if read.name == home.owner and (over := stored_over(fusion, read, None, home)):
                 pairs = enumerate(zip(axes, top.index, over[0], strict=True))
-                own = op.axis if isinstance(op, Scatter) else None
-                found[name].update(a for n, (a, at, other) in pairs if at != other and n != own)
+                own, facts = op.axis if isinstance(op, Scatter) else None, read.facts + over[1]
+                found[name].update(
+                    axis for n, (axis, a, b) in pairs if n != own and not are_equal(a, b, facts)
+                )
     return found

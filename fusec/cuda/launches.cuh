@@ -1,4 +1,5 @@
 // How kernels are launched, and what the launcher asks of the device first.
+// What only the launcher uses is written beside it, where NVRTC does not look.
 
 //: CLUSTER_DIMS
 // Clusters need sm_90. Built for less, the kernel still compiles, and the launcher passes it over.
@@ -23,57 +24,59 @@ template <int N> __device__ __forceinline__ void sync_threads() {
 }
 
 //: device_attribute
-#ifndef __CUDACC_RTC__
 inline int device_attribute(cudaDeviceAttr attribute) {
   int device = 0, value = 0;
   if (cudaGetDevice(&device) == cudaSuccess) cudaDeviceGetAttribute(&value, attribute, device);
   return value;
 }
-#endif
 
 //: device_arch
-#ifndef __CUDACC_RTC__
 inline int device_arch() {
   return 10 * device_attribute(cudaDevAttrComputeCapabilityMajor) +
       device_attribute(cudaDevAttrComputeCapabilityMinor);
 }
-#endif
 
 //: built_for_sm_90
-#ifndef __CUDACC_RTC__
 template <class Kernel> bool built_for_sm_90(Kernel kernel) {
   cudaFuncAttributes built;
   return cudaFuncGetAttributes(&built, kernel) == cudaSuccess && built.ptxVersion >= 90;
 }
+
+//: allow
+// Through the driver, as cudaFuncSetAttribute would clear an error that the caller has left.
+template <class Kernel> bool allow(Kernel kernel, cudaFuncAttribute attribute, int value) {
+  void* set = nullptr;
+  cudaFunction_t function;
+#if CUDART_VERSION >= 12050
+  cudaGetDriverEntryPointByVersion("cuFuncSetAttribute", &set, 12000, cudaEnableDefault);
+#else
+  cudaGetDriverEntryPoint("cuFuncSetAttribute", &set, cudaEnableDefault);
 #endif
+  return set && !cudaGetFuncBySymbol(&function, reinterpret_cast<const void*>(kernel)) &&
+      !reinterpret_cast<int (*)(cudaFunction_t, int, int)>(set)(function, attribute, value);
+}
 
 //: gets_shared_memory
 // It asks for all there is, so that calls from two threads cannot undercut each other.
-#ifndef __CUDACC_RTC__
 template <class Kernel> bool gets_shared_memory(Kernel kernel, int64 bytes) {
   const int most = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
-  const cudaFuncAttribute limit = cudaFuncAttributeMaxDynamicSharedMemorySize;
-  return bytes <= most && cudaFuncSetAttribute(kernel, limit, most) == cudaSuccess;
+  return bytes <= most && allow(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most);
 }
-#endif
 
 //: gets_cluster
 // A cut-down card or a MIG slice may have too few multiprocessors together.
-#ifndef __CUDACC_RTC__
 template <class Kernel> bool gets_cluster(Kernel kernel, dim3 cluster, dim3 block, size_t shared) {
   if (!built_for_sm_90(kernel)) return false;
   const bool clean = cudaPeekAtLastError() == cudaSuccess;
   const cudaLaunchConfig_t config = {cluster, block, shared, nullptr, nullptr, 0};
   int clusters = 0;
-  cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+  allow(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
   if (cudaOccupancyMaxActiveClusters(&clusters, kernel, &config) && clean) cudaGetLastError();
   return clusters > 0;
 }
-#endif
 
 //: launch
 // Unlike <<<>>>, it returns its own status, and leaves the caller's last error alone.
-#ifndef __CUDACC_RTC__
 template <class Kernel, class... Arguments>
 cudaError_t launch(Kernel kernel, dim3 grid, dim3 block, size_t shared, cudaStream_t stream,
                    bool overlaps, Arguments... arguments) {
@@ -84,4 +87,3 @@ cudaError_t launch(Kernel kernel, dim3 grid, dim3 block, size_t shared, cudaStre
   const cudaLaunchConfig_t config = {grid, block, shared, stream, &early, attributes};
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
-#endif

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fusec.cuda.helpers import preamble
+from fusec.cuda.helpers import helpers, preamble
 from fusec.cuda.kernel import Entry, print_kernel
 from fusec.cuda.launcher import Launcher, WorkspaceSize, asks_device, passed_arguments, plainly
 from fusec.cuda.layout import comment, wrap
@@ -39,14 +39,19 @@ def print_cuda(program: Program) -> str:
     entries = [entry for each in variants for entry in each]
     size, size_words = WorkspaceSize(program).definition()
     launcher, words = Launcher(program, [entry.name for entry in entries]).definition(variants)
-    words = words.union(size_words, *(entry.words for entry in entries))
+    device_words = {word for entry in entries for word in entry.words}
+    # What only the launcher uses follows the kernels, which are what a reader looks for.
+    every = preamble(device_words | words | size_words)
+    later = {*helpers().values()}.difference(preamble(device_words))
+    later = {text for text in later if not text.startswith("using")}
     math = format_math(program.fusion)
     head = [*_describe(program, math), "", *_describe_launches(program, variants)]
     paragraphs = [
         _commented(head),
-        *preamble(words),
+        *(text for text in every if text not in later),
         *_headed_kernels(program, variants, math),
         "#ifndef __CUDACC_RTC__\n#include <stdint.h>",
+        *(text for text in every if text in later),
         size,
         launcher,
         "#endif",

@@ -13,6 +13,7 @@ from fusec.ir.sizes import (
     unify_sizes,
 )
 from fusec.ir.tensor import Tensor
+from fusec.lower.directions import with_directions
 from fusec.lower.grid_scans import split_grid_scans
 from fusec.lower.kernels import KernelBuilder, Lowered
 from fusec.lower.kernels import KernelRefusal as KernelRefusal
@@ -198,7 +199,7 @@ class _VariantBuilder:
             limits=tuple(open_requirements(limit for each in lowered for limit in each.limits)),
             alignment={name: size for name, size in alignment.items() if name in arguments},
             workspace=tuple(buffer for buffer in buffers if buffer.name not in arguments),
-            kernels=tuple(each.kernel for each in lowered),
+            kernels=tuple(with_directions([e.kernel for e in lowered], self.builder.target)),
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
-from fusec.analysis.homes import any_element
+from fusec.analysis.homes import any_element, are_equal
 from fusec.analysis.in_place import Read, reads_of
 from fusec.analysis.ownership import iteration_of
 from fusec.analysis.uses import Index, bounds
@@ -31,7 +31,7 @@ from fusec.lower.partition import Part
 from fusec.lower.repeats import Rows, run_repeats_in_turn
 from fusec.lower.stages import Stage
 from fusec.lower.storage import Storage
-from fusec.symbolic import ONE, ZERO, Expr, Facts, as_expr, is_nonnegative, symbol
+from fusec.symbolic import ONE, ZERO, Expr, Facts, as_expr, symbol
 
 _MOST_HELD = 128  # elements that a thread keeps until it may store them
 
@@ -150,8 +150,7 @@ class _Order:
         ways = [iteration_of(tensor, each, facts) for each in _loosened(tensor, index, writer)]
 
         def is_own(axis: Axis | None, ours: Expr) -> bool:
-            gaps = ((iteration[axis] if axis else ZERO) - ours for iteration in ways)
-            return any(is_nonnegative(gap, facts) and is_nonnegative(-gap, facts) for gap in gaps)
+            return any(are_equal(each[axis] if axis else ZERO, ours, facts) for each in ways)
 
         own = writer.launched(carried=False)
         for kind, at in launch.indices.items():

@@ -177,3 +177,13 @@ def test_each_kernel_is_headed_by_its_math_launch_and_estimate():
     head = source.partition("// Computes y from b:\n")[2].partition('extern "C"')[0].splitlines()
     assert head[:2] == ["//   y = b * 2.0", "// Launch: grid (1, 14, 1), block (3, 1, 1)."]
     assert re.match(r"// Estimate for the h100: [\d.]+ us", head[2])
+
+
+def test_a_second_reader_of_a_large_array_goes_backward():
+    parts = "x: float[M, 64]", "y", "s = sum(x, axis=1); y = x * s[::-1, None]"
+    text = text_of(*parts, "recompute; par y 0:BIDx 1:TIDx; par s 0:BIDx 1:TIDx; segment s")
+    for rows, backward in ((2**20, True), (1000, False)):
+        kernels = compiled(text, M=rows).variants[0].kernels
+        assert [each.backward for each in kernels] == [False, backward]
+    if not why_not():
+        agrees_on_host(compiled(text), M=5)

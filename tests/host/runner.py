@@ -28,7 +28,7 @@ INCLUDE = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
 COMPILER = ["g++", "-std=c++17", "-w", f"-I{INCLUDE}", f"-I{INCLUDE}/cccl", f"-I{HERE}"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 STOOD_IN_FOR = ["fast_div", "flushing_exp2", "flushing_reciprocal", "sync_cluster"]
-STOOD_IN_FOR += ["Mailbox", "open_mailbox", "send", "receive", "sync_threads", "launch"]
+STOOD_IN_FOR += ["Mailbox", "open_mailbox", "send", "receive", "sync_threads", "launch", "allow"]
 REFUSED = 77  # an exit status
 
 

@@ -62,7 +62,7 @@ def test_static_shared_memory_holds_the_largest_that_a_bounded_size_can_be():
 
 def test_the_launcher_refuses_a_misaligned_pointer():
     with pytest.raises(Refusal, match="align"):
-        agrees(compiled(model("softmax"), M=2, N=64), {"x": 2}, M=2, N=64)
+        agrees(compiled(model("softmax"), M=256, N=1024), {"x": 2}, M=256, N=1024)
 
 
 def test_a_helper_that_reads_too_far_is_noticed(monkeypatch):

@@ -50,3 +50,7 @@ void* poisoned(size_t bytes);
 }  // namespace host
 
 template <int N> void sync_threads() { host::sync_threads(N); }
+
+template <class Kernel> bool allow(Kernel kernel, cudaFuncAttribute attribute, int value) {
+  return cudaFuncSetAttribute((const void*)kernel, attribute, value) == cudaSuccess;
+}

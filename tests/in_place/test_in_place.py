@@ -232,3 +232,16 @@ def test_bad_steps_are_refused(step, message):
 @pytest.mark.parametrize("seed", range(25))
 def test_random_updates(seed):
     check_update(seed)
+
+
+@pytest.mark.parametrize(
+    "change", ["y[-1] += 1.0", "y[:K] = u", "y[:, k:k + 4] = 1.0", "y[1:, -8:] *= 2.0"]
+)
+def test_a_part_whose_place_is_known_only_at_run_time_is_still_all_that_moves(change, touched):
+    inputs = "x: float[M, N]; u: float[K, N]; k: int64"
+    program, x = compiled(text_of(inputs, Y, f"y = x; {change}", "")), np.full((6, 64), 3, "f")
+    given = {"x": x, "u": x[:2] * 2, "k": np.array(9)}
+    got = simulate(program, given, {"M": 6, "N": 64, "K": 2})["y"]
+    exec(change, {**given, "y": (expected := x.copy()), "K": 2})
+    np.testing.assert_array_equal(got, expected)
+    assert touched["write"] == set(np.flatnonzero(expected != x))
