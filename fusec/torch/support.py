@@ -115,13 +115,9 @@ def _constants(sizes: tuple[int | torch.SymInt, ...]) -> list[int]:
 
 
 def _belongs_to_a_library(node: Node) -> bool:
-    if node.target in PRODUCTS or getattr(node.target, "namespace", "") not in (
-        "aten",
-        "higher_order",
-    ):
-        return False
-    words = packet_of(node).__name__.split("_")
-    return any(word.endswith(_LIBRARY_WORDS) for word in words)
+    is_pytorchs = getattr(node.target, "namespace", "") in ("aten", "higher_order")
+    words = packet_of(node).__name__.split("_") if is_pytorchs else []
+    return node.target not in PRODUCTS and any(word.endswith(_LIBRARY_WORDS) for word in words)
 
 
 def _exposes_gaps(node: Node) -> bool:

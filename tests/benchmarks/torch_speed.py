@@ -13,6 +13,8 @@ import multiprocessing
 import sys
 import time
 import warnings
+from contextlib import suppress
+from threading import BrokenBarrierError
 
 import torch
 from torch.utils._pytree import tree_leaves
@@ -118,7 +120,8 @@ def work(names, options, compiled, turn):
     measures = {name: attempt(name, prepare, name, options) for name in names}
     with profiled():  # its first use takes seconds
         torch.cuda._sleep(1)
-    compiled.wait()
+    with suppress(BrokenBarrierError):
+        compiled.wait(options.wait)
     with turn:
         sys.exit(not all([each and attempt(name, each) for name, each in measures.items()]))  # noqa: C419
 
@@ -130,6 +133,7 @@ def main():
     parser.add_argument("--dynamic", action="store_true")
     parser.add_argument("--strict", action="store_true")
     parser.add_argument("--jobs", type=int, default=8)
+    parser.add_argument("--wait", type=float, help="the most seconds to wait for the others")
     options = parser.parse_args()
     names = [n for n, group in GROUPS.items() if not options.only or {n, group} & {*options.only}]
     jobs, spawn = min(options.jobs, len(names)), multiprocessing.get_context("spawn")
