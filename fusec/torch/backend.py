@@ -63,7 +63,7 @@ def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
         if all(user.op != "output" for user in node.users):
             node.replace_all_uses_with(node.args[0])
             joint.graph.erase_node(node)
-    merge_equal_nodes(joint.graph)
+    merge_equal_nodes(joint.graph, is_inference=False)
     with torch._functorch.config.patch(cse=False):  # its own takes a second to import
         return min_cut_rematerialization_partition(joint, inputs, **options)
 

@@ -38,7 +38,7 @@ def compile_aten(
     device = _main_device(graph, options)
     graph.eliminate_dead_code()
     if role == "inference":
-        merge_equal_nodes(graph)
+        merge_equal_nodes(graph, is_inference=True)
     if role == "backward":
         merge_gradient_sums(graph)
     write_inputs_early(graph, role == "inference")

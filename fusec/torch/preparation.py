@@ -16,21 +16,45 @@ from fusec.torch.table import row_of
 from fusec.torch.table.making import RANDOM
 
 
-def merge_equal_nodes(graph: Graph) -> None:
-    """Of the ops that fusions compute. A result that is returned or changed stays apart."""
-    changed = {aliased_by(each) for node in graph.nodes for each in written_by(node)}
+def merge_equal_nodes(graph: Graph, is_inference: bool) -> None:
+    """Of the ops that fusions compute; a plain copy equals its operand.
+
+    Two results that are returned stay apart, as does any that is changed.
+    """
+    # An input's new value counts too: it will be in the input's memory.
+    changed = {
+        aliased_by(x) for node in graph.nodes if written_by(node) for x in node.all_input_nodes
+    }
     returned = {aliased_by(each) for each in graph.output_node().all_input_nodes}
     first: dict[str, Node] = {}
     for node in list(graph.nodes):
         if node.op != "call_function" or not row_of(node) or node.target in RANDOM:
             continue
-        if aliased_by(node) in returned or written_by(node):
+        if not changed.isdisjoint(map(aliased_by, (node, *node.all_input_nodes))):
             continue
-        if changed.isdisjoint(map(aliased_by, (node, *node.all_input_nodes))):
+        if _is_plain_copy(node):
+            twin, memory = node.args[0], aliased_by(node.args[0])
+            # Backward may have saved the operand, so only inference can hand it out.
+            is_spare = is_inference and memory.op == "call_function" and memory not in returned
+            if node in returned and not is_spare:
+                continue
+            returned |= {memory} if node in returned else set()
+        elif aliased_by(node) in returned:
+            continue
+        else:
             twin = first.setdefault(repr((node.target, node.args, node.kwargs)), node)
-            if twin is not node:
-                node.replace_all_uses_with(twin)
-                graph.erase_node(node)
+        if twin is not node:
+            node.replace_all_uses_with(twin)
+            graph.erase_node(node)
+
+
+def _is_plain_copy(node: Node) -> bool:
+    if node.target not in (aten.clone.default, aten._to_copy.default):
+        return False
+    source, copy = value_of(node.args[0]), value_of(node)
+    if source is None or node.kwargs.get("pin_memory") or source.is_neg() or source.is_conj():
+        return False
+    return source.layout == copy.layout == torch.strided and _lie_alike(source, copy)
 
 
 def write_inputs_early(graph: Graph, is_inference: bool) -> None:

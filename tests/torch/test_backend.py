@@ -129,6 +129,17 @@ def test_the_gradients_of_slices_and_gathers_fill_one_buffer(device, tmp_path):
     assert first.results[0] in fusion.upstream([second.operands[0]])
 
 
+def test_nothing_is_copied_between_products_but_what_must_stay_apart(device, tmp_path):
+    def chain(x, w):
+        y = functional.dropout(x @ w, 0.0).clone() @ w
+        return y.clone(), y.clone(), x.clone()
+
+    x = torch.randn(2, 8, 8)
+    first, second, third = compiled(chain, dump=tmp_path)(x, torch.randn(8, 8))
+    assert len({each.data_ptr() for each in (x, first, second, third)}) == 4
+    assert sum(len(each.fusion.outputs) for each in regions(tmp_path)) == 2
+
+
 def test_equal_layers_are_compiled_once(device, monkeypatch):
     def layers(x, w):
         for _ in range(4):

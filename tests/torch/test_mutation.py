@@ -65,6 +65,13 @@ def test_a_strided_argument_changes_only_its_own_elements(device):
     assert whole.sum() == 9 and (whole[1:, ::2] == 1).all()
 
 
+def test_a_copy_of_a_changed_argument_has_its_own_memory(device):
+    x = torch.zeros(4)
+    copy = compiled(lambda x: x.add_(1).clone())(x)
+    x += 1
+    assert (copy == 1).all()
+
+
 def test_arguments_that_alias_each_other(device):
     def both(a, b):
         a.mul_(2)

@@ -23,7 +23,6 @@ from fusec.torch.table.rows import Context, row
 
 RESHAPES = {
     aten.view.default,
-    aten._unsafe_view.default,
     aten.unsqueeze.default,
     aten.squeeze.default,
     aten.squeeze.dim,
