@@ -2,6 +2,8 @@
 
 Plans near the memory limit differ by a few parts in a hundred, which the estimate for users need
 not see. So this adds the small losses that tell them apart, and has constants of its own.
+They are a least-squares fit to the logarithms of the times, on an H100, of the runners-up of every
+benchmark case that is not held out, with extra weight on the time lost by each case's first choice.
 """
 
 from math import log2
@@ -23,33 +25,31 @@ class Shape(NamedTuple):
 
 
 class Planning(NamedTuple):
-    run_bytes: float = 11.0  # that device memory loses on each run
+    run_bytes: float = 8.0  # that device memory loses on each run
     ragged_read_bytes: float = 15.0  # and more on each of those
-    ragged_write_bytes: float = 28.0
-    last_wave: float = 0.023  # the part of a wave for which the card drains
-    burst: float = 0.018  # lost for each doubling of a thread's tile, where reads and writes mix
-    cluster: float = 0.017  # lost for each doubling of a cluster, whose blocks start together
-    crowded_cluster: float = 0.05  # more, where its blocks must wait for half an SM or a whole one
-    lone_block: float = 0.032  # lost where no other block of an SM fills the gaps of one
-    crowding: float = (
-        0.095  # lost with a thread's most registers, which the compiler may not manage
-    )
-    serial: float = 0.011  # lost where a thread waits for each tile before it asks for the next
-    arithmetic: float = 0.86  # instructions that run, for each that is counted
+    ragged_write_bytes: float = 22.0
+    last_wave: float = 0.026  # the part of a wave for which the card drains
+    burst: float = 0.02  # lost for each doubling of a thread's tile, where reads and writes mix
+    cluster: float = 0.018  # lost for each doubling of a cluster, whose blocks start together
+    crowded_cluster: float = 0.04  # more, where its blocks must wait for half an SM or a whole one
+    lone_block: float = 0.029  # lost where no other block of an SM fills the gaps of one
+    crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
+    serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
+    arithmetic: float = 0.95  # instructions that run, for each that is counted
     merge_us: float = 1.0  # to merge partial results, beside their traffic and a launch
 
 
 PLANNING = Planning()
 MODEL = Constants(
-    overlap=3.1,
-    trip_cycles=650,
-    instruction_cycles=2.5,
+    overlap=3.3,
+    trip_cycles=550,
+    instruction_cycles=2.0,
     barrier_cycles=53,
-    cluster_barrier_cycles=550,
-    block_cycles=400,
+    cluster_barrier_cycles=430,
+    block_cycles=320,
     sector_cycles=1.7,
-    request_cycles=0.52,
-    partial_write_cycles=1.9,
+    request_cycles=0.5,
+    partial_write_cycles=1.6,
     sm_bytes_per_cycle=31,
 )
 

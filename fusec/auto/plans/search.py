@@ -45,7 +45,8 @@ class Search:
             names = ", ".join(member.node.name for member in space.members[-2:])
             raise Unfusible(f"no tile of {names} fits in the registers of a block or a cluster")
         self._fronts.sort(key=lambda front: front[1].us)
-        if self.best.us > _CLOSE * self.best.estimate.memory_us + 2 * self.target.launch_us:
+        close = _CLOSE * self.best.estimate.memory_us + 2 * self.target.launch_us
+        if self.best.us > close and not space.context.goal.any_size:
             self._improve(1, 1)
 
     @property
@@ -90,8 +91,10 @@ class Search:
         cluster = min(
             self.target.max_cluster, power_of_two_above(ceil_ratio(longest, 2 * MAX_THREADS))
         )
-        yield Knobs(128, unroll, across, 1 if longest <= 4 * MAX_THREADS else cluster, 0, True)
-        if longest > WARP or any(band.extent.constant is None for band in carried):
+        is_open = any(band.extent.constant is None for band in carried)
+        if not (is_open and self.space.context.goal.any_size):
+            yield Knobs(128, unroll, across, 1 if longest <= 4 * MAX_THREADS else cluster, 0, True)
+        if longest > WARP or is_open:
             yield Knobs(512 if longest > 4 * MAX_THREADS else 256, unroll, across, 1, 0, False)
         if walked_band(layout):
             for hold in (True, False) if len(carried) > 1 else (False,):
