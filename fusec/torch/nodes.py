@@ -13,10 +13,7 @@ from fusec.ir.dtypes import DType
 aten, prims = torch.ops.aten, torch.ops.prims
 
 DTYPES = {
-    getattr(torch, each.numpy): each
-    for each in DType
-    if each is not DType.INDEX and each.numpy != "int4" and each.numpy != "uint4"
-    if hasattr(torch, each.numpy)
+    getattr(torch, each.numpy): each for each in DType if each is not DType.INDEX and each.bits >= 8
 }
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 

@@ -1,5 +1,6 @@
 """`Kernel.torch_op`: a kernel as a `torch.library` operator."""
 
+import keyword
 import re
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +12,8 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import size_requirements
 from fusec.lower.plan import Argument, Program
+from fusec.runtime.libraries import Torch
+from fusec.runtime.paired import as_bytes, as_elements
 from fusec.symbolic import as_expr, substitute
 from fusec.torch.arrays import from_numpy, to_numpy
 
@@ -25,12 +28,15 @@ def define_operator(
     if not isinstance(name, str) or not re.fullmatch(r"(?a)[A-Za-z_]\w*::[A-Za-z_]\w*", name):
         raise Refusal(f'an operator is named with its namespace, as in "my::norm", not {name!r}')
     changed = set(written.inplace.values())
-    parameters = {
-        f"{re.sub(r'(?a)[^A-Za-z0-9]', '_', a.name)}_{n}": a for n, a in enumerate(program.inputs)
-    }
+    parameters = {_parameter_name(each.name, n): each for n, each in enumerate(program.inputs)}
+    if device == "sim" and any(
+        each.dtype.bits == 4 for each in (*program.inputs, *program.outputs)
+    ):
+        raise Refusal(
+            "an operator takes 4-bit types packed in bytes, which only the GPU's call does"
+        )
     results = [each for each in program.outputs if each.name not in written.inplace]
     places = [written.outputs.index(each.name) for each in results]
-    kinds = [getattr(torch, each.dtype.numpy) for each in results]
     declared = ", ".join(
         f"{_schema_type(each, f'(a{n}!)' * (each.name in changed))} {parameter}"
         for n, (parameter, each) in enumerate(parameters.items())
@@ -46,14 +52,7 @@ def define_operator(
             (x.device for x in arguments if torch.is_tensor(x)),
             "cpu" if device == "sim" else "cuda",
         )
-        return [
-            torch.empty_strided(
-                *([n.evaluate(sizes) for n in each] for each in (result.shape, result.strides)),
-                dtype=kind,
-                device=place,
-            )
-            for result, kind in zip(results, kinds, strict=True)
-        ]
+        return [_empty(result, sizes, place) for result in results]
 
     def on_gpu(*arguments: Any) -> Any:
         outputs = kernel(*arguments)
@@ -72,6 +71,22 @@ def define_operator(
     )
     operator.register_fake(lambda *arguments: packed(empty_results(*arguments)))
     return operator
+
+
+def _parameter_name(name: str, number: int) -> str:
+    is_plain = name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    return name if is_plain else f"input_{number}"
+
+
+def _empty(result: Argument, sizes: dict[str, Any], device: Any) -> torch.Tensor:
+    shape, strides = (tuple(n.evaluate(sizes) for n in x) for x in (result.shape, result.strides))
+    if result.dtype.bits == 4:
+        return torch.empty_strided(
+            *as_bytes(result, shape, strides), dtype=torch.uint8, device=device
+        )
+    return torch.empty_strided(
+        shape, strides, dtype=getattr(torch, result.dtype.numpy), device=device
+    )
 
 
 def _schema_type(argument: Argument, alias: str) -> str:
@@ -94,7 +109,9 @@ def _sizes(program: Program, written: Fusion, arguments: tuple[Any, ...]) -> dic
             if given.ndim != len(shape):
                 problem = f"{declared.name} is declared as {list(shape)}"
                 raise Refusal(f"{problem}, but its tensor has shape {list(given.shape)}")
-            equations = [*zip(shape, given.shape, strict=True), *equations]
+            view = Torch().view(given)
+            view = as_elements(declared, view) if declared.dtype.bits == 4 else view
+            equations = [*zip(shape, view.shape, strict=True), *equations]
         elif declared.dtype.is_integer:
             sizes[declared.name] = given
     count = -1

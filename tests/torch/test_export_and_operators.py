@@ -78,6 +78,18 @@ def test_an_operator_that_writes_in_place(device):
     assert (total == 3).all()
 
 
+def test_an_operator_on_4_bit_types_takes_and_gives_bytes(device):
+    text = "Inputs: q: uint4[M, N]\nOutputs: y: uint4\n%kernel_math { y = 15 - q; }"
+    kernel, name = kernel_for(device, text), "fusec_test::complement"
+    if device == "cpu":
+        with pytest.raises(fusec.Refusal, match="packed in bytes"):
+            kernel.torch_op(name)
+        return
+    complement, packed = kernel.torch_op(name), torch.randint(256, (3, 8), dtype=torch.uint8)
+    torch.library.opcheck(complement, (packed,), test_utils="test_faketensor")
+    assert torch.equal(complement(q=packed), ~packed)
+
+
 def test_an_operators_name_needs_a_namespace():
     with pytest.raises(fusec.Refusal, match='as in "my::norm"'):
         kernel_for("cpu", ACCUMULATE).torch_op("add")
