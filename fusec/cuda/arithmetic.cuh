@@ -234,6 +234,27 @@ __device__ __forceinline__ float quotient_by_reciprocal(float a, float d, float 
   return fabsf(exact) > 0 ? exact : near;
 }
 
+//: close_div
+// Within 0.500001 units in the last place. Unlike a / d it has no branch, which a zero would take.
+__device__ __forceinline__ float close_div(float a, float d) {
+  const float scale = divisor_scale(d);
+  return quotient_by_reciprocal(a, d * scale, flushing_reciprocal(d * scale)) * scale;
+}
+
+//: floor_log2
+__device__ __forceinline__ float floor_log2(float x) {
+  const bool tiny = x < 0x1p-126f;
+  const int exponent = __float_as_uint(tiny ? x * 0x1p24f : x) >> 23;
+  const float whole = small_float(exponent - (tiny ? 151 : 127));
+  return either(x > 0 && x < infinity(), whole, __log2f(x));
+}
+
+//: ceil_log2
+__device__ __forceinline__ float ceil_log2(float x) {
+  const unsigned bits = __float_as_uint(x < 0x1p-126f ? x * 0x1p24f : x);
+  return floor_log2(x) + (bits << 9 != 0);
+}
+
 //: exp_of_nonpositive
 __device__ __forceinline__ float exp_of_nonpositive(float x) {
   return flushing_exp2(x * 1.442695041f);

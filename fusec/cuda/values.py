@@ -206,13 +206,10 @@ class Values:
         return f"&{self.element(buffer, at)}" if at != 0 or buffer.size == 1 else self.name(buffer)
 
     def _shuffle(self, value: Shuffle) -> Code:
-        function = {"xor": "__shfl_xor_sync", "up": "__shfl_up_sync", "index": "__shfl_sync"}
         code = self.converted(value.value, value.dtype)
         if value.dtype.size < 4:
             code = call("unsigned", call("bits_of", code))
-        code = call(
-            function[value.mode], number("~0u"), code, self.converted(value.amount, DType.INT)
-        )
+        code = call("__shfl_xor_sync", number("~0u"), code, self.converted(value.amount, DType.INT))
         return call(f"from_bits<{TYPES[value.dtype]}>", code) if value.dtype.size < 4 else code
 
     def _apply(self, value: Apply) -> Code:

@@ -123,6 +123,8 @@ _INSTRUCTIONS = [
         numpy="reciprocal", approximate="flushing_reciprocal({0})"
     ),
     _helper("quotient", 3, _FLOATING, "quotient_by_reciprocal"),
+    _helper("close_div", 2, _FLOATING, "close_div")._replace(numpy="div"),
+    *(_helper(name, 1, _FLOATING, name) for name in ("floor_log2", "ceil_log2")),
     _helper("close_sigmoid", 1, _FLOATING, "close_sigmoid")._replace(numpy="sigmoid"),
     # Of (x, shift, bits, signed, addend): those bits of the integer x, plus addend, as a float.
     Function("bit_field", 5, _CONVERT, "", ""),

@@ -102,7 +102,7 @@ class Arithmetic:
                 return self.apply("mul", dividend, constant(1 / single, FLOAT))
             return self.apply("quotient", dividend, divisor, constant(1 / single, FLOAT))
         if not shared:
-            return self.apply("div", dividend, divisor)
+            return self.apply("div" if self.tolerant else "close_div", dividend, divisor)
         scale = self._once("scale", "divisor_scale", divisor := self.named(divisor, "divisor"))
         scaled = self._once("scaled", "mul", divisor, scale)
         reciprocal = self._once("reciprocal", "normal_reciprocal", scaled)

@@ -10,6 +10,7 @@ from fusec.ir.axes import ParallelType, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
 from fusec.lower.guards import gather_guards
+from fusec.lower.invariants import hoist_invariants
 from fusec.lower.kernel_ir import (
     Apply,
     Barrier,
@@ -53,6 +54,7 @@ class Frame:
 
     def __init__(self, loop: Loop | None, prefetched: bool = False, backward: bool = False) -> None:
         self.loop, self.prefetched, self.backward = loop, prefetched, backward
+        self.descending = False
         self.before: list[Statement] = []  # just before the loop, so after all loads for it
         self.head: list[Statement] = []  # first in each iteration
         self.body: list[Statement] = []
@@ -76,6 +78,8 @@ class Code:
         self.vectorized = False  # some stage has a Vectorize loop, so buffers may need alignment
         self.finishers: list[Callable[[], None]] = []  # fill the places, and `resolved`
         self.resolved: dict[Variable, Value] = {}  # what variables with no `Let` stand for
+        self.zeroed: set[Value] = set()  # those of them that are 0 outside their tensors
+        self.paddings: dict[Value, Value] = {}  # selects that do no more, and the read in each
         self.titles: dict[tuple[str, Expr], str] = {}  # of loops, by name and extent
         self._places: dict[str, list[Statement]] = {}
         self._loop_names: set[str] = set()
@@ -104,10 +108,10 @@ class Code:
         """Whether this is a second pass, which lives on what the first left in L2."""
         return any(frame.backward for frame in self.frames)
 
-    def usually(self, test: Value, conditions: Guard) -> Value:
+    def usually(self, test: Value, conditions: Guard, unasked: bool = False) -> Value:
         """Under an Unswitch loop, vectors in whose every lane `test` holds do not make it."""
         lane, kinds = self.lane, [frame.loop.kind for frame in self.frames if frame.loop]
-        if lane and ParallelType.Unswitch in kinds:
+        if lane and (unasked or ParallelType.Unswitch in kinds):
             ends = [end for each in conditions if (end := lane.throughout(each)) is not None]
             if len(ends) == len(conditions) and self.depth_of(*ends) < self.depth:
                 self.frames[-1].usual[test] = ends
@@ -156,6 +160,7 @@ class Code:
     ) -> Iterator[None]:
         """A `backward` loop is a second pass, in any order; a `descending` one must count down."""
         self.frames.append(Frame(loop, prefetched, backward))
+        self.frames[-1].descending = descending
         self.index_depths[loop.name] = self.depth
         self._loop_names.add(loop.name)
         yield
@@ -211,7 +216,8 @@ class Code:
         (frame,) = self.frames
         for finisher in self.finishers:
             finisher()
-        return gather_guards(self._completed(frame.head + frame.body, set()))
+        body = hoist_invariants(self._completed(frame.head + frame.body, set()), self.name)
+        return gather_guards(self._completed(body, set()))
 
     def _completed(self, node: Any, read: set[str]) -> Any:
         """With its places filled, and without the values that nothing has `read` after them."""
@@ -227,6 +233,8 @@ class Code:
                 elif type(each) is not Let or each.variable.name in read:
                     statements.append(self._completed(each, read))
             return statements[::-1]
+        if kind is Apply and node.function == "where" and self.paddings.get(node) in self.zeroed:
+            return self._completed(node.operands[1], read)
         if kind is For:
             node = node._replace(title=self.titles.get((node.name, node.extent), ""))
         if kind in (Buffer, Constant) or not isinstance(node, tuple):
@@ -279,6 +287,10 @@ def position_in(loops: Sequence[Loop]) -> Expr:
 def apply(function: str, *operands: Value, dtype: DType | None = None) -> Value:
     """`function` with the type of its last operand, unless given one."""
     return Apply(function, operands, dtype or operands[-1].dtype)
+
+
+def shuffled(value: Value, amount: Value) -> Value:
+    return Shuffle(value, "xor", amount, value.dtype)
 
 
 def converted(value: Value, dtype: DType) -> Value:

@@ -74,14 +74,10 @@ class Load(NamedTuple):
 
 
 class Shuffle(NamedTuple):
-    """`value` as another lane of the warp has it. All 32 lanes must get here together.
-
-    `mode` "xor" reads lane ^ amount; "up" reads lane - amount, or its own value if that is
-    negative; "index" reads lane `amount`.
-    """
+    """`value` as lane ^ `amount` of the warp has it. All 32 lanes must get here together."""
 
     value: Value
-    mode: str
+    mode: str  # "xor"
     amount: Value  # the same for all lanes
     dtype: DType
 
@@ -225,6 +221,8 @@ def assuming(node: Any, tests: Collection[Value]) -> Any:
     """A statement or a value, with the branches gone that are not taken if `tests` hold."""
     if isinstance(node, Apply) and node.function == "where" and node.operands[0] in tests:
         return assuming(node.operands[1], tests)
+    if isinstance(node, Holds) and node in tests:
+        return Constant(True, node.dtype)
     if isinstance(node, list):
         taken = (s.body if isinstance(s, If) and s.condition in tests else [s] for s in node)
         return [assuming(statement, tests) for some in taken for statement in some]

@@ -45,6 +45,7 @@ class _Ahead(NamedTuple):
     loop: Loop
     before_loop: list[Statement]
     head: list[Statement]
+    descending: bool
 
 
 class _Fetch(NamedTuple):
@@ -210,7 +211,10 @@ class Loads:
         ahead = None
         if prefetched and frame.loop:
             ahead = _Ahead(
-                frame.loop, code.place(code.frames[depth - 1].body), code.place(frame.head)
+                frame.loop,
+                code.place(code.frames[depth - 1].body),
+                code.place(frame.head),
+                frame.descending,
             )
         # Loads that follow each other share a place, and so one test for the end of a buffer.
         together = access.buffer.space is Space.GLOBAL and depth < code.depth
@@ -260,6 +264,7 @@ class Loads:
         self._fill(fetch, fetch.ahead, held, fill)
         for reader in readers:
             self.code.resolved[reader.value] = Load(held, position_in(tile))
+            self.code.zeroed.add(reader.value)
 
     def _fetch_vectors(self, fetch: _Fetch, layout: Layout) -> None:
         window, width = fetch.window, layout.width
@@ -281,6 +286,8 @@ class Loads:
             row, at = layout.row_start(read.rows, window.far), read.start - layout.origin
             again = frame is not fetch.readers[0].frame
             opaque = again and held.dtype.size < 4 and layout.size > _UNPACKED_TILE
+            if read not in layout.inexact:
+                self.code.zeroed.add(value)
             if layout.shift == 0 and not opaque:
                 self.code.resolved[value] = Load(held, row + layout.slot(read.run.offset + at))
                 continue
@@ -306,7 +313,8 @@ class Loads:
             ahead.loop,
             self._registers(fetch.window.buffer, "next", held.size, held.packed),
         )
-        ahead.before_loop.extend([Declare(early, zero), *fill(early, {loop.name: ZERO}, ())])
+        first, after = (loop.extent - 1, -1) if ahead.descending else (ZERO, 1)
+        ahead.before_loop.extend([Declare(early, zero), *fill(early, {loop.name: first}, ())])
         step = held.packed or 1
         each = self.code.new_loop("part", as_expr((held.size.constant or 1) // step))
         loops = [each] if each.extent != 1 else []
@@ -317,8 +325,9 @@ class Loads:
             else Store(held, at, Load(early, at))
         )
         # Past the loop's end lie elements that other threads may write.
-        more = () if fetch.window.reads[0].access.steady else (loop.extent - 2 - loop.counter,)
-        following = fill(early, {loop.name: loop.counter + 1}, more)
+        more = (loop.counter - 1 if ahead.descending else loop.extent - 2 - loop.counter,)
+        is_harmless = fetch.window.reads[0].access.steady and not ahead.descending
+        following = fill(early, {loop.name: loop.counter + after}, () if is_harmless else more)
         ahead.head.extend([Declare(held), *over(loops, [copy]), *following])
 
 

@@ -15,6 +15,7 @@ from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Holds, IndexValue, LetIndex, Value
 from fusec.symbolic import Expr, Guard, as_expr, extreme, floor_div, guard, mod, symbol
 
+_LONG_ROW = 2048
 _SMALL = 1 << 24  # a larger constant could force the kernel's indices to 64 bits
 
 
@@ -82,12 +83,21 @@ def new_index(code: Code, name: str, placed: Placed, extent: Expr) -> Expr:
 
 
 def _compared(math: Arithmetic, function: str, gap: Expr) -> Placed:
+    code, lane = math.code, math.code.lane
     if function == "ne":
         return _combined(math, "not", [_compared(math, "eq", gap)])
-    least = {"eq": gap, "ge": gap, "gt": gap - 1, "le": -gap, "lt": -gap - 1}[function]
     if function == "eq":
-        return holds(math.code, guard((gap, -gap)))
-    return holds(math.code, guard((least,)))._replace(if_false=guard((-1 - least,)))
+        return holds(code, guard((gap, -gap)))
+    least = {"ge": gap, "gt": gap - 1, "le": -gap, "lt": -gap - 1}[function]
+    line = lane and lane.as_line(least)
+    is_long = least.range[1] - least.range[0] >= _LONG_ROW
+    if line and line[1] > 0 and is_long:
+        return _combined(math, "not", [_compared(math, "lt", least)])
+    placed = holds(code, guard((least,)))._replace(if_false=guard((-1 - least,)))
+    if line and line[1] < 0 and is_long:
+        # Most vectors of a long row lie wholly before its end, and need no test for each lane.
+        code.usually(placed.value, placed.if_true, unasked=True)
+    return placed
 
 
 def holds(code: Code, conditions: Guard) -> Placed:

@@ -84,6 +84,8 @@ class Values:
     def _name_loops(self, top: Use) -> None:
         tensor, known = self.fusion[top.name], top.roots or {}
         axes = tensor.initial_loop if tensor.scatter_loop else tensor.logical
+        if isinstance(self.fusion.definitions[top.name], Reduce):
+            axes = tensor.root  # as they were before an rfactor
         indices = {**known, **dict(zip(tensor.axes, top.index, strict=True))}
         for loop in (frame.loop for frame in self.code.frames if frame.loop):
             if (loop.name, loop.extent) not in self.code.titles:
@@ -212,9 +214,7 @@ class Values:
             case Broadcast() | Squeeze() | Rearrange():
                 return self.operand(use, 0)
             case Pad():
-                # Inside the padding, the operand's value is whatever its guarded loads make of it.
-                operands = (self.operand(use, k, dtype) for k in (0, 1))
-                return self._select(use, self._inside_padding(use), *operands)
+                return self._pad(use)
             case Cat():
                 return self._cat(use, op)
             case Iota():
@@ -237,6 +237,20 @@ class Values:
                 raise AssertionError(f"{use.name} has loops of its own, so is no value")
             case _:
                 assert_never(op)
+
+    def _pad(self, use: Use) -> Placed:
+        """Inside the padding, the operand's value is whatever its guarded loads make of it."""
+        dtype, source = self.fusion[use.name].dtype, use.operands[0]
+        inside, fill = (self.operand(use, k, dtype) for k in (0, 1))
+        placed = self._select(use, self._inside_padding(use), inside, fill)
+        if function_of(self.fusion, source) == "cast" and 0 in source.operands:
+            source = source.operands[0]
+        types = dtype, self.fusion[source.name].dtype
+        is_zero = isinstance(fill.value, Constant) and repr(float(fill.value.value)) == "0.0"
+        is_read = source.name in self.fusion.inputs and inside.size <= 1
+        if is_zero and is_read and DType.E8M0 not in types and placed is not inside:
+            self.code.paddings[placed.value] = self.placed[source].value
+        return placed
 
     def _inside_padding(self, pad: Use) -> Facts:
         roots, structure = pad.roots or {}, self.fusion[pad.name].structure
@@ -279,6 +293,10 @@ class Values:
         if op.function == "silu":
             x = math.named(operands[0], "x")
             return math.apply("mul", x, math.sigmoid(x))
+        if op.function in ("floor", "ceil") and dtype is DType.FLOAT and 0 in use.operands:
+            inner = copied(self.fusion, use.operands[0])
+            if function_of(self.fusion, inner) == "log2" and self.fusion[inner.name].dtype is dtype:
+                return math.apply(f"{op.function}_log2", self.operand(inner, 0, dtype))
         if op.function == "pow":
             return math.power(*operands)
         result = DType.BOOL if row.rule is TypeRule.PREDICATE else types[-1]

@@ -152,6 +152,15 @@ class Column(NamedTuple):
     touches: list[tuple[Read, list[int]]]  # the iterations of each read's run that lie in it
 
 
+class Wanted(NamedTuple):
+    """Where some read wants a column's vector."""
+
+    conditions: list[Expr]
+    in_range: list[Read]  # the reads whose elements in it are then all in range
+    some: bool  # whether one of its elements is
+    every: bool
+
+
 class Layout:
     """A window as vectors, the first at or before `origin`; `shift` past an aligned address."""
 
@@ -182,6 +191,8 @@ class Layout:
             place: Column(_hull([read.rows for read, _ in some]), some)
             for place, some in sorted(touches.items())
         }
+        # The reads that may give anything, and not 0, outside the tensor; `statements` adds more.
+        self.inexact = [read for read in window.reads if len(read.taken) < len(read.offsets)]
         self.loads = sum(prod(map(len, column.rows)) for column in self.columns.values())
 
     def slot(self, offset: Expr) -> Expr:
@@ -216,7 +227,7 @@ class Layout:
         """Whether the thread reads every element of each vector, up to the buffer's end."""
         same_rows = all(read.rows == self.rows for read in self.window.reads)
         return same_rows and all(
-            self._guard(column, self.window.far, lambda access: access, True)[2]
+            self._guard(column, self.window.far, lambda access: access, True).every
             for column in self.columns.values()
         )
 
@@ -226,11 +237,8 @@ class Layout:
         loops: Sequence[Loop],
         moved: Callable[[Access], Access],
         clipped: bool = False,
-    ) -> tuple[list[Expr], bool, bool]:
-        """What holds where any read wants a vector; is then one of its elements in range, or all?
-
-        With `clipped`, an element past the buffer's end counts as in range.
-        """
+    ) -> Wanted:
+        """With `clipped`, an element past the buffer's end counts as in range."""
         hull: dict[Expr, int] | None = None
         required: list[list[Bound | None]] = []
         for read, iterations in column.touches:
@@ -247,10 +255,14 @@ class Layout:
             pairs = zip(conditions, bounds, strict=False)
             required.append([b for c, b in pairs if not (tail and is_nonnegative(c, tail))])
         assert hull is not None
+        in_range = [
+            touch
+            for touch, bounds in zip(column.touches, required, strict=True)
+            if all(b and b.least >= min(hull.get(b.key, inf), -b.key.range[0]) for b in bounds)
+        ]
         valid = {
             (row, read.start + read.run.offsets[k])
-            for (read, iterations), bounds in zip(column.touches, required, strict=True)
-            if all(b and b.least >= (hull.get(b.key, inf) if b.key.terms else 0) for b in bounds)
+            for read, iterations in in_range
             for row in itertools.product(*read.rows)
             for k in iterations
         }
@@ -258,8 +270,9 @@ class Layout:
         conditions = [key + most for key, most in hull.items()]
         if self.shift != 0:  # of the two vectors that it may belong to, all must be in range
             places = {(offset - self.origin) // self.width for offset in _offsets(column)}
-            return conditions, len(valid) == count * self.width * len(places), False
-        return conditions, len({row for row, _ in valid}) == count, len(valid) == count * self.width
+            return Wanted(conditions, [], len(valid) == count * self.width * len(places), False)
+        reads, some = [read for read, _ in in_range], len({row for row, _ in valid}) == count
+        return Wanted(conditions, reads, some, len(valid) == count * self.width)
 
     def statements(
         self,
@@ -284,10 +297,15 @@ class Layout:
             for place, column in self.columns.items()
         }
 
+        for place, column in self.columns.items():
+            self.inexact += [
+                each for each, _ in column.touches if each not in guards[place].in_range
+            ]
+
         def loads(near_end: bool, clipped: bool) -> list[Statement]:
             found: dict[Box, list[Statement]] = {rows: [] for rows in nests}
             for place, (rows, _) in self.columns.items():
-                (wanted, some, every), at_rows = guards[place], self._at_rows(nests[rows], rows)
+                (wanted, _, some, every), at_rows = guards[place], self._at_rows(nests[rows], rows)
                 first = self._first({**values, **at_rows})
                 shift = residue(first, self.width) if self.shift != 0 else ZERO
                 at = first - shift + place

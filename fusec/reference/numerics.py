@@ -172,6 +172,8 @@ _OWN: dict[str, Callable[..., Any]] = {
     "lerp": _lerp,
     "divisor_scale": _divisor_scale,
     "quotient": _quotient,
+    "floor_log2": _in_double(lambda x: np.floor(np.log2(x))),
+    "ceil_log2": _in_double(lambda x: np.ceil(np.log2(x))),
 }
 
 

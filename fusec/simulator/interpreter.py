@@ -360,13 +360,7 @@ class Interpreter:
         value, threads = self.value(shuffle.value, mask), np.arange(self.lanes.threads)
         if not value.ndim or value.shape[1] == 1:
             return value
-        lane, amount = threads % WARP, int(self.value(shuffle.amount, mask))
-        other: dict[str, Any] = {
-            "xor": lane ^ amount,
-            "up": np.where(lane < amount, lane, lane - amount),
-            "index": amount,
-        }
-        sources: Array = threads - lane + other[shuffle.mode] % WARP
+        sources = threads ^ int(self.value(shuffle.amount, mask)) % WARP
         return value.take(sources, axis=1, mode="clip")
 
 

@@ -13,8 +13,10 @@ from tests.cuda.programs import PROGRAMS, THREADS
 from tests.lower.test_arithmetic import (
     SATURATIONS,
     SPECIAL,
+    check_close_division,
     check_division,
     check_saturation,
+    check_whole_logarithms,
     computed,
 )
 from tests.lower.test_narrow_types import FIELDS, TYPES, check_rounding, unpacked
@@ -73,6 +75,11 @@ def test_casts_round_as_ml_dtypes_does(name, lanes):
 @pytest.mark.parametrize(("dtype", "math"), FIELDS)
 def test_bit_fields_become_floats_directly(dtype, math):
     unpacked(dtype, math, run_here)
+
+
+def test_the_helpers_for_division_and_logarithms():
+    check_close_division(run_here, 4096, 4096)
+    check_whole_logarithms(run_here)
 
 
 def run_here(program, inputs, sizes):

@@ -47,12 +47,8 @@ template <class F> cudaError_t cudaFuncSetAttribute(F* kernel, cudaFuncAttribute
 }
 
 inline void __syncthreads() { host::sync_block(); }
-template <class T> T __shfl_sync(unsigned, T x, int from) { return host::shuffled(x, from & 31); }
 template <class T> T __shfl_xor_sync(unsigned, T x, int mask) {
   return host::shuffled(x, host::lane() ^ mask);
-}
-template <class T> T __shfl_up_sync(unsigned, T x, int by) {
-  return host::shuffled(x, host::lane() - (host::lane() < by ? 0 : by));
 }
 
 template <class T> T __ldcs(const T* from) { return *from; }

@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from fusec.lower.kernel_ir import Apply
+from fusec.lower.kernel_ir import Apply, For, walk
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.simulator.simulate import simulate
 from fusec.target import Target
-from tests.lower.lowered import nodes, text_of
+from tests.host.runner import run_on_host, why_not
+from tests.lower.lowered import checked, nodes, text_of
 
 STEPS = "recompute; split y,1,8; split y,1,32; par y 0:BIDx 1:BIDy 2:TIDx 3:Vectorize"
 SPECIAL = [0.0, -0.0, 1, -1, 3, np.inf, -np.inf, np.nan, 1e-45, -3e-39, 2e-38, 3e38, -1e38, 1e-20]
@@ -99,3 +100,44 @@ def test_small_powers_are_products_and_roots(exponent):
 def test_fast_math_approximates_for_every_type(output, fast, approximate):
     program = program_of("y = log(x)", output, Target(fast_math=fast), M=4, N=256)
     assert any(each.approximate for each in nodes(program, Apply)) == approximate
+
+
+def check_close_division(run, rows, columns):
+    generator = np.random.default_rng(0)
+    x = np.float32(generator.normal(size=(rows, columns)) * 10 ** generator.uniform(-9, 9, columns))
+    pairs = np.float32([(a, b) for a in SPECIAL for b in SPECIAL])
+    x[0, : len(pairs)], x[1, : len(pairs)] = pairs.T
+    y, functions = computed(run, "y = x / roll(x, -1, axis=0)", x)
+    assert "close_div" in functions
+    with np.errstate(all="ignore"):
+        expected = x / np.roll(x, -1, axis=0)
+    np.testing.assert_allclose(y, expected, rtol=2**-22, atol=2**-149)
+    assert (y[2:-1] != expected[2:-1]).mean() < 1e-5
+
+
+def check_whole_logarithms(run):
+    powers = np.float32(2.0 ** np.arange(-149, 128))
+    x = np.float32([*SPECIAL, *powers, *np.nextafter(powers, 0), *np.nextafter(powers, np.inf)])
+    x = np.resize(x, (1, 1024))
+    for name in ("floor", "ceil"):
+        y, functions = computed(run, f"y = {name}(log2(x))", x)
+        assert functions == {f"{name}_log2"}
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(y, getattr(np, name)(np.log2(x.astype(float))))
+
+
+@pytest.mark.skipif(bool(why_not()), reason=why_not() or "")
+def test_the_helpers_for_division_and_logarithms():
+    check_close_division(run_on_host, 8, 256)
+    check_whole_logarithms(run_on_host)
+
+
+@pytest.mark.parametrize("kind", ["Serial", "Unroll"])
+def test_a_column_s_costly_values_are_made_once_for_all_rows(kind):
+    steps = f"recompute; split y,0,5; split y,2,4; reorder y,0,2,1,3; par y 0:BIDx 1:TIDx 2:{kind}"
+    inputs = "x: float[M, N]; w: float[N]"
+    text = text_of(inputs, "y", "y = x / (exp(w) + 1.0)", f"{steps} 3:Vectorize")
+    program = checked(text, True, {"M": 12, "N": 16})
+    rows = [each for each in nodes(program, For) if each.extent == 5]
+    inside = {node.function for node in walk(rows) if isinstance(node, Apply)}
+    assert inside == {"quotient", "mul"}

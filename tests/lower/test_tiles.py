@@ -126,3 +126,20 @@ def test_an_iota_compares_with_any_integer(relation):
 def test_a_need_may_rest_on_an_index_that_the_load_does_not_take():
     math = "y = index_select(cat([x[:1], x[1:2] + 1], axis=0), ids, axis=0)"
     checked(tiled("x: float[M, N]; ids: int64[M]", math, 1, 4), True, SIZES)
+
+
+@pytest.mark.parametrize(("value", "selects"), [(0, False), (-0.0, True), (2, True)])
+def test_padding_with_zeros_takes_no_select(value, selects):
+    math = TAPS.replace("]])", f"]], value={value})")
+    program = checked(tiled("x: half[M, N]", math, 4, 8), True, SIZES)
+    assert any(each.function == "where" for each in nodes(program, ir.Apply)) == selects
+
+
+@pytest.mark.parametrize("relation", ["<", ">="])
+def test_most_vectors_of_a_long_row_test_no_lane(relation):
+    math = f"y = where(iota(N) {relation} n[:, None], x, 2)"
+    program = compiled(tiled("x: float[M, N]; n: int[M]", math, 1, 4), M=4, N=4096)
+    assert [each for each in nodes(program, ir.If) if each.otherwise]
+    x, n = np.resize(X, (4, 4096)), np.int32([0, 1, 2047, 4096])
+    expected = np.where((np.arange(4096) < n[:, None]) == (relation == "<"), x, 2)
+    np.testing.assert_array_equal(simulate(program, {"x": x, "n": n}, {})["y"], expected)
