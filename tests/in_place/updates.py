@@ -1,13 +1,18 @@
 """Random updates of a tensor in place, with outputs that read it before, between and after."""
 
 import random
+from contextlib import suppress
 
 import numpy as np
 
+from fusec.analysis.in_place import as_stored, piece_steps
+from fusec.errors import Refusal
+from fusec.ir.fusion import StepText
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.reference.arrays import prepare_inputs
 from fusec.reference.compare import check_outputs, require_agreement
+from fusec.schedule import apply_steps
 from fusec.simulator.simulate import simulate
 
 SHAPES = (6, 8), (5, 7), (3, 4, 16), (40, 64), (33, 3, 12), (2, 1100), (300, 3), (16,), (8, 8)
@@ -69,11 +74,68 @@ def draw_update(seed):
     return "\n".join(parts), arrays | {name: noise.integers(-9, 9, shape) for name in "xu"}
 
 
+def _loops(draw, tensor):
+    """Steps that tile a tensor's loops and spread them over blocks and threads."""
+    name, rank = tensor.name, len(tensor.loop)
+    steps, reduces = [], any(axis.is_reduction for axis in tensor.loop)
+    while rank > 1 and not reduces and draw.random() < 0.4:
+        rank -= 1
+        steps.append(f"merge {name},{draw.randrange(rank)}")
+    inner = draw.choice(["Vectorize", "Unroll", None, None]) if rank and not reduces else None
+    if inner:
+        steps += [f"split {name},-1,{draw.choice([2, 4])}", f"parallelize {name},-1,{inner}"]
+    if rank and draw.random() < 0.6:
+        steps.append(f"split {name},{rank - 1},{draw.choice([2, 3, 8, 32])}")
+        rank += 1
+    kinds = ["TIDx", *draw.sample(["BIDx", "BIDy", "TIDy", "Serial"], 3)]
+    for axis, kind in zip(reversed(range(rank)), kinds, strict=False):
+        is_across_blocks = kind.startswith("BID") and reduces
+        steps += [f"parallelize {name},{axis},{kind}"] * (not is_across_blocks)
+    return steps
+
+
+def by_hand(seed, source):
+    """Random loops, kernels and shared launches. None if a kernel passes a limit."""
+    draw = random.Random(seed)
+    steps = piece_steps(source.fusion) if draw.random() < 0.7 else []
+    fusion, lines = as_stored(apply_steps(source.fusion, steps)), ["recompute"]
+    looped = [
+        name
+        for name in fusion.upstream(fusion.outputs)
+        if name in fusion.definitions
+        and (name in fusion.outputs or fusion.definitions[name].needs_loops)
+    ]
+    alike = draw.random() < 0.5
+    for name in looped:
+        lines += _loops(random.Random(seed) if alike else draw, fusion[name])
+    while looped:
+        count = draw.randint(1, 3)
+        lines.append(f"segment {','.join(looped[:count])}")
+        del looped[:count]
+
+    def compiled():
+        parts = (line.partition(" ") for line in lines)
+        more = (StepText(name, tuple(filter(None, rest.split(",")))) for name, _, rest in parts)
+        return compile_source(source, Options(steps=(*steps, *more))).program
+
+    try:
+        program = compiled()
+    except Refusal:
+        return None
+    stored = [kernel.writes[0] for kernel in program.variants[0].kernels]
+    first = draw.randrange(len(stored) or 1)
+    lines.append(f"share-launch {','.join(stored[first : first + draw.randint(2, 4)])}")
+    with suppress(Refusal):
+        return compiled()
+    return program
+
+
 def check_update(seed, run=simulate):
+    """Odd seeds are scheduled by hand."""
     text, given = draw_update(seed)
     source = read_source(text, f"update{seed}.fir")
     arrays, sizes = prepare_inputs(source.fusion, given, {})
-    program = compile_source(source, Options()).program
+    program = (seed % 2 and by_hand(seed, source)) or compile_source(source, Options()).program
     outputs = run(program, arrays, sizes)
     require_agreement(check_outputs(source.fusion, arrays, sizes, outputs))
     return program
