@@ -55,7 +55,7 @@ class ProgramCost(NamedTuple):
     @property
     def share(self) -> float:
         """Of the memory limit."""
-        return self.floor_us / self.us if self.us else 1.0
+        return self.floor_us / self.us if self.floor_us else 1.0
 
 
 class _Sizes(dict[str, int]):
