@@ -31,7 +31,7 @@ TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_m
 TARGETS += [Target(90, 2, 1 << 14, 48 << 10, 16384), Target(90, 4, 1 << 16, 99 << 10)]
 HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
 TINY = 36  # elements: so few that many axes have size 1
-MOST_THREADS = 1 << 24  # hints that lead to more than the CPU can run are replaced by the sizes
+MOST_THREADS = 1 << 20  # hints that lead to more than the CPU can run are replaced by the sizes
 RUNNERS_UP = 24
 ROUND_TRIP_EVERY = 3  # cases: reading printed text back takes as long as all the rest of one
 
