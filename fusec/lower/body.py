@@ -67,9 +67,9 @@ class Body:
         for item in items:
             if isinstance(item, Nest):
                 # A second pass starts where the first ended, since that is what L2 still holds.
-                prefetched, again = item.loop in self.prefetched, passes[item.loop] % 2 == 1
+                again = passes[item.loop] % 2 == 1
                 passes[item.loop] += item.loop.kind is ParallelType.Serial
-                with self._open(item.loop, item.direction, again and not prefetched):
+                with self._open(item.loop, item.direction, again):
                     self.emit(item.items)
                 continue
             self._merge([task for task in item if task.phase is Phase.MERGE])
@@ -79,8 +79,10 @@ class Body:
     def _open(
         self, loop: Loop, direction: int, again: bool = False
     ) -> AbstractContextManager[None]:
-        prefetched = loop in self.prefetched and direction >= 0
-        return self.code.loop(loop, prefetched, again and not direction, descending=direction < 0)
+        prefetched = loop in self.prefetched
+        return self.code.loop(
+            loop, prefetched, again and not (direction or prefetched), descending=direction < 0
+        )
 
     def _run(self, task: Task) -> None:
         stage = task.stage

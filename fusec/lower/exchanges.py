@@ -10,8 +10,8 @@ from typing import NamedTuple
 from fusec.ir.axes import ParallelType, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
-from fusec.lower.code import Code, apply, converted, position_in, when
-from fusec.lower.kernel_ir import Barrier, Buffer, IndexValue, Load, Shuffle, Store, Value
+from fusec.lower.code import Code, apply, converted, position_in, shuffled, when
+from fusec.lower.kernel_ir import Barrier, Buffer, IndexValue, Load, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES, Launch
 from fusec.lower.reducers import State
@@ -82,7 +82,7 @@ def doubling(code: Code, digit: Digit) -> Iterator[Expr]:
 
 def from_partner(value: Value, digit: Digit, bit: Expr) -> Value:
     """`value` as the thread has it that differs in one bit of a digit."""
-    return Shuffle(value, "xor", shifted(digit.stride, bit), value.dtype)
+    return shuffled(value, shifted(digit.stride, bit))
 
 
 def has_bit(index: Expr, bit: Expr) -> Value:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from fusec.ir.axes import ParallelType
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
-from fusec.lower.code import Code, apply, position_in, when
+from fusec.lower.code import Code, apply, position_in, shuffled, when
 from fusec.lower.exchanges import Digit, digits, has_bit, number, shifted
 from fusec.lower.kernel_ir import (
     Barrier,
@@ -23,7 +23,6 @@ from fusec.lower.kernel_ir import (
     IndexValue,
     LetIndex,
     Load,
-    Shuffle,
     Store,
     Value,
 )
@@ -256,7 +255,7 @@ class Sorter:
         if not is_far:
             lanes = code.let("lanes", apply("mul", mask, Constant(self.near.stride, INT)))
             with _unrolled(code, "key", self.each) as at:
-                keep(at, [Shuffle(word, "xor", lanes, word.dtype) for word in keys.at(at)])
+                keep(at, [shuffled(word, lanes) for word in keys.at(at)])
             return theirs
         count, takes_part = min(self.each, KEYS_PER_BARRIER), (self.threads - 1 - self.thread,)
         other = apply("bitwise_xor", IndexValue(self.thread, INT), mask)

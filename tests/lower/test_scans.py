@@ -74,6 +74,14 @@ def test_rows_that_start_anywhere_are_scanned_in_vectors():
     assert nodes(checked(text, True, {"M": 4, "N": 301}), VectorStore)
 
 
+@pytest.mark.parametrize("factors", ["Serial TIDx:32 Vectorize:2", "cluster:2 Serial TIDx:32"])
+def test_a_reversed_scan_prefetches_downward(factors):
+    steps = f"{cut('y', 0, factors)}; prefetch y,{factors.split().index('Serial')}"
+    checked(
+        text_of("x: float[N]", "y", "y = cumsum(x, axis=0, reverse=true)", steps), sizes={"N": 300}
+    )
+
+
 def test_logcumsumexp_at_infinities():
     x = np.array([-np.inf, -np.inf, 1, 1, np.inf, np.inf, 0, np.nan, 0], np.float32)
     text = text_of("x: float[9]", "y", "y = logcumsumexp(x, axis=0)", cut("y", 0, "TIDx Unroll:2"))
