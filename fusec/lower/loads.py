@@ -286,7 +286,7 @@ class Loads:
             row, at = layout.row_start(read.rows, window.far), read.start - layout.origin
             again = frame is not fetch.readers[0].frame
             opaque = again and held.dtype.size < 4 and layout.size > _UNPACKED_TILE
-            if read not in layout.inexact:
+            if read not in layout.inexact and not fetch.ahead:  # or it may be the last tile's
                 self.code.zeroed.add(value)
             if layout.shift == 0 and not opaque:
                 self.code.resolved[value] = Load(held, row + layout.slot(read.run.offset + at))

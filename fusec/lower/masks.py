@@ -25,10 +25,13 @@ def index_value(code: Code, index: Expr, dtype: DType = DType.INT64) -> Placed:
     return Placed(IndexValue(index, dtype), code.depth_of(index))
 
 
-def _as_index(value: Value) -> Expr | None:
+def _as_index(code: Code, value: Value) -> Expr | None:
     if isinstance(value, Constant) and value.dtype.is_integer and abs(value.value) < _SMALL:
         return as_expr(int(value.value))
-    return value.expr if isinstance(value, IndexValue) and value.dtype.is_integer else None
+    if not isinstance(value, IndexValue) or not value.dtype.is_integer:
+        return None
+    # A scalar input may be so large that any arithmetic on it would overflow.
+    return value.expr if value.expr.names.isdisjoint(code.launch.fusion.inputs) else None
 
 
 def on_indices(math: Arithmetic, function: str, operands: list[Placed]) -> Placed | None:
@@ -37,7 +40,7 @@ def on_indices(math: Arithmetic, function: str, operands: list[Placed]) -> Place
         return _combined(math, function, operands)
     if len(operands) != 2 or not any(isinstance(each.value, IndexValue) for each in operands):
         return None
-    (a, b), dtype = (_as_index(each.value) for each in operands), operands[0].value.dtype
+    (a, b), dtype = (_as_index(math.code, each.value) for each in operands), operands[0].value.dtype
     if function in ("eq", "ne", "lt", "le", "gt", "ge"):
         if a is None and b is not None:
             a = _position(math, operands[0], b)
@@ -72,7 +75,9 @@ def _position(math: Arithmetic, placed: Placed, index: Expr) -> Expr | None:
         steps = math.apply("sub", math.apply("clamp", wide, before, after), before)
         at = new_index(code, f"{math.name}.bound", steps, last - first + 3)
         known[key] = Placed(IndexValue(at + first - 1), placed.depth)
-    return _as_index(known[key].value)
+    position = known[key].value
+    assert isinstance(position, IndexValue)
+    return position.expr
 
 
 def new_index(code: Code, name: str, placed: Placed, extent: Expr) -> Expr:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Set
 from math import prod
 from typing import assert_never
 
-from fusec.analysis.uses import Use, indexed_extent
+from fusec.analysis.uses import Use, bounds, indexed_extent
 from fusec.ir.axes import ParallelType, TransformKind, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
@@ -248,6 +248,9 @@ class Values:
         types = dtype, self.fusion[source.name].dtype
         is_zero = isinstance(fill.value, Constant) and repr(float(fill.value.value)) == "0.0"
         is_read = source.name in self.fusion.inputs and inside.size <= 1
+        is_read &= set(self._inside_padding(use)) <= set(
+            bounds(self.fusion[source.name], source.index)
+        )
         if is_zero and is_read and DType.E8M0 not in types and placed is not inside:
             self.code.paddings[placed.value] = self.placed[source].value
         return placed

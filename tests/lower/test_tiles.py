@@ -143,3 +143,20 @@ def test_most_vectors_of_a_long_row_test_no_lane(relation):
     x, n = np.resize(X, (4, 4096)), np.int32([0, 1, 2047, 4096])
     expected = np.where((np.arange(4096) < n[:, None]) == (relation == "<"), x, 2)
     np.testing.assert_array_equal(simulate(program, {"x": x, "n": n}, {})["y"], expected)
+
+
+def test_padding_around_an_axis_of_one_element_is_zero():
+    checked(tiled("x: float[1, N]", "y = pad(x, [[1, 2], [0, 0]])", 4, 4), True, SIZES)
+
+
+def test_padding_that_is_read_ahead_is_zero():
+    steps = "recompute; split y,1,4; par y 1:TIDx 2:Vectorize; prefetch y,0"
+    checked(text_of("x: float[M, N]", "y", "y = pad(x, [[1, 2], [0, 0]])", steps), True, SIZES)
+
+
+def test_an_iota_compares_with_the_greatest_scalar():
+    program = compiled(
+        tiled("x: float[M, N]; s: int64", "y = where(iota(N) <= s, x, 0)", 1, 4), **SIZES
+    )
+    np.testing.assert_array_equal(simulate(program, {"x": X, "s": np.int64(2**63 - 1)}, {})["y"], X)
+    assert not [each for each in nodes(program, ir.Holds) if "s" in each.guard[0].names]
