@@ -27,6 +27,11 @@ def format_launch(kernel: Kernel) -> str:
     parts = [f"grid ({_listed(kernel.grid)})", f"block ({_listed(kernel.block)})"]
     if kernel.cluster != (1, 1, 1):
         parts.append(f"cluster ({_listed(kernel.cluster)})")
+    if kernel.jobs:
+        count, phases = sum(map(len, kernel.jobs)), len(kernel.jobs)
+        parts.append(f"{count} jobs {f'in {phases} phases' if phases > 1 else 'side by side'}")
+    if kernel.backward:
+        parts.append("last block first")
     if kernel.resident_blocks:
         parts.append(f"{kernel.resident_blocks} resident")
     return ", ".join([*parts, f"{kernel.index_bits}-bit indices"])
@@ -58,6 +63,8 @@ def _buffer(buffer: ir.Buffer) -> str:
 
 
 def _variant(variant: Variant) -> Iterator[str]:
+    if variant.arch:
+        yield f"for sm_{variant.arch}"
     yield from (f"when {format_condition(each)}" for each in variant.conditions)
     yield from (f"when {name} is aligned to {n} bytes" for name, n in variant.alignment.items())
     yield from (f"size {name} = {value}" for name, value in variant.derived)
