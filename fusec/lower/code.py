@@ -290,7 +290,7 @@ def apply(function: str, *operands: Value, dtype: DType | None = None) -> Value:
 
 
 def shuffled(value: Value, amount: Value) -> Value:
-    return Shuffle(value, "xor", amount, value.dtype)
+    return Shuffle(value, amount, value.dtype)
 
 
 def converted(value: Value, dtype: DType) -> Value:

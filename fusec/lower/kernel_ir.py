@@ -77,7 +77,6 @@ class Shuffle(NamedTuple):
     """`value` as lane ^ `amount` of the warp has it. All 32 lanes must get here together."""
 
     value: Value
-    mode: str  # "xor"
     amount: Value  # the same for all lanes
     dtype: DType
 

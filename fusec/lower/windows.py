@@ -50,19 +50,20 @@ class Read(NamedTuple):
     run: Run
     rows: Box
     start: int  # of its run, from the window's
+    taken: tuple[int, ...]  # see `_taken`
 
     @property
     def offsets(self) -> list[int]:
         return [self.start + each for each in self.run.offsets]
 
-    @property
-    def taken(self) -> list[int]:
-        """The iterations of its run that no condition rules out for all threads."""
-        iterations = list(range(len(self.run.offsets)))
-        for condition in self.access.conditions + self.access.needed:
-            if (parts := self.run.split(condition)) and (rest := parts[0].constant) is not None:
-                iterations = [k for k in iterations if rest + parts[1][k] >= 0]
-        return iterations
+
+def _taken(access: Access, run: Run) -> tuple[int, ...]:
+    """The iterations of a run that no condition rules out for all threads."""
+    iterations, names = tuple(range(len(run.offsets))), {loop.name for loop in run.loops}
+    for condition in access.conditions + access.needed:
+        if condition.names <= names and (parts := run.split(condition)):
+            iterations = tuple(k for k in iterations if parts[0].offset + parts[1][k] >= 0)
+    return iterations
 
 
 def _hull(boxes: Sequence[Box]) -> Box:
@@ -75,7 +76,7 @@ def _hull(boxes: Sequence[Box]) -> Box:
 class Window:
     def __init__(self, access: Access, run: Run, far: Sequence[Loop]) -> None:
         self.buffer, self.far, self.start = access.buffer, far, access.at - run.offset
-        self.reads = [Read(access, run, self._rows([0] * len(far)), 0)]
+        self.reads = [Read(access, run, self._rows([0] * len(far)), 0, _taken(access, run))]
         self.low, self.high = min(run.offsets), max(run.offsets)
 
     def _rows(self, steps: Sequence[int]) -> Box:
@@ -102,7 +103,7 @@ class Window:
             apart -= pitch * steps[place]
         if apart.constant is None:
             return None
-        read = Read(access, run, self._rows(steps), apart.constant)
+        read = Read(access, run, self._rows(steps), apart.constant, _taken(access, run))
         low, high = min(read.offsets), max(read.offsets)
         if max(low - self.high, self.low - high) > self.buffer.dtype.elements_in(NEAR_BYTES):
             return None
