@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Search for the fastest schedule on this GPU.
 
-    Changes one of the schedulers' parameters at a time, and checks each candidate before it
+    Tries the planner's runners-up, kernel by kernel, and checks each candidate before it
     times it. Append the result to the file, and compile that with the same sizes.
 
     \b
@@ -81,4 +81,5 @@ def _time(trial: Trial) -> str:
 
 
 def _changes(trial: Trial) -> str:
-    return ", ".join(f"{name} = {n}" for name, n in trial.tuning.items()) or "the default schedule"
+    changes = (f"runner-up {rank} for {kernel}" for kernel, rank in trial.tuning.items())
+    return ", ".join(changes) or "the default schedule"

@@ -33,6 +33,7 @@ class Planning(NamedTuple):
     cluster: float = 0.018  # lost for each doubling of a cluster, whose blocks start together
     crowded_cluster: float = 0.04  # more, where its blocks must wait for half an SM or a whole one
     lone_block: float = 0.029  # lost where no other block of an SM fills the gaps of one
+    in_step: float = 0.1  # of the arithmetic, which such a block does while it asks for nothing
     crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
     serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
     arithmetic: float = 0.95  # instructions that run, for each that is counted
@@ -73,11 +74,10 @@ def estimate_plan(
     mixed = 2 * min(read, written) / (read + written + 1)
     loss = fitted.last_wave / max(1, found.waves) + fitted.cluster * log2(counts.cluster)
     loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES))
-    loss += (
-        fitted.lone_block
-        * (counts.barriers + counts.cluster_barriers > 0)
-        / found.resident_blocks**2
-    )
+    if counts.barriers + counts.cluster_barriers:
+        shorter = min(found.memory_us, found.arithmetic_us) / found.us
+        loss += fitted.lone_block / found.resident_blocks**2
+        loss += fitted.in_step * shorter / found.resident_blocks
     loss += fitted.crowded_cluster * log2(counts.cluster) / found.resident_blocks
     loss += fitted.crowding * (counts.registers / 255) ** 2
     loss += fitted.serial * (shape.turns > 1 and not counts.prefetched_trips)

@@ -1,4 +1,4 @@
-"""Coordinate descent over the parameters of the automatic schedulers."""
+"""Timing the planner's runners-up, one kernel at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -45,7 +45,7 @@ def search(
     check: Callable[[Compilation], None],
     time: Callable[[Compilation], float],
 ) -> Iterator[Trial]:
-    """Each schedule tried, the default first, until no change of one parameter is a gain.
+    """Each schedule tried, the default first, each with one kernel changed from the best so far.
 
     `check` raises `Fault` for a wrong result. Candidates that are refused, or that come to a
     schedule already tried, are passed over.
@@ -56,12 +56,11 @@ def search(
     best = Trial({}, default, least, is_best=True)
     yield best
     schedules = {_schedule(default)}
-    moves: list[tuple[str, int]] = []  # tried from the best so far
-    last = ""
-    while untried := [move for move in _moves(best.compilation, last) if move not in moves]:
-        last, value = untried[0]
-        moves.append((last, value))
-        tuning = {**best.tuning, last: value}
+    tried: set[tuple[int, str]] = set()
+    while untried := _runners_up(best.compilation) - tried:
+        rank, kernel = min(untried)  # so a short search still reaches every kernel
+        tried.add((rank, kernel))
+        tuning = {**best.tuning, kernel: rank}
         try:
             candidate = compile_with(tuning)
             if _schedule(candidate) in schedules:
@@ -77,7 +76,6 @@ def search(
         trial = Trial(tuning, candidate, seconds, is_best=seconds < least * (1 - NOISE))
         if trial.is_best:
             best, least = trial, seconds
-            moves = [move for move in moves if move[0] == last]
         yield trial
 
 
@@ -85,14 +83,7 @@ def _schedule(compilation: Compilation) -> tuple[tuple[str, tuple[str, ...]], ..
     return tuple((step.name, step.arguments) for step in compilation.steps)
 
 
-def _moves(compilation: Compilation, current: str) -> list[tuple[str, int]]:
-    """Each parameter with each value worth a try, going round from the `current` parameter."""
-    moves = [
-        (name, value)
-        for choices in compilation.choices[:1]
-        for choice in choices
-        for name, values in choice.alternatives.items()
-        for value in values
-    ]
-    start = next((n for n, (name, _) in enumerate(moves) if name == current), 0)
-    return moves[start:] + moves[:start]
+def _runners_up(compilation: Compilation) -> set[tuple[int, str]]:
+    """A plan can add a kernel that merges its results, so these depend on the plans so far."""
+    kernels = (each for choice in compilation.choices[0] for each in choice.alternatives.items())
+    return {(rank, kernel) for kernel, ranks in kernels for rank in ranks}

@@ -4,21 +4,23 @@ from fusec.ir.fusion import StepText
 from fusec.pipeline import Compilation
 from fusec.search.tuning import search
 
-DEFAULTS = {"threads": 128, "unroll": 1}
-ALTERNATIVES = {"threads": (64, 128, 256, 512), "unroll": (1, 2, 4)}
+KERNELS = ("y", "z")
 
 
 def compile_with(tuning):
-    values = {**DEFAULTS, **tuning}
-    if values == {"threads": 512, "unroll": 4}:
+    ranks = {kernel: tuning.get(kernel, 0) for kernel in KERNELS}
+    if ranks["z"] == 3:
         raise Refusal("too many registers")
-    choice = KernelChoice("pointwise", ("y",), ("y",), {}, {}, values, ALTERNATIVES)
-    steps = (StepText("split", ("y", str(values["threads"]), str(values["unroll"]))),)
-    return Compilation(None, steps, (), ((choice,),))
+    choices = tuple(
+        KernelChoice("pointwise", (name,), (name,), {}, {}, {"rank": rank}, {name: (1, 2, 3)})
+        for name, rank in ranks.items()
+    )
+    steps = tuple(StepText("split", (name, "0", str(rank))) for name, rank in ranks.items())
+    return Compilation(None, steps, (), (choices,))
 
 
 def point(compilation):
-    return tuple(compilation.choices[0][0].parameters.values())
+    return tuple(choice.parameters["rank"] for choice in compilation.choices[0])
 
 
 def trials(seconds, check=lambda compilation: None):
@@ -29,24 +31,22 @@ def winner(found):
     return point([trial for trial in found if trial.is_best][-1].compilation)
 
 
-def test_a_parameter_is_tried_again_after_another_has_moved():
-    found = trials({(128, 1): 10.0, (256, 1): 9.0, (256, 4): 8.0, (64, 4): 7.0})
-    assert winner(found) == (64, 4)
+def test_kernels_take_turns_and_each_keeps_its_best_plan():
+    found = trials({(0, 0): 10.0, (1, 0): 9.0, (1, 2): 8.0, (3, 2): 7.0})
     points = [point(trial.compilation) for trial in found]
-    assert points[0] == (128, 1)
-    assert len(set(points)) == len(points)
-    assert (512, 4) not in points
+    assert points == [(0, 0), (1, 0), (1, 1), (2, 0), (1, 2), (3, 2)]
+    assert winner(found) == (3, 2)
 
 
 def test_a_gain_within_the_noise_keeps_the_default():
-    assert winner(trials({(128, 1): 10.0, (256, 1): 9.99})) == (128, 1)
+    assert winner(trials({(0, 0): 10.0, (1, 0): 9.99})) == (0, 0)
 
 
 def test_a_wrong_candidate_is_never_timed_and_never_wins():
     def check(compilation):
-        if point(compilation) == (256, 1):
+        if point(compilation) == (1, 0):
             raise Fault("y differs")
 
-    found = trials({(128, 1): 10.0, (256, 1): 1.0, (128, 2): 9.0}, check)
-    assert winner(found) == (128, 2)
-    assert [(point(t.compilation), t.seconds) for t in found if t.fault] == [((256, 1), None)]
+    found = trials({(0, 0): 10.0, (1, 0): 1.0, (0, 1): 9.0}, check)
+    assert winner(found) == (0, 1)
+    assert [(point(t.compilation), t.seconds) for t in found if t.fault] == [((1, 0), None)]

@@ -7,20 +7,18 @@ from math import prod
 from fusec.auto.context import ceil_ratio
 from fusec.auto.plans.accesses import reaches_of
 from fusec.auto.plans.plan import Band, Layout, Ragged, Scope
-from fusec.auto.plans.tiles import spread
+from fusec.auto.plans.tiles import halo_of, spread
 from fusec.auto.plans.traffic import Tiling, Traffic
 from fusec.auto.space import Dimension, Member, Space
 from fusec.cost.instructions import Instructions, total_of
-from fusec.cost.model import (
-    Counts,
-    resident_blocks,
-)
+from fusec.cost.model import Counts, resident_blocks
 from fusec.cost.planning import Shape
 from fusec.lower.sort_passes import KEYS_PER_BARRIER
 from fusec.lower.sort_tiling import key_bytes
 from fusec.target import WARP
 
 _SETTING_UP = 25  # instructions of each thread
+_CROSSED_LANE = 5  # registers for the address of a lane that reads another thread's element
 _WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
 _SLACK = 1.2  # registers that the compiler takes for each that holds a tile
 LARGE_TILE = 64  # registers from which the compiler is told how many it may take
@@ -71,6 +69,11 @@ class Counter:
         self.reaches = reaches_of(layout, work.levels)
         self.shared = {each.stream for each in layout.stagings if each.in_shared}
         self.turned = {each.stream for each in layout.stagings if not each.in_shared}
+        self.windows = [
+            each
+            for each in self.reaches
+            if each.is_streamed and each.stream.element_bytes < 4 and halo_of(each.stream).along
+        ]
         lanes: dict[Dimension, float] = {}
         for band in every:
             spread(band.dimensions, band.lanes, lanes)
@@ -126,13 +129,16 @@ class Counter:
             held = [(member, self._result_registers(member, tiling)) for member in members]
             states = max(states, sum(n for member, n in held if member.node.is_reduction))
             waiting = max([waiting, *(n for member, n in held if not member.node.is_reduction)])
-        count += states
+        first = self.layout.bands[0]
+        count += states + _CROSSED_LANE * first.lanes * (first.is_crossed and not self.carriers)
         if walked and any(self.work.levels.values()) and self.carriers:
-            first = self.layout.bands[0]  # a row's worth of values stays unpacked
+            # A row's worth of values stays unpacked.
             count += first.lanes * min(2, tiling[first].unroll) * tiling[first].is_held
         spare = min(24, self.work.operations // 8 * 8) + 8 * (self.layout.ragged is Ragged.ALIGN)
         staged = (r for r in self.reaches if r.stream in self.turned and r.stream.is_store)
         count += sum(prod(b.lanes * tiling[b].unroll for b in r.bands) / 2 for r in staged)
+        if self.windows:  # a window is unpacked, for all the sums that it goes into
+            count += max(prod(b.lanes * tiling[b].unroll for b in r.bands) for r in self.windows)
         count = max(count, count / 2 + waiting)
         count = (
             count * (_SLACK if self.carriers and not prefetch else 1) + _WORKING_REGISTERS + spare

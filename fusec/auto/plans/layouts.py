@@ -179,6 +179,8 @@ class _Layouts:
         narrower |= {
             1 for s in self.large if s.looks_up and not s.irregular.isdisjoint(groups[0][-1:])
         }
+        if any(band.sort for band in plain.bands[1:]):  # its keys may fill the registers
+            narrower.add(1)
         for fewer in sorted(narrower - {0, lanes}, reverse=True):
             yield self._layout(groups, [fewer])
 

@@ -250,7 +250,8 @@ def plan_for(counter: Counter, knobs: Knobs, factors: dict[Band, Factors]) -> Pl
     looped = [band for band, each in factors.items() if not each.is_held]
     prefetch |= len(looped) == 1 and looped[0].is_scanned and not any(counter.work.levels.values())
     registers, shared = counter.registers(factors, prefetch), counter.shared_bytes(factors)
-    if len(layout.space.members) == 1 and knobs.unroll == 1:
+    is_least = knobs.unroll == 1 and all(band.lanes == 1 for band in layout.bands[1:])
+    if len(layout.space.members) == 1 and is_least:
         registers = min(registers, _MOST_REGISTERS // 2)  # the compiler loads fewer tensors at once
     if registers > _MOST_REGISTERS or not target.blocks_that_fit(threads, registers):
         return None
