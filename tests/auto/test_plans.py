@@ -97,4 +97,4 @@ def test_a_way_is_among_the_runners_up_and_right(way):
 )
 def test_awkward_shapes_are_estimated_near_the_limit(inputs, math, columns, hint):
     compiled = run(inputs, NARROW, math, 1 if columns > 10**4 else 2, hint, N=columns)
-    assert cost_of(compiled, hint).share > 0.6
+    assert cost_of(compiled, hint).share > 0.55

@@ -89,6 +89,8 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
         clustered in (None, pieced) or (layout.stagings and layout.stagings[0].in_shared)
     ):
         return None
+    if knobs.cluster > 1 and goal.is_last and clustered and not clustered.extent.constant:
+        return None  # the real size may be tiny
     deepest = max(whole, key=layout.vectors, default=walked)
     order = [first, *(b for b in (*whole, walked, *layout.bands) if b)]
     room, depth, used, axes = knobs.threads, knobs.unroll, 1, 0

@@ -12,6 +12,8 @@ from fusec.auto.steps.loops import Label, Loops
 from fusec.symbolic import Expr, as_expr
 from fusec.target import VECTOR_BYTES
 
+_BANK_BYTES = 4
+
 _Sides = dict[Label, tuple[int, Expr]]
 """The loops of a block's tile, each with its stride in the stream and its extent."""
 
@@ -31,14 +33,18 @@ def turn(bands: Bands, loops: Loops, runs: Runs, staging: Staging) -> None:
         else 1
     )
     across, row = (layout.bands[0], "tile"), sides[order[-1]][1].constant or 0 if order else 0
-    if not stream.is_store and across in order[:-1] and row >= lanes and row & (row - 1) == 0:
+    grain = max(lanes, _BANK_BYTES // stream.element_bytes)
+    if not stream.is_store and across in order[:-1] and row >= grain and row & (row - 1) == 0:
         # The rows that one warp reads together have their vectors rotated into different banks.
-        loops.split(order[-1], lanes, "lanes")
+        loops.split(order[-1], grain, "grain")
         loops.split(across, layout.bands[0].lanes, "row")
         loops.pair("swizzle", across, order[-1])
-        loops.merge(["row", *order], "flat")
-    else:
+        order = ["row", *order]
+    if grain == lanes and "grain" in loops:
         loops.merge(order, "flat")
+        loops.rename("grain", "lanes")
+    else:
+        loops.merge([*order, "grain"], "flat")
         loops.split("flat", lanes, "lanes")
     threads = [(band, kind) for band, kind in bands.thread_types.items() if band in layout.bands]
     for band, kind in threads:
