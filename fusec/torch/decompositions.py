@@ -29,7 +29,13 @@ _ON_ONE = {
     "norm": lambda x, order=2, dtype=None: torch.linalg.vector_norm(x, order, dtype=dtype),
     "zero": torch.zeros_like,
 }
-_KEPT_WHOLE = (aten._scaled_dot_product_flash_attention_for_cpu, aten.baddbmm, aten._embedding_bag)
+_KEPT_WHOLE = (
+    aten._scaled_dot_product_flash_attention_for_cpu,
+    aten.baddbmm,
+    aten._embedding_bag,
+    aten.max_unpool2d,  # its decomposition, and so its fake, loses the memory order
+    aten.max_unpool3d,
+)
 
 
 @cache
