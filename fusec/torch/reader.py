@@ -25,6 +25,7 @@ from fusec.torch.nodes import (
 from fusec.torch.regions import Region
 from fusec.torch.support import is_host_scalar
 from fusec.torch.table import Context, row_of
+from fusec.torch.table.indexing import is_assignment
 from fusec.torch.table.shapes import ALIASES, RESHAPES
 
 _KEEP_THEIR_MEMORY = {*RESHAPES, *ALIASES, aten.permute.default}
@@ -167,6 +168,6 @@ class _Reader:
             target = self._values[node.args[0]] if node.target is aten.copy_.default else None
             order = None if target else memory_order(tensors_of(node)[0])
             value = builder.output(name, value, context.dtype, order, target)
-        elif not is_view(node) and value.startswith(f"{name}."):
-            value = builder.name(value, name)
+        elif value.startswith(f"{name}.") and not is_view(node) and not is_assignment(node):
+            value = builder.name(value, name)  # the builder merges assignments by its own names
         self._values[node] = value

@@ -20,12 +20,17 @@ def rows_of_a_slice(cache, at, new):
     cache[:1, :, at] += new
 
 
+def both_halves(cache, at, new):
+    cache[0, at, at] = new
+    cache[1, at, at] = -new
+
+
 def through_a_reshape(cache, at, new):
     cache.view(-1, 4).index_copy_(0, at, new)
 
 
 @pytest.mark.parametrize(
-    "write", [rows_of_a_half, columns_of_a_half, rows_of_a_slice, through_a_reshape]
+    "write", [rows_of_a_half, columns_of_a_half, rows_of_a_slice, both_halves, through_a_reshape]
 )
 def test_a_write_through_views_is_one_scatter_in_place(device, write, tmp_path):
     cache, at = torch.randn(2, 5, 6, 4), torch.tensor([3, 0])

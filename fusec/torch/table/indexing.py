@@ -21,6 +21,10 @@ _VIEW_OF = {
 }
 
 
+def is_assignment(node: Node) -> bool:
+    return node.target in (*_PUTS, *_VIEW_OF)
+
+
 def _with_an_axis(c: Context, x: Any) -> Any:
     """To these ops a 0-d tensor is one of size 1."""
     return c.builder.reshape(x, [1]) if c.builder.fusion.is_tensor(x) and not c.rank(x) else x
