@@ -76,8 +76,9 @@ template <> inline constexpr int bits_in<Float4> = 4;
 struct Exponent8 {
   uint8 bits;
   Exponent8() = default;
-  __device__ explicit Exponent8(float x)
-      : bits(x > 0 ? x > 0x1p-127f ? (__float_as_uint(x) + 0x400000) >> 23 : 0 : 255) {}
+  __device__ explicit Exponent8(float x) {
+    bits = x > 0 ? x > 0x1p-127f ? (__float_as_uint(x) + 0x400000) >> 23 : 0 : 255;
+  }
   __device__ explicit operator float() const {
     return __uint_as_float(unsigned(bits) << 23 | (bits == 0 || bits == 255) << 22);
   }

@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 
-from fusec.ir.dtypes import DType
+import fusec
+from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.elementwise import FUNCTIONS
-from fusec.reference.numerics import apply
+from fusec.lower.kernel_ir import VectorStore
+from fusec.reference.numerics import apply, convert
 from fusec.runtime.gpu import card_target, run_on_gpu
 from fusec.target import Target
 from tests.cuda.agreement import check_against_simulator
 from tests.cuda.programs import PROGRAMS, THREADS
+from tests.lower.lowered import compiled, nodes, text_of
 from tests.lower.test_arithmetic import (
     SATURATIONS,
     SPECIAL,
@@ -80,6 +83,32 @@ def test_bit_fields_become_floats_directly(dtype, math):
 def test_the_helpers_for_division_and_logarithms():
     check_close_division(run_here, 4096, 4096)
     check_whole_logarithms(run_here)
+
+
+def test_the_python_entry_takes_and_gives_four_bit_elements_in_bytes():
+    cupy = pytest.importorskip("cupy")
+    kernel = fusec.compile(text_of("x: uint4[M, N]", "y: int4", "y = x - 8", ""))
+    data = np.arange(5 * 48, dtype=np.uint8).reshape(5, 48)
+    for columns in (slice(None), slice(3, 40)):
+        (y,) = kernel(cupy.asarray(data)[:, columns])
+        np.testing.assert_array_equal(y.get(), data[:, columns] ^ 0x88)
+
+
+@pytest.mark.parametrize("dtype", ["float", "half", "bfloat16"])
+@pytest.mark.parametrize("lanes", [2, 8])
+def test_a_scatter_adds_vectors(dtype, lanes):
+    math = "y = scatter(base, expand(ids[:, None], [M, N]), x, axis=0, accumulate=true)"
+    steps = f"recompute; split y,1,{lanes}; par y 0:BIDx 1:TIDx 2:Vectorize"
+    inputs = f"base: {dtype}[K, N]; ids: int64[M]; x: {dtype}[M, N]"
+    program = compiled(text_of(inputs, "y inplace(base)", math, steps), M=40, N=64, K=3)
+    assert any(each.combine for each in nodes(program, VectorStore))
+    ids, x = np.arange(40) % 3, np.arange(40 * 64).reshape(40, 64) % 7
+    expected = np.ones((3, 64))
+    given = {"base": convert(expected, DTYPE_NAMES[dtype]), "x": convert(x, DTYPE_NAMES[dtype])}
+    np.add.at(expected, ids, x)
+    np.testing.assert_array_equal(
+        run_here(program, {**given, "ids": ids}, {})["y"].astype(float), expected
+    )
 
 
 def run_here(program, inputs, sizes):
