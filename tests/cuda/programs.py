@@ -81,8 +81,7 @@ def casts(source):
     for target in STORED:
         if target.bits == source.bits and target.is_integer:
             values[f"bits_{target}"] = ir.Apply("bit_cast", load, target)
-    for mode in ("xor", "up", "index"):
-        values[f"lane_{mode}"] = ir.Shuffle(load[0], mode, Constant(2, DType.INT), source)
+    values["lane"] = ir.Shuffle(value=load[0], amount=Constant(2, DType.INT), dtype=source)
     constants = [-0.0, 0.1, 1e-40, 1e39, float("nan")] if source.is_float else [1]
     for place, value in enumerate([*source.limits, 0, *constants]):
         values[f"constant{place}"] = Constant(value, source)

@@ -92,17 +92,13 @@ def test_only_the_chosen_side_of_a_select_is_evaluated():
     assert run([ir.Store(y, gid, chosen)]).tolist() == [1, *X[:-1]]
 
 
-@pytest.mark.parametrize(
-    ("mode", "lanes"),
-    [("xor", lambda k: k ^ 3), ("up", lambda k: k - 3 if k >= 3 else k), ("index", lambda k: 3)],
-)
-def test_shuffles(mode, lanes):
-    got = run(
-        [ir.Store(y, tid, ir.Shuffle(ir.Load(x, tid), mode, Constant(3, DType.INT), FLOAT))],
-        blocks=1,
-        threads=64,
-    )
-    assert got.tolist() == [X[k // 32 * 32 + lanes(k % 32)] for k in range(64)]
+def shuffle(value, distance):
+    return ir.Shuffle(value=value, amount=Constant(distance, DType.INT), dtype=FLOAT)
+
+
+def test_a_shuffle_takes_another_lane_of_the_warp():
+    got = run([ir.Store(y, tid, shuffle(ir.Load(x, tid), 3))], blocks=1, threads=64)
+    assert got.tolist() == [X[k ^ 3] for k in range(64)]
 
 
 def test_atomic_stores_may_meet():
@@ -155,7 +151,7 @@ def vector(at):
     return [ir.Declare(packed), ir.VectorLoad(packed, ZERO, x, at), copy]
 
 
-shuffled = ir.Store(y, gid, ir.Shuffle(ir.Load(x, gid), "xor", Constant(1, DType.INT), FLOAT))
+shuffled = ir.Store(y, gid, shuffle(ir.Load(x, gid), 1))
 first_block = ir.Store(y, tid, one)
 
 BROKEN = {
