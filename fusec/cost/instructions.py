@@ -65,6 +65,8 @@ _FLOATING: dict[str, tuple[tuple[float, ...], tuple[float, ...]]] = {
     "divisor_scale": ((0, 4, 0), ()),
     "normal_reciprocal": ((2, 2, 1), ()),
     "quotient": ((3, 2, 0), ()),
+    "close_div": ((7, 4, 1), ()),
+    "floor_log2 ceil_log2": ((4, 5, 1), ()),
     "close_sigmoid": ((8, 1, 2), ()),
     "saturate": ((1, 2, 1), ()),
     # A quarter of a Philox call for a float, which is 20 wide products and 20 exclusive ors.

@@ -14,7 +14,7 @@ import csv
 import multiprocessing
 import os
 import sys
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from pathlib import Path
 from statistics import geometric_mean
@@ -24,7 +24,6 @@ import torch
 from fusec.api import Kernel
 from fusec.cost import LARGE_BYTES
 from fusec.cuda import nvrtc, print_variant
-from fusec.pipeline import compile_source
 from fusec.reference.layout import shape_of
 from fusec.report.cost import Costed
 from fusec.runtime.cache import cached_cubin
@@ -120,13 +119,14 @@ def timed(function, draw, is_small, turn, first=lambda args: None):
 
 def measure(case, turn, check, peer):
     source, options = case.job(card_target())
-    fusion, program = source.fusion, compile_source(source, options).program
+    kernel = Kernel(source, options)
+    fusion, program = source.fusion, kernel._program
     variant = program.choose(options.hints, {})
     text = print_variant(program, [each is variant for each in program.variants].index(True))[0]
     cached_cubin(text, options.target.arch)
     built = nvrtc.build(text, options.target.arch).kernels
     resources = [built[name] for name in sorted(built, key=text.index)]
-    traffic, kernel = needed_traffic(case, program, options.hints), Kernel(source, options)
+    traffic = needed_traffic(case, program, options.hints)
     draw, is_small = partial(draw_inputs, case, fusion), traffic.total < LARGE_BYTES
 
     def ours(*args):
@@ -163,6 +163,7 @@ def _warm_peer(case, turn):
 
 
 def _work(task, cases, queue, results, turn, ready):
+    nvrtc.build = lru_cache(1)(nvrtc.build)  # one build serves the cache and the report
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     with profiled():  # loads CUDA and CUPTI before anyone is timing
         error_of([torch.randn(8, device="cuda").bfloat16()], [torch.randn(8, device="cuda")])
@@ -248,7 +249,7 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=["bound", "unbound"], default=["bound"])
     parser.add_argument("--peer", action="store_true", help="time torch.compile too")
     parser.add_argument("--no-check", action="store_true", help="only time")
-    parser.add_argument("--jobs", type=int, default=min(12, os.cpu_count()), help="processes")
+    parser.add_argument("--jobs", type=int, default=min(15, os.cpu_count()), help="processes")
     parser.add_argument("--to", type=Path, default=Path(os.environ.get("OUT", "."), "survey.tsv"))
     args = parser.parse_args()
     found = find_cases(args.cases)
