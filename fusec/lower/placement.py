@@ -190,7 +190,10 @@ def _check_readers(stage: Stage) -> None:
                 fusion.blame(name, reader.tensor.name),
             )
     if Memory.SHARED in stage.memories:
-        stage.synchronized = bool(crossed or stage.first_only(Memory.SHARED))
+        # No crossing is looked for where a loop is empty, yet a reduction then has results.
+        stages = (stage, *(reader for reader, _ in stage.readers))
+        is_empty = any(axis.extent == 0 for each in stages for axis in each.carried)
+        stage.synchronized = bool(crossed or is_empty or stage.first_only(Memory.SHARED))
 
 
 def _share_equal_loops(stage: Stage, cap: int) -> None:

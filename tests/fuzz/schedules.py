@@ -72,6 +72,7 @@ class Scheduler:
             "C": [*self.fusion.consumers(tensor.name), *self.fusion.outputs],
             "POS": range(-1, rank + 1),
             "FACTOR": FACTORS,
+            "sm_NN": ["sm_80", "sm_90"],
             "SIZE": [1, 2, 3, 8],
             "WIDTH": [2, 4, 8],
             "N": [1, 2],

@@ -113,6 +113,10 @@ FINDS = {
     "a constant is rounded to float on its way to double": (
         "x: double[8]", "y; z", "y = x * cast(0.1, float); z = x + full([8], 0.1, float)", "",
     ),
+    "other threads wait for the sum of nothing": (
+        "x: float[4, 0]", "y", "t = sum(x, axis=1); y = t[1:] + t[:-1]",
+        "recompute; set-memory t,shared; parallelize t,0,TIDx; parallelize y,0,TIDx",
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 
