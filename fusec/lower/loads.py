@@ -71,6 +71,8 @@ class Loads:
         code, lane = self.code, self.code.lane
         in_global = access.buffer.space is Space.GLOBAL
         access = access._replace(last_use=in_global and not repeated and code.rereading)
+        if any(each.range[1] < 0 for each in code.needed) and in_global:
+            return Placed(Constant(0, access.buffer.dtype), 0), floor
         if lane and access.steady and not code.picks(access.at.names, code.depth):
             pieces = None if near_run(access, [lane]).loops else in_pieces(access.at, lane)
             if pieces and lane.name not in pieces.first.names:
