@@ -87,6 +87,8 @@ class _Chooser:
     def _time(self, members: list[int]) -> float | None:
         """None if they cannot share a launch, or one might spill there."""
         target, counts = self.target, [self.counts[each] for each in members]
+        if not all(each.blocks for each in counts):
+            return None
         try:
             shape = shape_of_launch([*map(self._job, members)])
         except Refusal:
@@ -95,7 +97,7 @@ class _Chooser:
         for number in members:
             kernel, own = self.kernels[number], self.counts[number]
             before = _registers_allowed(own.threads, kernel.resident_blocks, target)
-            if not own.blocks or allowed < min(before, own.registers * _REGISTER_MARGIN):
+            if allowed < min(before, own.registers * _REGISTER_MARGIN):
                 return None
         if sum(each.shared_bytes for each in counts) > target.shared_bytes // 2:
             return None

@@ -101,8 +101,10 @@ class KernelBuilder:
         memory = GlobalMemory(storage, part.stored, (read for _, read in reads))
         body = Body(fusion, code, stages, memory, self.tolerant, self.target)
         body.emit(items)
-        statements, rows = store_after_loads(storage, part, code, stages, reads, code.finish())
-        if rows and self.narrow:
+        statements, rows = store_after_loads(
+            storage, part, code, stages, reads, code.finish(), self.narrow
+        )
+        if rows:
             reason = "every block searches the index for repeats"
             limits.append(Requirement(rows.length, "<=", as_expr(MOST_ROWS), reason))
         self.taken |= {buffer.name for buffer in code.private}

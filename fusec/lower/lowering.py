@@ -118,7 +118,7 @@ class _VariantBuilder:
                 self.cuts.add(cut.args[0])
                 pending += self._parts(part.stored, part.loaded)[::-1]
             except Unsafe as unsafe:
-                pending += self._put_off(part, unsafe.args)[::-1]
+                pending += self._put_off(part, unsafe.args, unsafe.only_if_repeated)[::-1]
 
     def _parts(self, stored: list[str], loaded: Set[str]) -> list[Part]:
         """The kernels that store these, once all else that is stored is in memory."""
@@ -133,13 +133,16 @@ class _VariantBuilder:
         parts = partition(fusion, stored, self.storage.after, self.cuts, is_given)
         return [part._replace(loaded=loaded) for part in parts]
 
-    def _put_off(self, part: Part, names: Iterable[str]) -> list[Part]:
+    def _put_off(
+        self, part: Part, names: Iterable[str], only_if_repeated: Set[str] = frozenset()
+    ) -> list[Part]:
         """The kernel with what these tensors change staged, and the kernels that then store it."""
         stored, later = dict.fromkeys(part.stored), list[tuple[str, list[str]]]()
         for name in names:
             if name in self.storage.late:
                 raise _Entangled(self.storage.owner(name))
-            staged, last = self.storage.put_off(name)
+            counted = name in only_if_repeated and self.storage.put_off_repeats(name)
+            staged, last = counted or self.storage.put_off(name)
             stored = {e: None for each in stored for e in (staged if each == name else [each])}
             later.append((last, staged))
         moved = {name for _, staged in later for name in staged}

@@ -51,7 +51,7 @@ class GlobalMemory:
             # The span of an empty strided tensor says nothing of what may be read.
             extents = [axis.extent for axis in owner.axes if not axis.is_broadcast]
             conditions += tuple(extent - 1 for extent in extents)
-        if not steady and name not in self.stored:
-            # An element that is not needed may be another thread's to write.
+        if (not steady or name in self.storage.sparse) and name not in self.stored:
+            # An element that is not needed may be another thread's to write, or hold nothing.
             conditions += self.needed.get((name, index), (-ONE,))
         return Access(buffer, address(owner, self.storage.place(name, index)), conditions, steady)

@@ -1,6 +1,6 @@
 """A kernel that reads a buffer which it overwrites; see Note [Read before it is replaced]."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ from fusec.lower.kernel_ir import (
     walk,
 )
 from fusec.lower.partition import Part
-from fusec.lower.repeats import Rows, run_repeats_in_turn
+from fusec.lower.repeats import MOST_ROWS, Rows, run_repeats_in_turn, stores_the_row_it_reads
 from fusec.lower.stages import Stage
 from fusec.lower.storage import Storage
 from fusec.symbolic import ONE, ZERO, Expr, Facts, as_expr, symbol
@@ -38,6 +38,10 @@ _MOST_HELD = 128  # elements that a thread keeps until it may store them
 
 class Unsafe(Exception):
     """These tensors may replace an element before the same kernel has read it."""
+
+    def __init__(self, *names: str, only_if_repeated: Set[str] = frozenset()) -> None:
+        super().__init__(*names)
+        self.only_if_repeated = only_if_repeated  # scatters that are safe if their rows differ
 
 
 class _Scope(IntEnum):
@@ -89,8 +93,12 @@ def store_after_loads(
     stages: list[Stage],
     reads: list[StageRead],
     body: list[Statement],
+    narrow: bool,
 ) -> tuple[list[Statement], Rows | None]:
-    """`body`, with no store before a load of its element; and the rows that it takes in turn."""
+    """`body`, with no store before a load of its element; and the rows that it takes in turn.
+
+    If the variant is `narrow`, it may leave it to another to have more than MOST_ROWS of those.
+    """
     writers: dict[str, dict[str, Stage]] = {}
     by_result = {name: stage for stage in stages for name in stage.op.results}
     for name in filter(storage.homes.__contains__, part.stored):
@@ -105,17 +113,19 @@ def store_after_loads(
                     order.add(name, writer, reader, read, *over)
         try:
             body = order.apply(body)
-            scattered |= order.rows
+            scattered |= {n: rows for n, rows in order.rows.items() if n not in storage.distinct}
         except Unsafe:
             unsafe += order.writers
-    rows = None
-    if scattered and not unsafe:
-        rows = Rows.joined(list(scattered.values()))
-        taken = rows and run_repeats_in_turn(code, rows, set(writers), body)
-        body, unsafe = taken or body, [] if taken else list(scattered)
     if unsafe:
         raise Unsafe(*unsafe)
-    return body, rows
+    if not scattered:
+        return body, None
+    rows = Rows.joined(list(scattered.values()))
+    is_short = rows and rows.length.range[0 if narrow else 1] <= MOST_ROWS
+    if rows and is_short and (taken := run_repeats_in_turn(code, rows, set(writers), body)):
+        return taken, rows
+    counted = {name for name, each in scattered.items() if stores_the_row_it_reads(body, each)}
+    raise Unsafe(*scattered, only_if_repeated=counted)
 
 
 class _Order:

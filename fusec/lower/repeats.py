@@ -4,11 +4,14 @@ Note [Repeated rows]. Each block has one position of the index. If two positions
 block could replace the row while the other reads it. So every block first searches the index.
 The first to name a row then does the work of all that name it, in turn, and only the last turn
 stores the row; the others do nothing. An index with no repeats pays only for the search.
+
+A long index, or one that blocks share, is counted by earlier kernels instead. A row that is
+named once is stored at once. The others are staged, and a later kernel stores them.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from typing import Any, NamedTuple
 
 from fusec.ir.axes import ParallelType, flatten
@@ -36,7 +39,7 @@ from fusec.lower.launch import THREAD_TYPES
 from fusec.lower.rewriting import named_index, rewritten, substituted
 from fusec.symbolic import ONE, ZERO, Call, Expr, as_expr, ceil_div, guard, mod, substitute, symbol
 
-MOST_ROWS = 2048  # searching a longer index in every block costs more than staging the rows
+MOST_ROWS = 2048  # searching a longer index in every block costs more than counting it
 _LONGEST_LOOKUP = 200  # nodes of kernel IR
 
 
@@ -64,7 +67,7 @@ def run_repeats_in_turn(
     if found and rows.length == 1:
         return body
     stepping = _block_step(code, rows)
-    if not (found and stepping) or launch.cluster or rows.length.range[0] > MOST_ROWS:
+    if not (found and stepping) or launch.cluster:
         return None
     (kind, step), (lookup, row) = stepping, found
     own, blocks = launch.index(kind), launch.extent(kind)
@@ -146,10 +149,10 @@ def _block_step(code: Code, rows: Rows) -> tuple[ParallelType, Expr] | None:
     return kind, step
 
 
-def _one_row(
-    body: list[Statement], picks: Set[Expr], written: Set[str]
-) -> tuple[list[LetIndex], str] | None:
-    """If the picks are equal, and the same in a whole block: how one is looked up, and its name."""
+def _look_up(
+    statements: Iterable[object], picks: Set[Expr]
+) -> tuple[dict[str, LetIndex], str, Set[str]] | None:
+    """If the picks are equal: the distinct ones by name, which is theirs, and all the variables."""
     values: dict[str, Value] = {}
     equal: dict[str, Expr] = {}  # for each pick, the first that has its value
     firsts: dict[str, LetIndex] = {}
@@ -157,29 +160,47 @@ def _one_row(
     def inlined(node: Any) -> Any:
         return values.get(node.name, node) if isinstance(node, Variable) else node
 
-    for each in body:
+    for each in statements:
         if isinstance(each, Let | LetIndex):
             value = rewritten(substituted(each.value, equal), inlined)
-            if sum(1 for _ in walk([Let(Variable("", value.dtype), value)])) > _LONGEST_LOOKUP:
-                value = Load(Buffer("", value.dtype, ONE, Space.REGISTER), ZERO)
             if isinstance(each, Let):
-                values[each.variable.name] = value
+                is_short = sum(1 for _ in walk([each._replace(value=value)])) <= _LONGEST_LOOKUP
+                values[each.variable.name] = value if is_short else each.variable
                 continue
             own = each._replace(value=value)
-            first = next((f for f in firsts.values() if repr(f[1:]) == repr(own[1:])), own)
+            alike = (
+                f for f in firsts.values() if f[1:] == own[1:] and repr(f[1:]) == repr(own[1:])
+            )
+            first = next(alike, own)
             firsts[first.name] = first
             equal[each.name] = symbol(first.name, low=-1, limit=first.extent)
     rows = {equal.get(str(pick)) for pick in picks}
-    if len(rows) > 1 or None in rows:
+    return None if len(rows) > 1 or None in rows else (firsts, str(rows.pop()), values.keys())
+
+
+def stores_the_row_it_reads(body: list[Statement], rows: Rows) -> bool:
+    return _look_up(walk(body), rows.picks) is not None
+
+
+def _one_row(
+    body: list[Statement], picks: Set[Expr], written: Set[str]
+) -> tuple[list[LetIndex], str] | None:
+    """If the picks are equal, and the same in a whole block: how one is looked up, and its name."""
+    if not (found := _look_up(body, picks)):
         return None
-    needed = {row := str(rows.pop())}
+    firsts, row, variables = found
+    needed = {row}
     for first in reversed(firsts.values()):
         for node in walk([first]) if first.name in needed else ():
             if isinstance(node, Expr):
                 needed |= node.names
-            elif isinstance(node, Shuffle) or (
-                isinstance(node, Buffer)
-                and (node.space is not Space.GLOBAL or node.name in written)
+            elif (
+                (isinstance(node, Variable) and node.name in variables)
+                or isinstance(node, Shuffle)
+                or (
+                    isinstance(node, Buffer)
+                    and (node.space is not Space.GLOBAL or node.name in written)
+                )
             ):
                 return None
     if any(kind.value in needed for kind in THREAD_TYPES):

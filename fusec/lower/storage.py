@@ -9,13 +9,15 @@ from fusec.analysis.in_place import Read, changing_operand, detach_base, stored_
 from fusec.analysis.uses import Index
 from fusec.ir.axes import AxisKind, ParallelType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Elementwise
+from fusec.ir.ops import Elementwise, Scatter
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.transforms import merge, split
-from fusec.symbolic import Facts, as_expr
+from fusec.lower.row_counts import count_rows, has_whole_rows
+from fusec.symbolic import Facts, as_expr, product
 
 _THREADS = 256
 _COPIES_PER_THREAD = 4
+_LEAST_COUNTED_BYTES = 8 << 20  # fewer are staged in L2, for less than three more launches cost
 
 
 def passed_through(name: str) -> str:
@@ -32,6 +34,8 @@ class Storage:
         self.homes, self.after = found.homes, found.after
         self.overwritten = {home.owner for home in self.homes.values()} | set(apart)
         self.late: set[str] = set()  # what has been put off to a kernel of its own
+        self.distinct: set[str] = set()  # scatters whose rows are known to differ
+        self.sparse: set[str] = set()  # tensors of which most is never written
         self.arguments = {*fusion.inputs, *(n for n in fusion.outputs if n not in fusion.inplace)}
         unstored = {*found.unstored, *(Homes(self._routes).unstored if apart else ())}
         for name in unstored.difference(self.homes):
@@ -124,6 +128,26 @@ class Storage:
         fusion.define(replace(op, operands=tuple(operands)))
         self.late.add(name)
         return staged, name
+
+    def put_off_repeats(self, name: str) -> tuple[list[str], str] | None:
+        """As `put_off`, for just the rows that a scatter repeats. None unless that saves time."""
+        fusion, op = self.fusion, self.fusion.definitions[name]
+        assert isinstance(op, Scatter)
+        elements = product(axis.size for axis in fusion[name].initial_loop).range[1]
+        is_large = elements * fusion[name].dtype.size >= _LEAST_COUNTED_BYTES
+        if not (is_large and has_whole_rows(fusion, op) and self._can_wait(str(op.operands[1]))):
+            return None
+        zeros, counts, again, distinct, repeated = count_rows(fusion, op)
+        self.homes |= {zeros: Home(counts), counts: Home(counts), distinct: self.homes[name]}
+        self.after |= {zeros: [], counts: [zeros], distinct: self.after[name]}
+        for earlier in self.after.values():
+            earlier += [distinct] * (name in earlier)
+        self.after[name] = [*self.after[name], distinct]
+        self.distinct.add(distinct)
+        self.overwritten.add(counts)
+        self.sparse.add(counts)
+        self.late.add(name)
+        return [zeros, counts, again, distinct, repeated], name
 
     def _can_wait(self, name: str) -> bool:
         """Whether any later kernel can compute it, from buffers that nothing overwrites."""

@@ -5,7 +5,7 @@ import pytest
 
 from fusec.analysis.in_place import as_stored, piece_steps, tied_axes
 from fusec.errors import Fault, Refusal
-from fusec.lower import overwrites
+from fusec.lower import overwrites, storage
 from fusec.lower.kernel_ir import Barrier
 from fusec.read import read_source
 from fusec.schedule import apply_steps, format_step
@@ -205,6 +205,15 @@ def test_rows_of_a_pool_are_updated_in_one_kernel_even_if_they_repeat(loops, at)
 def test_rows_that_share_a_block_are_staged_but_the_pool_is_not():
     program = updated_rows("par {0} 0:TIDy 1:BIDx 2:TIDx", [4, 0, 8, 1, 2])
     assert workspace(program) == {"y.source": 5 * 4 * 32}
+
+
+@pytest.mark.parametrize("at", [[4, 0, 8, 1, 2], [3, 5, 3, 0, 3], [9, 7, 9, 7, 1]], ids=str)
+@pytest.mark.parametrize(
+    "loops", ["par {0} 0:TIDy 1:BIDx 2:TIDx", "merge {0},0; split {0},0,3; par {0} 0:BIDx 2:TIDx"]
+)
+def test_of_many_rows_only_those_that_repeat_are_staged(loops, at, monkeypatch):
+    monkeypatch.setattr(storage, "_LEAST_COUNTED_BYTES", 0)
+    assert any("y.distinct" in each for each in writes(updated_rows(loops, at)))
 
 
 def test_rows_that_move_within_a_pool_are_staged():

@@ -1,0 +1,105 @@
+"""Repeated rows of a long index, found by counting; see Note [Repeated rows]."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from fusec.analysis.in_place import detach_base
+from fusec.ir.axes import Axis, ParallelType
+from fusec.ir.builder import Builder
+from fusec.ir.dtypes import DType
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Constant, Operand, Scatter
+from fusec.ir.tensor import Memory, Tensor
+from fusec.ir.transforms import merge, split
+from fusec.symbolic import ONE, ZERO, as_expr
+
+_Tiling = Sequence[tuple[int, ParallelType]]  # each cut's inner extent and type, innermost first
+_COUNTING: _Tiling = ((256, ParallelType.TIDx),)
+# Nearly all rows are passed over, so few blocks take many each.
+_ROWS: _Tiling = (8, ParallelType.TIDy), (8, ParallelType.Unroll)
+_COLUMNS: _Tiling = (32, ParallelType.TIDx), (128, ParallelType.Serial)
+
+
+class Counted(NamedTuple):
+    """In the order of their kernels."""
+
+    zeros: str
+    counts: str  # of each row that the index names; the others stay uninitialised
+    again: str  # for each position, whether its row is named more than once
+    distinct: str  # stores the rows that are named once
+    repeated: str  # stages the others, beside it
+
+
+def has_whole_rows(fusion: Fusion, op: Scatter) -> bool:
+    """Whether its index varies along its own axis alone, and has no mask."""
+    axes = enumerate(fusion[str(op.operands[1])].axes)
+    return len(op.operands) == 3 and all(a.is_broadcast == (n != op.axis) for n, a in axes)
+
+
+def count_rows(fusion: Fusion, op: Scatter) -> Counted:
+    """Leave to a scatter only the rows that its index repeats, from where they are staged."""
+    tensor, axis, (base, index, source) = fusion[op.results[0]], op.axis, op.operands
+    builder, known = Builder(), len(fusion.tensors)
+    builder.fusion, builder.location = fusion, tensor.location
+    builder.begin(f"{tensor.name}.rows")
+    loop = [each.size for each in tensor.initial_loop]
+    others = [n for n in range(len(loop)) if n != axis]
+    rows = builder.squeeze(builder.slice(str(index), dict.fromkeys(others, (ZERO, ONE))), others)
+
+    def along(name: Operand) -> str:
+        spread = builder.broadcast(str(name), [n != axis for n in range(len(loop))])
+        return builder.expand(spread, loop)
+
+    blank = builder.full([tensor.shape[axis]], 0, DType.INT)
+    zeros = builder.scatter(blank, rows, Constant(0, DType.INT), axis=0)
+    counts = builder.scatter(zeros, rows, Constant(1, DType.INT), axis=0, accumulate=True)
+    again = str(builder.elementwise("gt", builder.index_select(counts, rows, axis=0), 1))
+    places = along(builder.elementwise("where", again, builder.iota(loop[axis]), -1))
+    once = along(builder.elementwise("where", again, -1, builder.cast(rows, DType.INT64)))
+    repeated = builder.scatter(builder.full(loop, 0, tensor.dtype), places, source, axis=axis)
+    staged, mask = builder.gather(repeated, places, axis=axis), along(again)
+    for name in list(fusion.tensors)[known:]:
+        kept = fusion.definitions[name].needs_loops or name == again
+        fusion.put(
+            fusion[name]._replace(
+                memory=Memory.GLOBAL if kept else Memory.LOCAL, recomputed=not kept
+            )
+        )
+
+    distinct, axes = fusion.fresh_name(f"{tensor.name}.distinct"), fusion[repeated].axes
+    fusion.put(tensor._replace(name=distinct))
+    fusion.define(replace(op, results=(distinct,), operands=(base, once, source)))
+    layout = {"root": axes, "logical": axes, "allocation": None, "strided": ()}
+    fusion.put(tensor._replace(name=repeated, **layout))  # type: ignore[arg-type]
+    fusion.define(replace(op, operands=(base, index, staged, mask)))
+    for name in (zeros, counts, again):
+        fusion.put(_tiled(fusion, fusion[name], [(fusion[name].loop, _COUNTING)]))
+    late = tensor.unscheduled(Memory.GLOBAL)
+    columns = [late.loop[n] for n in others]
+    fusion.put(_tiled(fusion, late, [(late.loop[axis : axis + 1], _ROWS), (columns, _COLUMNS)]))
+    for name in (zeros, counts, repeated):
+        detach_base(fusion, name)
+    return Counted(zeros, counts, again, distinct, repeated)
+
+
+def _tiled(
+    fusion: Fusion, tensor: Tensor, groups: Sequence[tuple[Sequence[Axis], _Tiling]]
+) -> Tensor:
+    """Each group of loops is merged and cut, and what is left of it is an axis of the grid."""
+    transforms, loop, parallel = list(tensor.transforms), list[Axis](), dict[Axis, ParallelType]()
+    for (axes, tiling), grid in zip(groups, (ParallelType.BIDx, ParallelType.BIDy), strict=False):
+        if not axes:
+            continue
+        outer, inner = axes[0], list[Axis]()
+        for each in axes[1:]:
+            transforms.append(merge(fusion, outer, each))
+            (outer,) = transforms[-1].outputs
+        for extent, kind in tiling:
+            transforms.append(split(fusion, outer, as_expr(extent)))
+            outer, cut = transforms[-1].outputs
+            inner.insert(0, cut)
+            parallel |= {} if kind is ParallelType.Serial else {cut: kind}
+        loop += [outer, *inner]
+        parallel[outer] = grid
+    return tensor._replace(loop=tuple(loop), transforms=tuple(transforms), parallel=parallel)
