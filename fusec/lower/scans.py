@@ -241,9 +241,11 @@ def _require_order(stage: Stage, scanned: Axis) -> None:
         sources, targets = transform.ends(forward)
         given = [found.get(each, ZERO) for each in sources]
         found.update(zip(targets, transform.cross(forward, given, ()), strict=True))
-    position = flatten([found[a] for a in stage.carried], [a.extent for a in stage.carried])
+    pieces = [tensor.loop[stage.op.places[0]]] if isinstance(stage.op, PieceScan) else []
+    along = [*pieces, *stage.carried]
+    position = flatten([found[axis] for axis in along], [axis.extent for axis in along])
     indices = (stage.indices[scanned], found.get(scanned, ZERO))
-    counters = {each.name for axis in stage.carried for each in found[axis].symbols if each.varies}
+    counters = {each.name for axis in along for each in found[axis].symbols if each.varies}
     nested = [stage.nest.index(stage.loops[a]) for a in stage.carried if a in stage.loops]
     on_grid = any(
         tensor.parallel_type(a).is_block and a is not tensor.cluster for a in stage.carried

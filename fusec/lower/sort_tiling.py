@@ -35,16 +35,23 @@ def _most_threads(keys: int, element_bytes: int, target: Target) -> int:
 
 
 def sort_tiling(
-    length: int, read: int | float, rows: int, target: Target, element_bytes: int = 4
+    length: int,
+    read: int | float,
+    rows: int,
+    target: Target,
+    element_bytes: int = 4,
+    most_keys: int = _MANY_KEYS,
 ) -> SortTiling:
     """For `rows` of `length` elements, of which `keys_read` are wanted.
+
+    `most_keys` leaves registers for whatever else the kernel does.
 
     The more keys a thread has, the fewer comparisons cross threads, but the fewer threads fit an
     SM and the further apart are their accesses. The counts are the fastest found on an H100.
     """
     whole, wanted = power_of_two(length), power_of_two(int(min(read, length)))
     room = target.multiprocessors * _MOST_THREADS  # threads that keep the card busy
-    keys = min(whole, _KEYS, max(_FEW_KEYS, whole // 4))
+    keys = min(whole, _KEYS, most_keys, max(_FEW_KEYS, whole // 4))
     is_little = rows * length < room * _FEW_KEYS
     keys = min(keys, _KEYS // 2) if is_little else keys
     if wanted < whole and 2 * wanted <= keys * _MOST_THREADS:
@@ -55,7 +62,7 @@ def sort_tiling(
         blocks = max(1, min(tiles, enough // threads)) if tiles > _FEW_TILES else 1
     else:
         if whole >= _MANY_KEYS * _LEAST_BLOCK and element_bytes <= 4 and not is_little:
-            keys = _MANY_KEYS
+            keys = min(_MANY_KEYS, most_keys)
         threads = min(whole // keys, _most_threads(keys, element_bytes, target))
         if is_little and whole > threads * keys:  # merges come anyway, and more SMs can help
             threads //= 2

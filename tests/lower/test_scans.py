@@ -103,6 +103,7 @@ def test_a_recurrence_stays_at_zero_however_fast_it_would_grow():
         "split y,1,4; reorder y,0,2,1; par y 0:BIDx",
         "merge y,0; par y 0:TIDx",
         "split y,1,4; par y 2:BIDx",
+        "split y,1,4; merge y,2,1; par y 1:BIDx",
         "split y,1,4; merge y,2,1; par y 0:BIDx",
     ],
 )
