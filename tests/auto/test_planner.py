@@ -160,7 +160,7 @@ def test_sizes_far_from_their_hints_launch_no_flood_of_threads(math, sizes):
     variant = program.choose(sizes, {})
     known = variant.all_sizes(sizes)
     threads = sum(prod(n.evaluate(known) for n in k.grid + k.block) for k in variant.kernels)
-    assert threads <= 8 * prod(sizes.values())
+    assert threads <= 9 * prod(sizes.values())  # a warp for each row, in two kernels
 
 
 def test_a_normalization_over_an_outer_axis_is_one_kernel_if_there_are_enough_columns():
