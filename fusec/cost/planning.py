@@ -36,7 +36,9 @@ class Planning(NamedTuple):
     in_step: float = 0.1  # of the arithmetic, which such a block does while it asks for nothing
     crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
     serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
+    starved: float = 0.5  # of that wait, where too few threads are at work to hide it
     arithmetic: float = 0.95  # instructions that run, for each that is counted
+    cluster_us: float = 0.15  # to start a cluster, for each doubling
     merge_us: float = 1.0  # to merge partial results, beside their traffic and a launch
 
 
@@ -78,7 +80,10 @@ def estimate_plan(
         shorter = min(found.memory_us, found.arithmetic_us) / found.us
         loss += fitted.lone_block / found.resident_blocks**2
         loss += fitted.in_step * shorter / found.resident_blocks
-    loss += fitted.crowded_cluster * log2(counts.cluster) / found.resident_blocks
+    loss += fitted.crowded_cluster * log2(counts.cluster) / found.resident_blocks / shape.turns
     loss += fitted.crowding * (counts.registers / 255) ** 2
-    loss += fitted.serial * (shape.turns > 1 and not counts.prefetched_trips)
-    return found._replace(us=found.us + loss * (found.us - target.launch_us))
+    if shape.turns > 1 and not counts.prefetched_trips:
+        idle = (1 - found.occupancy) / max(1, found.waves)
+        loss += fitted.serial + fitted.starved * idle * found.latency_us / found.us
+    start = fitted.cluster_us * log2(counts.cluster)
+    return found._replace(us=found.us + start + loss * (found.us - target.launch_us))

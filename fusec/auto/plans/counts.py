@@ -140,9 +140,7 @@ class Counter:
         if self.windows:  # a window is unpacked, for all the sums that it goes into
             count += max(prod(b.lanes * tiling[b].unroll for b in r.bands) for r in self.windows)
         count = max(count, count / 2 + waiting)
-        count = (
-            count * (_SLACK if self.carriers and not prefetch else 1) + _WORKING_REGISTERS + spare
-        )
+        count = count * (_SLACK if self.carriers and not walked else 1) + _WORKING_REGISTERS + spare
         return int(count + _MARGIN * (count >= LARGE_TILE and not prefetch))
 
     def shared_bytes(self, tiling: Tiling) -> int:

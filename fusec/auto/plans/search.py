@@ -96,6 +96,8 @@ class Search:
             yield Knobs(128, unroll, across, 1 if longest <= 4 * MAX_THREADS else cluster, 0, True)
         if longest > WARP or is_open:
             yield Knobs(512 if longest > 4 * MAX_THREADS else 256, unroll, across, 1, 0, False)
+        if longest > 4 * MAX_THREADS and cluster > 1 and any(b.is_confined for b in carried):
+            yield Knobs(256, unroll, across, cluster, 0, False)
         if walked_band(layout):
             for hold in (True, False) if len(carried) > 1 else (False,):
                 yield Knobs(256, unroll, WARP, 1, 1, hold)

@@ -194,7 +194,7 @@ class Traffic:
             each_store = min(WARP, sectors) * SECTOR_BYTES / (WARP * reach.vector_bytes)
             through_l2 = max(through_l2, runs * length * each_store)
             fragments = min(2 * (through_l2 - runs * length), through_l2) / SECTOR_BYTES
-            fragments += runs * length / size / row * (first.lanes - 1) * bool(ends)
+            fragments += runs * length / size / row * 2 * (first.lanes - 1) * bool(ends)
         elif stream.bytes <= _L1_BYTES:
             through_l2 = fragments = 0
         l1 = reach.accesses * min(WARP, max(1, lines)) + 2 * ends
