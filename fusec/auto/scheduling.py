@@ -24,7 +24,9 @@ from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.sizes import shaping_scalars, size_names, unify_sizes
 from fusec.ir.tensor import Memory
 from fusec.lower.prepare import apply_assumptions
+from fusec.lower.repeats import MOST_ROWS
 from fusec.schedule import apply_steps
+from fusec.symbolic import product
 from fusec.target import WARP, Target
 
 _SIMPLIFY = StepText("simplify", (), AUTOMATIC)
@@ -138,6 +140,9 @@ class _Variant:
             threads = each.threads * (each.blocks if each.scope is Scope.CLUSTER else 1)
             if band.extent.constant is None and threads > WARP:
                 yield f"{script.spell(band.extent)} >= {min(band.size, threads // 2)}"
+        for positions in plan.layout.space.counted if not self.goal.is_last else ():
+            if (count := product(each.extent for each in positions)).constant is None:
+                yield f"{script.spell(count)} >= {MOST_ROWS + 1}"
 
     @property
     def restricts_sizes(self) -> bool:

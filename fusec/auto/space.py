@@ -17,6 +17,7 @@ from fusec.auto.anchors import Read
 from fusec.auto.context import Context, alignment_of
 from fusec.auto.nodes import Access, Form, Link, Node
 from fusec.cost.instructions import Instructions
+from fusec.lower.repeats import MOST_ROWS
 from fusec.symbolic import ZERO, Expr, exact_quotient
 
 ALIGNMENT = 64  # elements; no vector or sector cares for more
@@ -138,7 +139,10 @@ class Space:
                 and not member.node.anchor.op.base
             ):
                 self.tied |= set(self.dimensions) - member.dimensions
-        self.apart = {each for member in self.members for each in self._scattered(member)}
+        # Of more positions than a block can compare, lowering counts which are repeated.
+        scattered = [self._scattered(member) for member in self.members]
+        self.counted = [each for each in scattered if prod(d.size for d in each) > MOST_ROWS]
+        self.apart = {d for each in scattered if each not in self.counted for d in each}
 
     def _scattered(self, member: Member) -> Dimensions:
         """The positions of a scatter into a pool that the kernel also reads: a block for each."""

@@ -36,7 +36,7 @@ class Planning(NamedTuple):
     in_step: float = 0.1  # of the arithmetic, which such a block does while it asks for nothing
     crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
     serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
-    starved: float = 0.5  # of that wait, where too few threads are at work to hide it
+    starved: float = 0.4  # of that wait, where too few threads are at work to hide it
     arithmetic: float = 0.95  # instructions that run, for each that is counted
     cluster_us: float = 0.15  # to start a cluster, for each doubling
     merge_us: float = 1.0  # to merge partial results, beside their traffic and a launch

@@ -214,13 +214,15 @@ class _Layouts:
 
     def _with_short_rows(self, groups: list[Dimensions], order: Dimensions) -> Iterator[Layout]:
         inner = self._band(groups[0])
+        size = max((each.element_bytes for each in self.large), default=4)
         # Dimensions of one role may lie apart in memory, as a group norm's do with channels last.
         near = tuple(takewhile(lambda each: each in groups[0], reversed(order)))[::-1]
         if near != groups[0] and not any(m.node.is_ordered for m in inner.carriers):
             rest = [near, *groups[1:2], groups[0][: -len(near)], *groups[2:]]
-            yield self._layout(rest, [gcd(self._lanes(near), prod(d.multiple for d in near))])
+            lanes = gcd(self._lanes(near), prod(d.multiple for d in near))
+            is_whole = lanes == self._band(near).extent.constant and self.context.goal.vectors
+            yield self._layout(rest, [lanes, max(1, is_whole * VECTOR_BYTES // (lanes * size))])
         # A thread takes whole rows, as many as make whole vectors.
-        size = max((each.element_bytes for each in self.large), default=4)
         length = inner.extent.constant or _THREAD_BYTES
         if len(groups) > 1 and length * size < _THREAD_BYTES and self.context.goal.vectors:
             least = min(each.element_bytes for each in self.large or self.space.streams)

@@ -100,6 +100,7 @@ class Knobs(NamedTuple):
     cluster: int
     waves: int  # of a fixed grid that walks a reduced band; 0 keeps that band within a block
     hold: bool  # each carried band is one tile, which stays in registers
+    keys: int = 32  # the most that a thread sorts
 
 
 class Scope(Enum):

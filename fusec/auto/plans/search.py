@@ -110,6 +110,8 @@ class Search:
         tries = [knobs._replace(cluster=n) for n in clusters]
         tries += [each._replace(across=4, threads=64) for each in tries]
         tries += [knobs._replace(across=1, unroll=1, threads=64)]
+        if any(band.sort for band in counter.layout.bands):
+            tries += [tries[-1]._replace(keys=n) for n in (16, 4, 1)]
         return next(filter(None, (self._plan(counter, each) for each in tries)), None)
 
     def _plan(self, counter: Counter, knobs: Knobs) -> Plan | None:

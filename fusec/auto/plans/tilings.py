@@ -48,13 +48,13 @@ def _evenly(count: int, most: int) -> int:
     return most if tiles * most * 16 <= count * 17 else ceil_ratio(count, tiles)
 
 
-def _for_sorting(layout: Layout, band: Band) -> Factors | None:
+def _for_sorting(layout: Layout, band: Band, keys: int) -> Factors | None:
     """A sort's network decides its tile. Beyond one block, later kernels merge its runs."""
     context, sort = layout.space.context, band.sort
     op = sort and sort.node.anchor.op
     assert sort and isinstance(op, Sort)
     wanted, size = keys_read(context.fusion, op), sort.node.anchor.tensor.dtype.size
-    tiling = sort_tiling(band.size, wanted, sort.elements // band.size, context.target, size)
+    tiling = sort_tiling(band.size, wanted, sort.elements // band.size, context.target, size, keys)
     is_fixed = band.extent.constant is not None
     is_held = tiling.blocks == tiling.serial == 1 and (is_fixed or not context.goal.any_size)
     is_spread = tiling.blocks > 1 or (not is_held and tiling.serial == 1 and wanted == inf)
@@ -99,7 +99,7 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
     for band in dict.fromkeys(order):
         if band.sort or band.is_apart:
             given = (
-                _for_sorting(layout, band)
+                _for_sorting(layout, band, knobs.keys)
                 if band.sort
                 else Factors(Scope.GRID, band.size, 1, 1, 1, True)
             )

@@ -8,13 +8,14 @@ from heapq import heappop, heappush
 from itertools import count, pairwise
 
 from fusec.auto.anchors import Graph
-from fusec.auto.context import Context
+from fusec.auto.context import AUTOMATIC, Context
 from fusec.auto.nodes import Node
 from fusec.auto.plans.plan import Plan, Scope
 from fusec.auto.plans.search import Search
 from fusec.auto.segment.partials import split_at_partials
 from fusec.auto.space import Space, Unfusible
 from fusec.cost.model import memory_us
+from fusec.errors import Refusal
 
 _MOST_NODES, _MOST_OFFERS = 64, 8  # of a kernel; they keep planning linear
 _MOST_TENSORS = 512
@@ -67,7 +68,7 @@ class Segmenter:
         self._find_neighbours()
         for nodes in self._components():
             whole = self._whole(nodes)
-            for each in [whole] if whole else [Segment([n], self._search([n])) for n in nodes]:
+            for each in [whole] if whole else map(self._alone, nodes):
                 self._add(each)
         for segment in self._segments():
             self._connect(segment)
@@ -123,6 +124,12 @@ class Segmenter:
                 raise
         space.tied, space.apart = set(), set()  # so lowering stages what it changes in place
         return Search(space, self.graph)
+
+    def _alone(self, node: Node) -> Segment:
+        try:
+            return Segment([node], self._search([node]))
+        except Unfusible as reason:
+            raise Refusal(f"{reason}; schedule it by hand", AUTOMATIC) from None
 
     def _whole(self, nodes: list[Node]) -> Segment | None:
         try:
@@ -241,7 +248,7 @@ class Segmenter:
             for link in partial.links:
                 self.nodes[link.producer].readers -= {final.name}
                 self.nodes[link.producer].readers |= {partial.name}
-        finals = [Segment([final], self._search([final])) for _, final in pairs]
+        finals = [self._alone(final) for _, final in pairs]
         for one, other in pairwise(final.name for _, final in pairs):
             self._neighbours[one][other] = self._neighbours[other][one] = None
         for each in finals:
