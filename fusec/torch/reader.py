@@ -25,7 +25,7 @@ from fusec.torch.nodes import (
 from fusec.torch.regions import Region
 from fusec.torch.support import is_host_scalar
 from fusec.torch.table import Context, row_of
-from fusec.torch.table.indexing import is_assignment
+from fusec.torch.table.indexing import inner_steps, is_assignment, takes_its_own_arguments
 from fusec.torch.table.shapes import ALIASES, RESHAPES
 
 _KEEP_THEIR_MEMORY = {*RESHAPES, *ALIASES, aten.permute.default}
@@ -65,7 +65,8 @@ def read_region(
 class _Reader:
     def __init__(self, region: Region, device: torch.device, names: Mapping[Node, str]) -> None:
         self._region, self._device, self._given_names = region, device, names
-        self._context = context = Context()
+        self._context = context = Context(self._read)
+        context.put_off = inner_steps(region.nodes, region.outputs)
         self._builder, self._values = context.builder, context.values
         self._counts: Counter[str] = Counter()
         self._users: dict[Node, list[Node]] = {}
@@ -83,9 +84,10 @@ class _Reader:
         context.sizes.declaring = False
         for node in region.nodes:
             try:
-                self._read(node)
+                if node not in context.put_off:
+                    self._read(node)
             except Refusal as refusal:
-                raise Unreadable(node, refusal.message) from None
+                raise Unreadable(context.node, refusal.message) from None
         fusion = self._builder.fusion
         rest = [name for name in fusion.inputs if name not in {**self._tensors, **self._scalars}]
         fusion.inputs = [*self._tensors, *self._scalars, *rest]
@@ -153,12 +155,13 @@ class _Reader:
         builder.begin(name)
         context.node = node
         if is_item(node):
-            value = self._values[op][node.args[1]]
+            value = context.value(op)[node.args[1]]
         else:
             row = row_of(node)
             assert row is not None
-            value = row(context, *context.arguments(node))
-        context.inside.add(node)
+            value = row(
+                context, *(() if takes_its_own_arguments(node) else context.arguments(node))
+            )
         if not isinstance(value_of(node), torch.Tensor):
             self._values[node] = value
             return

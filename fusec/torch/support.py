@@ -11,13 +11,14 @@ from fusec.torch.nodes import (
     arguments_of,
     aten,
     gaps_of,
+    hint,
     is_item,
     is_view,
     operands_of,
     packet_of,
-    readers_of,
     tensors_of,
     value_of,
+    written_by,
 )
 from fusec.torch.sizes import Origins, symbols_of
 from fusec.torch.table import row_of
@@ -99,7 +100,7 @@ class Support(NamedTuple):
         if node.target is aten.copy_.default and aliased_by(node.args[0]) is not node.args[0]:
             return "it writes through a view"
         if not is_view(node) and _exposes_gaps(node):
-            return "as_strided looks at the gaps in its result"
+            return "the gaps in its result can be seen"
         if torch.are_deterministic_algorithms_enabled() and _scatters(node):
             return "deterministic algorithms were asked for"
         return None
@@ -122,14 +123,14 @@ def _belongs_to_a_library(node: Node) -> bool:
 
 def _exposes_gaps(node: Node) -> bool:
     """A fusion's results are dense, whereas `empty_strided`, for one, need not be."""
-    if not any(gaps_of(each) or each.storage_offset() != 0 for each in tensors_of(node)):
-        return False
-    pending, users = [node], list(readers_of(node))
+    has_gaps = any(gaps_of(x) or hint(x.storage_offset()) for x in tensors_of(node))
+    pending = [node] if has_gaps and not written_by(node) else []
     while pending:
-        views = [each for each in pending.pop().users if is_view(each) or is_item(each)]
-        pending += views
-        users += views
-    return any("as_strided" in str(each.target) for each in users)
+        for user in pending.pop().users:
+            if user.op == "output" or "as_strided" in str(user.target):
+                return True
+            pending += [user] * (is_view(user) or is_item(user))
+    return False
 
 
 def _scatters(node: Node) -> bool:

@@ -110,6 +110,10 @@ def judge(op, sample, options):
     leaves, tree = tree_flatten((sample.input, sample.args, sample.kwargs))
     places = [at for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
     operator = op.op
+    # Equal elements may come in any order, and the gradient follows that order.
+    is_unstable = op.name in ("topk", "sort", "argsort", "msort") and not sample.kwargs.get(
+        "stable"
+    )
 
     def function(*tensors):
         arguments = list(leaves)
@@ -117,13 +121,14 @@ def judge(op, sample, options):
             arguments[at] = tensor
         first, rest, named = tree_unflatten(arguments, tree)
         results = operator(first, *rest, **named)
-        if op.name == "topk" and first.ndim:  # any of equal elements may be chosen
-            return results[0], first.gather(rest[1] if len(rest) > 1 else -1, results[1])
+        if is_unstable and first.ndim and op.name != "msort":
+            given = rest[op.name == "topk" :]
+            axis, order = given[0] if given else named.get("dim", -1), tree_leaves(results)[-1]
+            return first.gather(axis, order), *tree_leaves(results)[:-1]
         return results
 
     tensors, weights = [leaves[at] for at in places], []
-    # With ties, the gradient goes to whichever was chosen.
-    with_gradients = op.name != "topk" or sample.input.dtype is torch.float32
+    with_gradients = not is_unstable or sample.input.dtype is torch.float32
     try:
         eager = run(function, tensors, with_gradients, weights)
         with _DrawFinder() as finder:

@@ -123,10 +123,10 @@ def test_the_gradients_of_slices_and_gathers_fill_one_buffer(device, tmp_path):
     x = torch.randn(6, 3, requires_grad=True)
     assert_as_eager(parts, x, torch.tensor([1, 1, 3]), dump=tmp_path)
     ((fusion, *_),) = regions(tmp_path, "backward")
+    (scatter,) = (op for op in fusion.ops() if isinstance(op, Scatter))
+    base = [fusion.definitions.get(name) for name in fusion.upstream([scatter.operands[0]])]
     # One for the three slices that lie apart, and one for each of the two that cross them.
-    assert sum(isinstance(op, Cat) for op in fusion.ops()) == 3
-    first, second = (op for op in fusion.ops() if isinstance(op, Scatter))
-    assert first.results[0] in fusion.upstream([second.operands[0]])
+    assert sum(isinstance(op, Cat) for op in base) == 3 and scatter.results[0] in fusion.outputs
 
 
 def test_nothing_is_copied_between_products_but_what_must_stay_apart(device, tmp_path):

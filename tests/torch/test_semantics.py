@@ -71,6 +71,13 @@ def test_any_strides(device, view):
     assert_as_eager(lambda x: (x * 2, x.softmax(0)), VIEWS[view](torch.randn(6, 8)))
 
 
+def test_a_result_with_gaps_keeps_them(device):
+    def spread(x):
+        return x.new_empty_strided((3, 2), (8, 2)).copy_(x * 2)
+
+    assert_as_eager(spread, torch.randn(3, 2), strict=False)
+
+
 def test_a_later_call_may_be_misaligned(device):
     def double(x):
         return x * 2

@@ -10,7 +10,7 @@ from fusec.ir.builder import Range
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand
 from fusec.symbolic import ONE, ZERO
-from fusec.torch.nodes import aliased_by, arguments_of, aten
+from fusec.torch.nodes import aliased_by, arguments_of, aten, is_item, is_view
 from fusec.torch.table.rows import Context, row
 from fusec.torch.table.shapes import position
 
@@ -21,8 +21,28 @@ _VIEW_OF = {
 }
 
 
+def takes_its_own_arguments(node: Node) -> bool:
+    return node.target in _VIEW_OF
+
+
 def is_assignment(node: Node) -> bool:
     return node.target in (*_PUTS, *_VIEW_OF)
+
+
+def inner_steps(nodes: list[Node], outputs: list[Node]) -> set[Node]:
+    """What only spells an assignment through a view, which is read as a whole at its last step."""
+    inside, found = set(nodes), set[Node]()
+    for node in reversed(nodes):
+        users = [user for user in node.users if user in inside]
+        if node in outputs or not users:
+            continue
+        if is_assignment(node):
+            is_inner = all(user.target in _VIEW_OF and user.args[1] is node for user in users)
+        else:
+            is_inner = is_view(node) and not is_item(node) and found.issuperset(users)
+        if is_inner:
+            found.add(node)
+    return found
 
 
 def _with_an_axis(c: Context, x: Any) -> Any:
@@ -133,8 +153,8 @@ class _Assignment(NamedTuple):
 
 
 @row(*_VIEW_OF)
-def _set_part(c: Context, x: str, *_: Any) -> str:
-    assignment = _assignment(c, c.node)
+def _set_part(c: Context, *_: Any) -> Any:
+    x, assignment = c.value(c.node.args[0]), _assignment(c, c.node)
     return x if assignment is None else c.builder.assign(x, *assignment)
 
 
@@ -143,26 +163,25 @@ def _assignment(c: Context, node: Node) -> _Assignment | None:
 
     `x[0][i] = v` comes as: take x[0], change a copy of it, and put all that back.
     """
-    x, value, axis, *where = c.arguments(node)
-    shape = c.builder.shape(x)
+    _, _, axis, *where = c.arguments(node, skipped=2)
+    shape, source = c.shape_of(node), node.args[1]
     axis %= len(shape)
     item: Any = position(c, where[0], shape[axis])
     if node.target is aten.slice_scatter.default:
-        count, step = c.builder.shape(value)[axis], where[2]
+        count, step = c.shape_of(source)[axis], where[2]
         if count == 0:
             return None
         is_whole = count == shape[axis] and step == 1
         item = Range() if is_whole else Range(item, item + (count - 1) * step + 1, step)
     items = [item if at == axis else Range() for at in range(len(shape))]
-    source = node.args[1]
     if _is_the_part(source, node) or (
         source.target is aten.copy.default and _is_the_part(source.args[1], node)
     ):
         return None
     inner = None
-    if source in c.inside and source.args and _is_the_part(source.args[0], node):
+    if source in c.put_off and _is_the_part(source.args[0], node):
         inner = _inner_assignment(c, source)
-    return (inner and _within(c, inner, axis, item)) or _Assignment(items, value)
+    return (inner and _within(c, inner, axis, item)) or _Assignment(items, c.value(source))
 
 
 def _is_the_part(view: Any, scatter: Node) -> bool:
@@ -176,9 +195,9 @@ def _inner_assignment(c: Context, node: Node) -> _Assignment | None:
     if node.target in _VIEW_OF:
         return _assignment(c, node)
     if node.target in _PUTS:
-        x, indices, value, accumulate = c.arguments(node)
+        _, indices, value, accumulate = c.arguments(node, skipped=1)
         if not any(_is_mask(c, each) for each in indices):
-            return _Assignment(_items(c, indices, c.rank(x)), value, accumulate)
+            return _Assignment(_items(c, indices, len(c.shape_of(node))), value, accumulate)
     return None
 
 

@@ -51,23 +51,31 @@ class Context:
 
     node: Node
 
-    def __init__(self) -> None:
+    def __init__(self, read: Callable[[Node], None]) -> None:
+        self._read = read
         self.builder = Builder()
         self.sizes = Sizes(self.builder)
         self.values: dict[Node, Any] = {}  # an operand, or a sequence of them
         self.numbers: dict[str, int] = {}  # scalar inputs that are always given these values
-        self.inside: set[Node] = set()  # the nodes that have been read, as against the inputs
+        self.put_off: set[Node] = set()  # nodes that are read only if their values are asked for
 
-    def arguments(self, node: Node) -> list[Any]:
-        """With operands in place of nodes."""
-        skipped = int(not reads_first_argument(node))
-        return [None] * skipped + list(torch.fx.map_arg(arguments_of(node)[skipped:], self._value))
+    def arguments(self, node: Node, skipped: int = 0) -> list[Any]:
+        """With operands in place of nodes, and None for the first `skipped`."""
+        skipped = max(skipped, not reads_first_argument(node))
+        return [None] * skipped + list(torch.fx.map_arg(arguments_of(node)[skipped:], self.value))
 
-    def _value(self, node: Node) -> Any:
+    def value(self, node: Node) -> Any:
+        if node in self.put_off and node not in self.values:
+            asking = self.node
+            self._read(node)
+            self.node = asking
         if node in self.values or not isinstance(value := value_of(node), (int, *SYMBOLIC)):
             return self.values[node]
         size = self.sizes.of(value)
         return size if size.constant is None else size.constant
+
+    def shape_of(self, node: Node) -> list[Expr]:
+        return [self.sizes.of(size) for size in tensors_of(node)[0].shape]
 
     def number(self, value: int) -> str:
         """An integer as an input, so that fusions which differ only in it are compiled once."""
@@ -83,7 +91,7 @@ class Context:
     @property
     def shape(self) -> list[Expr]:
         """Of the first result."""
-        return [self.sizes.of(size) for size in tensors_of(self.node)[0].shape]
+        return self.shape_of(self.node)
 
     def rank(self, x: Operand) -> int:
         return len(self.builder.axes(x))
