@@ -152,7 +152,14 @@ class _Order:
             earlier = self.rows[name].picks if name in self.rows else {writer.uses[-1].picked}
             others = [writer.indices[axis] for axis in tensor.initial_loop if axis is not row]
             picked = frozenset({*earlier, index[op.axis]})
-            self.rows[name] = Rows(writer.indices[row], row.extent, picked, others, {self.buffer})
+            self.rows[name] = Rows(
+                writer.indices[row],
+                row.extent,
+                writer.uses[-1].picked,
+                picked,
+                others,
+                {self.buffer},
+            )
             index = (*index[: op.axis], writer.indices[row], *index[op.axis + 1 :])
             tensor = tensor._replace(logical=tensor.initial_loop)
         known = (*bounds(reader.fusion[read.name], read.at), *read.facts, *there)

@@ -46,6 +46,7 @@ _LONGEST_LOOKUP = 200  # nodes of kernel IR
 class Rows(NamedTuple):
     position: Expr  # in the index
     length: Expr
+    stored: Expr  # the pick of a store
     picks: frozenset[Expr]  # what the loads and the stores take for the row
     others: list[Expr]  # the stores' indices along the other axes
     pools: Set[str]
@@ -56,27 +57,27 @@ class Rows(NamedTuple):
             return None
         picks = frozenset(pick for each in several for pick in each.picks)
         others = [index for each in several for index in each.others]
-        return Rows(*several[0][:2], picks, others, {p for each in several for p in each.pools})
+        return Rows(*several[0][:3], picks, others, {p for each in several for p in each.pools})
 
 
 def run_repeats_in_turn(
     code: Code, rows: Rows, written: Set[str], body: list[Statement]
 ) -> list[Statement] | None:
     """See Note [Repeated rows]. None unless each block loads and stores just one row."""
-    launch, found = code.launch, _one_row(body, rows.picks, written)
-    if found and rows.length == 1:
+    launch, lookup = code.launch, _one_row(body, rows, written)
+    if lookup and rows.length == 1:
         return body
     stepping = _block_step(code, rows)
-    if not (found and stepping) or launch.cluster:
+    if not (lookup and stepping) or launch.cluster:
         return None
-    (kind, step), (lookup, row) = stepping, found
+    kind, step = stepping
     own, blocks = launch.index(kind), launch.extent(kind)
 
     def look_up(role: str, block: Expr) -> tuple[list[Statement], Expr]:
         """The row of another block."""
         names = {each.name: code.name(f"{each.name}.{role}") for each in lookup}
         picks = {e.name: symbol(names[e.name], low=-1, limit=e.extent) for e in lookup}
-        return substituted([*lookup], {kind.value: block, **picks}, names), picks[row]
+        return substituted([*lookup], {kind.value: block, **picks}, names), picks[str(rows.stored)]
 
     def same(one: Expr, other: Expr) -> tuple[Expr, ...]:
         return one - other, other - one
@@ -149,60 +150,57 @@ def _block_step(code: Code, rows: Rows) -> tuple[ParallelType, Expr] | None:
     return kind, step
 
 
-def _look_up(
-    statements: Iterable[object], picks: Set[Expr]
-) -> tuple[dict[str, LetIndex], str, Set[str]] | None:
-    """If the picks are equal: the distinct ones by name, which is theirs, and all the variables."""
-    values: dict[str, Value] = {}
-    equal: dict[str, Expr] = {}  # for each pick, the first that has its value
-    firsts: dict[str, LetIndex] = {}
+class _Picks:
+    """How some statements look their picks up."""
 
-    def inlined(node: Any) -> Any:
-        return values.get(node.name, node) if isinstance(node, Variable) else node
-
-    for each in statements:
-        if isinstance(each, Let | LetIndex):
-            value = rewritten(substituted(each.value, equal), inlined)
+    def __init__(self, statements: Iterable[object]) -> None:
+        self.values: dict[str, Value] = {}  # of the variables, with no other in them if short
+        self.lookups: dict[str, LetIndex] = {}
+        self.firsts: dict[str, Expr] = {}  # for each pick, the first that has its value
+        distinct: dict[tuple[object, str], Expr] = {}
+        for each in statements:
             if isinstance(each, Let):
+                value = rewritten(each.value, self._inlined)
                 is_short = sum(1 for _ in walk([each._replace(value=value)])) <= _LONGEST_LOOKUP
-                values[each.variable.name] = value if is_short else each.variable
-                continue
-            own = each._replace(value=value)
-            alike = (
-                f for f in firsts.values() if f[1:] == own[1:] and repr(f[1:]) == repr(own[1:])
-            )
-            first = next(alike, own)
-            firsts[first.name] = first
-            equal[each.name] = symbol(first.name, low=-1, limit=first.extent)
-    rows = {equal.get(str(pick)) for pick in picks}
-    return None if len(rows) > 1 or None in rows else (firsts, str(rows.pop()), values.keys())
+                self.values[each.variable.name] = value if is_short else each.variable
+            elif isinstance(each, LetIndex):
+                self.lookups[each.name] = own = rewritten(each, self._inlined)
+                key = rewritten(substituted(own[1:], self.firsts), _unguarded)
+                name = symbol(each.name, low=-1, limit=each.extent)
+                self.firsts[each.name] = distinct.setdefault((key, repr(key)), name)
+
+    def _inlined(self, node: Any) -> Any:
+        return self.values.get(node.name, node) if isinstance(node, Variable) else node
+
+    def are_equal(self, picks: Set[Expr]) -> bool:
+        firsts = {self.firsts.get(str(pick)) for pick in picks}
+        return len(firsts) == 1 and None not in firsts
+
+
+def _unguarded(node: Any) -> Any:
+    """Loads of one element differ only where one of them is not needed."""
+    return node._replace(guard=()) if isinstance(node, Load) else node
 
 
 def stores_the_row_it_reads(body: list[Statement], rows: Rows) -> bool:
-    return _look_up(walk(body), rows.picks) is not None
+    return _Picks(walk(body)).are_equal(rows.picks)
 
 
-def _one_row(
-    body: list[Statement], picks: Set[Expr], written: Set[str]
-) -> tuple[list[LetIndex], str] | None:
-    """If the picks are equal, and the same in a whole block: how one is looked up, and its name."""
-    if not (found := _look_up(body, picks)):
+def _one_row(body: list[Statement], rows: Rows, written: Set[str]) -> list[LetIndex] | None:
+    """If a whole block reads and stores one row, the statements that look it up."""
+    picks = _Picks(body)
+    if not picks.are_equal(rows.picks):
         return None
-    firsts, row, variables = found
-    needed = {row}
-    for first in reversed(firsts.values()):
-        for node in walk([first]) if first.name in needed else ():
-            if isinstance(node, Expr):
-                needed |= node.names
-            elif (
-                (isinstance(node, Variable) and node.name in variables)
-                or isinstance(node, Shuffle)
-                or (
-                    isinstance(node, Buffer)
-                    and (node.space is not Space.GLOBAL or node.name in written)
-                )
-            ):
+    needed = {str(rows.stored)}
+    for lookup in reversed(picks.lookups.values()):
+        for node in walk([lookup]) if lookup.name in needed else ():
+            needed |= node.names if isinstance(node, Expr) else set()
+            is_local = isinstance(node, Variable) and node.name in picks.values
+            may_change = isinstance(node, Buffer) and (
+                node.space is not Space.GLOBAL or node.name in written
+            )
+            if is_local or may_change or isinstance(node, Shuffle):
                 return None
     if any(kind.value in needed for kind in THREAD_TYPES):
         return None
-    return [each for each in firsts.values() if each.name in needed], row
+    return [each for each in picks.lookups.values() if each.name in needed]

@@ -216,11 +216,32 @@ def test_of_many_rows_only_those_that_repeat_are_staged(loops, at, monkeypatch):
     assert any("y.distinct" in each for each in writes(updated_rows(loops, at)))
 
 
-def test_rows_that_move_within_a_pool_are_staged():
-    text = text_of(POOL, Y, "y = x; y[at] = x[at + 1]", "recompute; par y 0:BIDx 1:TIDy 2:TIDx")
+def test_a_row_that_only_some_threads_need_is_still_the_row_that_is_stored():
+    math = "t = cat([x[at], u[..., :1]], axis=2); y = x; y[at] = t[..., 1:]; z = sum(t, axis=2)"
+    steps = "recompute; par y 0:BIDx 1:TIDy 2:TIDx; par z 0:BIDx 1:TIDy 2:TIDx; segment y,z"
+    program = compiled(text_of(POOL, f"{Y}; z", math, steps))
+    x, at = np.arange(9 * 128, dtype=np.float32).reshape(9, 4, 32), np.array([0, 5, 0, 2, 5])
+    got = simulate(program, {"x": x, "at": at, "u": x[:5]}, {})
+    np.testing.assert_array_equal(got["z"], x[at].sum(2) + x[:5, :, 0])
+    assert not workspace(program)
+
+
+@pytest.mark.parametrize(
+    ("read", "rows"),
+    [
+        ("at + 1", [1, 2, 3, 4, 5]),
+        ("pad(at[:3], [[0, 2]])", [0, 1, 2, 0, 0]),
+        ("where(iota(5) < 3, at, 0)", [0, 1, 2, 0, 0]),
+    ],
+)
+def test_rows_that_move_within_a_pool_are_staged(read, rows):
+    math = f"t = index_select(x, {read}, axis=0) + 1.0; "
+    math += "y = scatter(x, expand(at[:, None, None], [5, 4, 32]), t, axis=0)"
+    program = compiled(text_of(POOL, Y, math, "recompute; par y 0:BIDx 1:TIDy 2:TIDx"))
     x, at = np.arange(9 * 128, dtype=np.float32).reshape(9, 4, 32), np.arange(5)
-    got = simulate(compiled(text), {"x": x, "at": at, "u": x[:5]}, {})["y"]
-    np.testing.assert_array_equal(got, np.concatenate([x[1:6], x[5:]]))
+    got = simulate(program, {"x": x, "at": at, "u": x[:5]}, {})["y"]
+    np.testing.assert_array_equal(got, np.concatenate([x[rows] + 1, x[5:]]))
+    assert workspace(program)
 
 
 @pytest.mark.parametrize(
