@@ -161,3 +161,9 @@ def test_what_is_never_read_draws_no_warning():
     ]
     source = print_cuda(one_kernel("unread", body, [x], [y], shared=(shared,)))
     assert "dead" not in source and "warning" not in build(source, 90).log
+
+
+@needs_nvcc
+def test_every_helper_passes_the_host_compiler_too(tmp_path):
+    (tmp_path / "all.cu").write_text("\n".join(preamble(helpers())))
+    shell("nvcc", "-w", "-c", "all.cu", cwd=tmp_path)
