@@ -63,6 +63,7 @@ class Frame:
         self.values: dict[Hashable, Placed] = {}
         self.buffers: dict[Hashable, Buffer] = {}
         self.usual: dict[Value, list[Expr]] = {}  # tests, and when they hold in all iterations
+        self.skip: tuple[Value, bool, Guard] | None = None  # see `Code.skipping`
         self.loads: list[Statement] | None = None  # the place of the loads for its next loop
         self.copies = 1  # how many times unrolling repeats its innermost statement
 
@@ -116,6 +117,15 @@ class Code:
             if len(ends) == len(conditions) and self.depth_of(*ends) < self.depth:
                 self.frames[-1].usual[test] = ends
         return test
+
+    def skipping(self, test: Value, outcome: bool, conditions: Guard) -> None:
+        """Vectors where `conditions` give `test` this outcome throughout, which spares work,
+        get a loop of their own: past its end, a ragged row then costs next to nothing.
+        """
+        lane, frame = self.lane, self.frames[-1]
+        ends = [end for each in conditions if lane and (end := lane.throughout(each)) is not None]
+        if ends and len(ends) == len(conditions) and self.depth_of(*ends) < self.depth:
+            frame.skip = frame.skip or (test, outcome, guard(ends))
 
     def name(self, wanted: str) -> str:
         """A new name. The printer drops its count, where no other in scope is spelled alike."""
@@ -180,11 +190,17 @@ class Code:
             unroll,
             descending or (backward and not unroll),
         )
-        if frame.usual and not any(isinstance(n, (Barrier, Shuffle)) for n in walk(whole.body)):
-            usual = guard(each for some in frame.usual.values() for each in some)
-            self.add(If(Holds(usual), [assuming(whole, frame.usual.keys())], [whole]))
-        elif whole.body:
-            self.add(whole)
+        versions: list[Statement] = [whole] if whole.body else []
+        may_branch = frame.usual or frame.skip
+        if may_branch and not any(isinstance(n, (Barrier, Shuffle)) for n in walk(whole.body)):
+            if frame.skip:
+                test, outcome, conditions = frame.skip
+                versions = [If(Holds(conditions), [assuming(whole, {test: outcome})], versions)]
+            if frame.usual:
+                usual = guard(each for some in frame.usual.values() for each in some)
+                fast = assuming(whole, dict.fromkeys(frame.usual, True))
+                versions = [If(Holds(usual), [fast], versions)]
+        self.add(*versions)
         self.add(*frame.after)
 
     @contextmanager

@@ -7,7 +7,7 @@ own, so it may hold a dot or be a word of C++.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -216,14 +216,16 @@ def walk(body: Sequence[Statement]) -> Iterator[Statement | Value | Buffer | Exp
             stack += node[::-1]
 
 
-def assuming(node: Any, tests: Collection[Value]) -> Any:
-    """A statement or a value, with the branches gone that are not taken if `tests` hold."""
+def assuming(node: Any, tests: Mapping[Value, bool]) -> Any:
+    """A statement or a value, with the branches gone that are not taken if `tests` come out so."""
     if isinstance(node, Apply) and node.function == "where" and node.operands[0] in tests:
-        return assuming(node.operands[1], tests)
-    if isinstance(node, Holds) and node in tests:
-        return Constant(True, node.dtype)
+        return assuming(node.operands[1 if tests[node.operands[0]] else 2], tests)
+    if isinstance(node, (Holds, Variable)) and node in tests:
+        return Constant(tests[node], node.dtype)
+    if isinstance(node, Let):
+        return node._replace(value=assuming(node.value, tests))
     if isinstance(node, list):
-        taken = (s.body if isinstance(s, If) and s.condition in tests else [s] for s in node)
+        taken = (s.body if isinstance(s, If) and tests.get(s.condition) else [s] for s in node)
         return [assuming(statement, tests) for some in taken for statement in some]
     if not isinstance(node, tuple) or isinstance(node, Buffer):
         return node

@@ -131,3 +131,19 @@ def as_mask(math: Arithmetic, placed: Placed) -> Placed:
         at = new_index(code, f"{math.name}.taken", count, as_expr(2))
         known[key] = holds(code, (at - 1,))._replace(if_false=(-at,))
     return known[key]
+
+
+def skipping_where_masked(math: Arithmetic, mask: Placed, first: Placed, second: Placed) -> Placed:
+    """The mask of a `where`. If it is a length's and one side is 0, vectors that take only that
+    side compute nothing for the other.
+    """
+    code, zero = math.code, Constant(0, first.value.dtype)
+    outcome = first.value == zero
+    conditions = mask.if_true if outcome else mask.if_false
+    if not len(mask.if_true) == len(mask.if_false) == 1 or zero not in (first.value, second.value):
+        return mask
+    # In a short row, a warp would run both versions.
+    if code.picked(conditions[0].names) and (mask.depth < code.depth or code.frames[-1].usual):
+        mask = math.named(mask, "mask")
+        code.skipping(mask.value, outcome, conditions)
+    return mask

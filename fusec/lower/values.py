@@ -34,7 +34,7 @@ from fusec.lower.arithmetic import tolerant_tensors as tolerant_tensors
 from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Apply, Holds, LetIndex, Variable
 from fusec.lower.lanes import in_pieces, split_by_lane
-from fusec.lower.masks import as_mask, index_value, on_indices
+from fusec.lower.masks import as_mask, index_value, on_indices, skipping_where_masked
 from fusec.lower.patterns import clamped, copied, fields, function_of
 from fusec.lower.titles import loop_title
 from fusec.symbolic import ZERO, Expr, Facts, guard, within
@@ -291,6 +291,8 @@ class Values:
             return saturated or operands[0]
         if op.function == "div":
             return math.quotient(operands[0], operands[1], self._shares_divisor(use, *operands))
+        if op.function == "where":
+            operands[0] = skipping_where_masked(math, *operands)
         if op.function == "sigmoid":
             return math.sigmoid(operands[0])
         if op.function == "silu":

@@ -160,3 +160,15 @@ def test_an_iota_compares_with_the_greatest_scalar():
     )
     np.testing.assert_array_equal(simulate(program, {"x": X, "s": np.int64(2**63 - 1)}, {})["y"], X)
     assert not [each for each in nodes(program, ir.Holds) if "s" in each.guard[0].names]
+
+
+@pytest.mark.parametrize("mask", ["iota(N) < n[:, None]", "(n > iota(M))[:, None]"])
+def test_nothing_is_computed_past_a_row_s_end(mask):
+    math = f"y = where({mask}, exp(x * 0.001), 0)"
+    program = compiled(tiled("x: float[M, N]; n: int[M]", math, 1, 4), M=4, N=4096)
+    branches = [each.body for each in nodes(program, ir.If) if each.otherwise]
+    assert any(not [n for n in ir.walk(body) if isinstance(n, ir.Apply)] for body in branches)
+    x, n = np.resize(X, (4, 4096)), np.int32([0, 1, 2047, 4096])
+    taken = np.arange(4096) < n[:, None] if "<" in mask else (n > np.arange(4))[:, None]
+    y = simulate(program, {"x": x, "n": n}, {})["y"]
+    np.testing.assert_allclose(y, np.where(taken, np.exp(x * 0.001), 0), rtol=1e-6)
