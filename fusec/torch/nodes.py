@@ -20,6 +20,7 @@ SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 _USUAL_SIZE = 64  # for a size that depends on data
 _FIRST_GIVES_ONLY_A_SHAPE = {
     aten.copy,
+    aten.bernoulli.p,
     aten.empty_like,
     aten.full_like,
     aten.new_empty_strided,
@@ -53,7 +54,7 @@ def arguments_of(node: Node) -> list[Any]:
 
 
 def reads_first_argument(node: Node) -> bool:
-    return packet_of(node) not in _FIRST_GIVES_ONLY_A_SHAPE
+    return _FIRST_GIVES_ONLY_A_SHAPE.isdisjoint((node.target, packet_of(node)))
 
 
 def operands_of(node: Node) -> list[Node]:

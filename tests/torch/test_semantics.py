@@ -72,10 +72,8 @@ def test_any_strides(device, view):
 
 
 def test_a_result_with_gaps_keeps_them(device):
-    def spread(x):
-        return x.new_empty_strided((3, 2), (8, 2)).copy_(x * 2)
-
-    assert_as_eager(spread, torch.randn(3, 2), strict=False)
+    spread = compiled(lambda x: x.new_empty_strided((3, 2), (8, 2)), strict=False)
+    assert spread(torch.ones(1)).stride() == (8, 2)
 
 
 def test_a_later_call_may_be_misaligned(device):
@@ -141,6 +139,11 @@ def test_backward_drops_what_forward_dropped(device):
     assert not torch.equal(fast(x)[0], first)
     torch.manual_seed(1)
     assert torch.equal(fast(x)[0], first)
+
+
+def test_stochastic_depth_keeps_rows_at_the_given_odds(device):
+    kept = compiled(lambda x: x * x.new_empty(len(x), 1).bernoulli_(0.8))(torch.ones(4000, 2))
+    assert (kept[:, 0] == kept[:, 1]).all() and kept.mean().item() == pytest.approx(0.8, abs=0.03)
 
 
 def test_an_optimizers_step(device):

@@ -14,6 +14,7 @@ RANDOM = {
     aten.randn.default,
     aten.randn_like.default,
     aten.uniform.default,
+    aten.bernoulli.p,
     aten.normal_functional.default,
 }
 """The backend gives each such node a `seed` in its meta: a 0-d tensor's node, and an offset."""
@@ -80,6 +81,13 @@ def _uniform(c: Context, _: Any, low: Any, high: Any, generator: Any) -> Operand
     if generator is not None:
         raise Refusal("it has a generator of its own")
     return c.apply("add", c.apply("mul", _below_one(c), c.apply("sub", high, low)), low)
+
+
+@row(aten.bernoulli.p)
+def _bernoulli(c: Context, _: Any, odds: Any, generator: Any) -> Operand:
+    if generator is not None:
+        raise Refusal("it has a generator of its own")
+    return c.apply("lt", c.builder.rand(c.shape, *_state(c)[:2]), odds)
 
 
 @row(aten.normal_functional.default)
