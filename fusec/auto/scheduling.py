@@ -164,7 +164,7 @@ class Planner:
         goal = goal._replace(sample=sample_sizes(unified, names, goal.sample))
         self.sample = goal.sample
         self._variants = [_Variant(fusion, goal, target, tuning)]
-        if goal.scheduler == "normalization" and self._misfit(goal.scheduler):
+        if self._misfit(goal.scheduler):
             goal = goal._replace(stays_whole=True)
             self._variants = [_Variant(fusion, goal, target, tuning)]
         if kernel := self._misfit(goal.scheduler):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from math import lcm
 
 from fusec.auto.context import Goal, power_of_two_above
 from fusec.ir.fusion import Fusion
@@ -41,15 +42,10 @@ def assumptions(fusion: Fusion, goal: Goal) -> list[str]:
     found = [f"{name} >= 1" for name in size_names(fusion) if goal.sample[name] >= 1]
     tensors = [fusion[name] for name in (*fusion.inputs, *fusion.outputs)]
     sizes = [product(tensor.shape).evaluate(goal.sample) for tensor in tensors]
-    halved = {
-        name
-        for tensor in fusion.tensors.values()
-        for axis in tensor.logical
-        for atom in axis.size.atoms
-        if isinstance(atom, Call)
-        for name in atom.names
-    }
-    multiples: dict[str, int] = {}
+    axes = (axis for tensor in fusion.tensors.values() for axis in tensor.logical)
+    calls = [each for axis in axes for each in axis.size.atoms if isinstance(each, Call)]
+    halved = {name for each in calls for name in each.names}
+    multiples = _exact_quotients(fusion, calls, goal)
     for tensor, size in zip(tensors, sizes, strict=True):
         stored = [axis.extent.atom for axis in tensor.memory_order if not axis.is_broadcast]
         if (
@@ -61,5 +57,20 @@ def assumptions(fusion: Fusion, goal: Goal) -> list[str]:
             name, lanes = stored[-1].name, VECTOR_BYTES // tensor.dtype.size
             for multiple in (lanes, 2 * lanes)[: 1 + (name in halved)]:
                 if goal.sample[name] % multiple == 0 and name not in fusion.inputs:
-                    multiples[name] = max(multiple, multiples.get(name, 1))
+                    multiples[name] = lcm(multiple, multiples.get(name, 1))
     return found + [f"{name} % {multiple} == 0" for name, multiple in multiples.items()]
+
+
+def _exact_quotients(fusion: Fusion, calls: list[Call], goal: Goal) -> dict[str, int]:
+    """Where a reshape divides several axes into groups, the groups are likely of the outermost."""
+    inputs = (fusion[name] for name in fusion.inputs if fusion.is_tensor(name))
+    outer_first = [axis.size.atom for tensor in inputs for axis in tensor.axes]
+    found: dict[str, int] = {}
+    for call in calls:
+        divisor = call.args[-1].constant
+        if call.function == "ceilDiv" and divisor and len(call.names) > 1:
+            names = (each.name for each in outer_first if isinstance(each, Symbol))
+            name = next((each for each in names if each in call.names), None)
+            if name and divisor > 1 and goal.sample[name] % divisor == 0:
+                found[name] = lcm(divisor, found.get(name, 1))
+    return found

@@ -9,7 +9,7 @@ from fusec.errors import Refusal
 from fusec.lower.kernel_ir import Apply, Load, Space, VectorMove
 from fusec.lower.lowering import KernelRefusal
 from fusec.pipeline import Options, compile_source
-from fusec.read import read_source
+from fusec.read import read_file, read_source
 from fusec.reference.arrays import prepare_inputs
 from fusec.reference.compare import check_outputs, require_agreement
 from fusec.simulator.simulate import simulate
@@ -270,3 +270,11 @@ def test_many_column_variances_beside_a_softmax_take_few_kernels():
     compiled = planned(X, "; ".join(["y", *names]), math + SOFTMAX, M=4096, N=1024)
     assert len(launches(compiled)) <= 4
     assert len(kernels(compiled)) < len(names)
+
+
+@pytest.mark.parametrize(
+    ("sample", "scheduler"), [("cross_entropy", "reduction"), ("groupnorm_silu", "normalization")]
+)
+def test_a_named_scheduler_keeps_whole_what_could_be_cut(sample, scheduler):
+    source = read_source(*read_file(f"samples/models/{sample}.fir"))
+    assert schedulers(compile_source(source, Options(scheduler=scheduler))) == [scheduler]
