@@ -37,6 +37,7 @@ from fusec.symbolic import ZERO, Expr, Facts, Guard, as_expr, guard, product, sy
 from fusec.target import MAX_REGISTER_BYTES
 
 _UNROLLED_ITERATIONS = 64
+_USUAL_TESTS = 16  # that one version of a loop takes for granted
 
 
 class Placed(NamedTuple):
@@ -114,7 +115,8 @@ class Code:
         lane, kinds = self.lane, [frame.loop.kind for frame in self.frames if frame.loop]
         if lane and (unasked or ParallelType.Unswitch in kinds):
             ends = [end for each in conditions if (end := lane.throughout(each)) is not None]
-            if len(ends) == len(conditions) and self.depth_of(*ends) < self.depth:
+            is_new = len(ends) == len(conditions) and len(self.frames[-1].usual) < _USUAL_TESTS
+            if is_new and self.depth_of(*ends) < self.depth:
                 self.frames[-1].usual[test] = ends
         return test
 

@@ -41,6 +41,7 @@ from fusec.symbolic import ZERO, Expr, Facts, guard, within
 
 _LONGEST_EXPRESSION = 6
 _DIVISORS_HELD = 8  # each takes three registers
+_MOST_NEEDS = 8  # conditions on one load, however many masks lie around it
 _MASK_OPS = 64  # a mask that takes more to compute is not waited for
 
 
@@ -144,6 +145,7 @@ class Values:
         for use in reversed(uses):
             for position, operand in use.operands.items():
                 here = tuple(dict.fromkeys(needed[use] + self._taken_where(use, position)))
+                here = here[:_MOST_NEEDS]
                 needed[operand] = tuple(c for c in needed.get(operand, here) if c in here)
         return needed
 
