@@ -151,8 +151,8 @@ def _position_of(best: str, end: int) -> Reducer:
 
 def _add_exponentials(f: Arithmetic, earlier: Terms, later: Terms) -> Terms:
     (a, a_sum), (b, b_sum), real = earlier, later, earlier[0].dtype
-    # Equal infinities have no difference, but are as far apart as any equal numbers.
-    gap = f("where", f("eq", a, b), f.constant(0, real), f("neg", f("abs", f("sub", a, b))))
+    # Equal infinities differ by NaN, which `fmin` makes 0. An element's NaN stays in Max.
+    gap = f("fmin", f("neg", f("abs", f("sub", a, b))), f.constant(0, real))
     ratio, rises = f.roughly("exp_of_nonpositive", gap), f.let("rises", f("gt", b, a))
     small, large = f("where", rises, a_sum, b_sum), f("where", rises, b_sum, a_sum)
     return [f("max", a, b), f("add", large, f("mul", small, ratio))]
@@ -205,7 +205,7 @@ _ROWS = [
         ("Max", "Sum"),
         lambda *_: (-inf, 0),
         _add_exponentials,
-        finish=lambda f, state: f("add", state[0], f("log", state[1])),
+        finish=lambda f, state: f("add", state[0], f.roughly("log", state[1])),
         element=(1,),
         reduces=False,
         scans=True,

@@ -190,9 +190,9 @@ def _check_readers(stage: Stage) -> None:
                 fusion.blame(name, reader.tensor.name),
             )
     if Memory.SHARED in stage.memories:
-        # No crossing is looked for where a loop is empty, yet a reduction then has results.
+        # No crossing is looked for where a loop is empty, yet reads may be hoisted out of it.
         stages = (stage, *(reader for reader, _ in stage.readers))
-        is_empty = any(axis.extent == 0 for each in stages for axis in each.carried)
+        is_empty = any(axis.extent == 0 for each in stages for axis in each.axes)
         stage.synchronized = bool(crossed or is_empty or stage.first_only(Memory.SHARED))
 
 
