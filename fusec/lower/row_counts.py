@@ -1,6 +1,7 @@
 """Repeated rows of a long index, found by counting; see Note [Repeated rows]."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,14 +22,13 @@ _ROWS: _Tiling = (8, ParallelType.TIDy), (8, ParallelType.Unroll)
 _COLUMNS: _Tiling = (32, ParallelType.TIDx), (128, ParallelType.Serial)
 
 
-class Counted(NamedTuple):
-    """In the order of their kernels."""
+class Count(NamedTuple):
+    """Of one index. The first three are stored, each by a kernel."""
 
     zeros: str
     counts: str  # of each row that the index names; the others stay uninitialised
     again: str  # for each position, whether its row is named more than once
-    distinct: str  # stores the rows that are named once
-    repeated: str  # stages the others, beside it
+    rows: str  # the index, as a vector
 
 
 def has_whole_rows(fusion: Fusion, op: Scatter) -> bool:
@@ -37,50 +37,64 @@ def has_whole_rows(fusion: Fusion, op: Scatter) -> bool:
     return len(op.operands) == 3 and all(a.is_broadcast == (n != op.axis) for n, a in axes)
 
 
-def count_rows(fusion: Fusion, op: Scatter) -> Counted:
-    """Leave to a scatter only the rows that its index repeats, from where they are staged."""
-    tensor, axis, (base, index, source) = fusion[op.results[0]], op.axis, op.operands
+@contextmanager
+def _building(fusion: Fusion, scatter: Tensor) -> Iterator[Builder]:
+    """What it builds is recomputed, unless it needs loops."""
     builder, known = Builder(), len(fusion.tensors)
-    builder.fusion, builder.location = fusion, tensor.location
-    builder.begin(f"{tensor.name}.rows")
-    loop = [each.size for each in tensor.initial_loop]
-    others = [n for n in range(len(loop)) if n != axis]
-    rows = builder.squeeze(builder.slice(str(index), dict.fromkeys(others, (ZERO, ONE))), others)
-
-    def along(name: Operand) -> str:
-        spread = builder.broadcast(str(name), [n != axis for n in range(len(loop))])
-        return builder.expand(spread, loop)
-
-    blank = builder.full([tensor.shape[axis]], 0, DType.INT)
-    zeros = builder.scatter(blank, rows, Constant(0, DType.INT), axis=0)
-    counts = builder.scatter(zeros, rows, Constant(1, DType.INT), axis=0, accumulate=True)
-    again = str(builder.elementwise("gt", builder.index_select(counts, rows, axis=0), 1))
-    places = along(builder.elementwise("where", again, builder.iota(loop[axis]), -1))
-    once = along(builder.elementwise("where", again, -1, builder.cast(rows, DType.INT64)))
-    repeated = builder.scatter(builder.full(loop, 0, tensor.dtype), places, source, axis=axis)
-    staged, mask = builder.gather(repeated, places, axis=axis), along(again)
+    builder.fusion, builder.location = fusion, scatter.location
+    builder.begin(f"{scatter.name}.rows")
+    yield builder
     for name in list(fusion.tensors)[known:]:
-        kept = fusion.definitions[name].needs_loops or name == again
-        fusion.put(
-            fusion[name]._replace(
-                memory=Memory.GLOBAL if kept else Memory.LOCAL, recomputed=not kept
-            )
-        )
+        kept = fusion.definitions[name].needs_loops
+        memory = Memory.GLOBAL if kept else Memory.LOCAL
+        fusion.put(fusion[name]._replace(memory=memory, recomputed=not kept))
 
+
+def count_rows(fusion: Fusion, op: Scatter) -> Count:
+    tensor = fusion[op.results[0]]
+    others = [n for n in range(len(tensor.axes)) if n != op.axis]
+    with _building(fusion, tensor) as builder:
+        firsts = builder.slice(str(op.operands[1]), dict.fromkeys(others, (ZERO, ONE)))
+        rows = builder.squeeze(firsts, others)
+        blank = builder.full([tensor.shape[op.axis]], 0, DType.INT)
+        zeros = builder.scatter(blank, rows, Constant(0, DType.INT), axis=0)
+        counts = builder.scatter(zeros, rows, Constant(1, DType.INT), axis=0, accumulate=True)
+        again = str(builder.elementwise("gt", builder.index_select(counts, rows, axis=0), 1))
+    for name in (zeros, counts, again):
+        stored = fusion[name]._replace(memory=Memory.GLOBAL, recomputed=False)
+        fusion.put(_tiled(fusion, stored, [(stored.loop, _COUNTING)]))
+    for name in (zeros, counts):
+        detach_base(fusion, name)
+    return Count(zeros, counts, again, rows)
+
+
+def split_by_count(fusion: Fusion, op: Scatter, count: Count) -> tuple[str, str]:
+    """Leave to a scatter only the rows that its index repeats.
+
+    Gives the two that take its loops: one stores the other rows, and one stages those.
+    """
+    tensor, axis, (base, index, source) = fusion[op.results[0]], op.axis, op.operands
+    loop, again = [each.size for each in tensor.initial_loop], count.again
+    with _building(fusion, tensor) as builder:
+
+        def along(name: Operand) -> str:
+            spread = builder.broadcast(str(name), [n != axis for n in range(len(loop))])
+            return builder.expand(spread, loop)
+
+        places = along(builder.elementwise("where", again, builder.iota(loop[axis]), -1))
+        once = along(builder.elementwise("where", again, -1, builder.cast(count.rows, DType.INT64)))
+        repeated = builder.scatter(builder.full(loop, 0, tensor.dtype), places, source, axis=axis)
+        staged, mask = builder.gather(repeated, places, axis=axis), along(again)
     distinct, axes = fusion.fresh_name(f"{tensor.name}.distinct"), fusion[repeated].axes
     fusion.put(tensor._replace(name=distinct))
     fusion.define(replace(op, results=(distinct,), operands=(base, once, source)))
-    layout = {"root": axes, "logical": axes, "allocation": None, "strided": ()}
-    fusion.put(tensor._replace(name=repeated, **layout))  # type: ignore[arg-type]
+    fusion.put(tensor._replace(name=repeated, root=axes, logical=axes, allocation=None, strided=()))
+    detach_base(fusion, repeated)
     fusion.define(replace(op, operands=(base, index, staged, mask)))
-    for name in (zeros, counts, again):
-        fusion.put(_tiled(fusion, fusion[name], [(fusion[name].loop, _COUNTING)]))
     late = tensor.unscheduled(Memory.GLOBAL)
-    columns = [late.loop[n] for n in others]
+    columns = [each for n, each in enumerate(late.loop) if n != axis]
     fusion.put(_tiled(fusion, late, [(late.loop[axis : axis + 1], _ROWS), (columns, _COLUMNS)]))
-    for name in (zeros, counts, repeated):
-        detach_base(fusion, name)
-    return Counted(zeros, counts, again, distinct, repeated)
+    return distinct, repeated
 
 
 def _tiled(

@@ -9,11 +9,11 @@ from fusec.analysis.in_place import Read, changing_operand, detach_base, stored_
 from fusec.analysis.uses import Index
 from fusec.ir.axes import AxisKind, ParallelType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Elementwise, Scatter
+from fusec.ir.ops import Elementwise, Operand, Scatter
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.transforms import merge, split
-from fusec.lower.row_counts import count_rows, has_whole_rows
-from fusec.symbolic import Facts, as_expr, product
+from fusec.lower.row_counts import Count, count_rows, has_whole_rows, split_by_count
+from fusec.symbolic import Expr, Facts, as_expr, product
 
 _THREADS = 256
 _COPIES_PER_THREAD = 4
@@ -36,6 +36,7 @@ class Storage:
         self.late: set[str] = set()  # what has been put off to a kernel of its own
         self.distinct: set[str] = set()  # scatters whose rows are known to differ
         self.sparse: set[str] = set()  # tensors of which most is never written
+        self._counts: dict[tuple[Operand, Expr], Count] = {}  # by index, and the rows it may name
         self.arguments = {*fusion.inputs, *(n for n in fusion.outputs if n not in fusion.inplace)}
         unstored = {*found.unstored, *(Homes(self._routes).unstored if apart else ())}
         for name in unstored.difference(self.homes):
@@ -137,17 +138,22 @@ class Storage:
         is_large = elements * fusion[name].dtype.size >= _LEAST_COUNTED_BYTES
         if not (is_large and has_whole_rows(fusion, op) and self._can_wait(str(op.operands[1]))):
             return None
-        zeros, counts, again, distinct, repeated = count_rows(fusion, op)
-        self.homes |= {zeros: Home(counts), counts: Home(counts), distinct: self.homes[name]}
-        self.after |= {zeros: [], counts: [zeros], distinct: self.after[name]}
+        key, added = (op.operands[1], fusion[name].shape[op.axis]), []
+        if key not in self._counts:
+            zeros, counts, again, _ = self._counts[key] = count_rows(fusion, op)
+            self.homes |= dict.fromkeys((zeros, counts), Home(counts))
+            self.after |= {zeros: [], counts: [zeros]}
+            self.overwritten.add(counts)
+            self.sparse.add(counts)
+            added = [zeros, counts, again]
+        distinct, repeated = split_by_count(fusion, op, self._counts[key])
+        self.homes[distinct], self.after[distinct] = self.homes[name], self.after[name]
         for earlier in self.after.values():
             earlier += [distinct] * (name in earlier)
         self.after[name] = [*self.after[name], distinct]
         self.distinct.add(distinct)
-        self.overwritten.add(counts)
-        self.sparse.add(counts)
         self.late.add(name)
-        return [zeros, counts, again, distinct, repeated], name
+        return [*added, distinct, repeated], name
 
     def _can_wait(self, name: str) -> bool:
         """Whether any later kernel can compute it, from buffers that nothing overwrites."""
