@@ -5,6 +5,7 @@ from math import prod
 
 from fusec.errors import Refusal
 from fusec.ir.fusion import StepText
+from fusec.ir.sizes import holds
 from fusec.schedule import STEPS, apply_steps, one_pass_candidates
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 32, 32, 64, 128]
@@ -26,6 +27,10 @@ class Scheduler:
         try:
             fusion = apply_steps(self.fusion, self.steps[-1:])
         except Refusal:
+            fusion = None
+        # Pieces that lie outside their tensor have no value to compare.
+        relied_on = fusion.assumptions[len(self.fusion.assumptions) :] if fusion else ()
+        if name == "pieces" and not all(holds(each, self.sizes) for each in relied_on):
             fusion = None
         if fusion and all(self.iterations(t) <= self.most for t in fusion.tensors.values()):
             self.fusion = fusion

@@ -51,7 +51,7 @@ def test_loops_after(steps, expected):
         (CHAIN, "inline-most y", "takes no arguments"),
         (CHAIN, "split z,0,4", "the tensors are x, t, y"),
         (CHAIN, "split y,2,4", "the valid axes are 0 to 1, or -2 to -1"),
-        (CHAIN, "split y,one,4", "must be an integer"),
+        (CHAIN, "split y,1.5,4", "must be an integer"),
         (CHAIN, "split y,0,0", "at least 1"),
         (CHAIN, "split y,0,K", "K is no size; the sizes are M, N"),
         (CHAIN, "split y,0,4,left", "can only be `outer`"),
