@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 from fusec.errors import Refusal
 from fusec.torch.decompositions import decompositions
 from fusec.torch.graphs import compile_aten
+from fusec.torch.library_calls import simplify_attention_masks
 from fusec.torch.nodes import aten, gaps_of, memory_order, shape_and_strides
 from fusec.torch.options import read_options
 from fusec.torch.preparation import merge_equal_nodes
@@ -40,7 +41,9 @@ def compile_graph(
         _warn_once(f"fusec: {problem}")
         forward: Callable[..., Any] = module.forward
         return forward
+    simplify_attention_masks(module)
     _keep_memory_orders(module)
+    module.recompile()
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=partial(compile_aten, "inference", chosen),
         fw_compiler=partial(compile_aten, "forward", chosen),
@@ -81,7 +84,6 @@ def _keep_memory_orders(module: GraphModule) -> None:
                 ordered = graph.call_function(_in_order, (node, memory_order(tensor)))
             ordered.meta.update(node.meta)
             output.replace_input_with(node, ordered)
-    module.recompile()
 
 
 def _in_order(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:

@@ -4,13 +4,12 @@ Here such a sum is written once: slices that lie apart are joined, and scatters 
 """
 
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
-from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import Graph, Node
 
-from fusec.torch.nodes import arguments_of, aten, value_of
+from fusec.torch.nodes import add_node, arguments_of, aten, value_of
 
 _PUTS = aten.index_put.default, aten._unsafe_index_put.default
 
@@ -94,9 +93,9 @@ def _merge(root: Node, terms: list[Node]) -> None:
         return
     taken = {*scatters, *(part.node for part in joined)}
     rest = [each for each in terms if each not in taken] + ([_cat(joined)] if joined else [])
-    total = reduce(lambda a, b: _call(aten.add.Tensor, a, b), rest or [scatters.pop()])
+    total = reduce(lambda a, b: add_node(aten.add.Tensor, a, b), rest or [scatters.pop()])
     for scatter in scatters:
-        total = _call(scatter.target, total, *arguments_of(scatter)[1:])
+        total = add_node(scatter.target, total, *arguments_of(scatter)[1:])
     total.meta["val"] = value_of(root)  # whose strides a region gives it
     root.replace_all_uses_with(total)
 
@@ -106,21 +105,12 @@ def _cat(parts: list[_Part]) -> Node:
     pieces, done = [], 0
     for _, start, stop, node in parts:
         if start > done:
-            pieces.append(_call(aten.slice.Tensor, zeros, axis, done, start))
+            pieces.append(add_node(aten.slice.Tensor, zeros, axis, done, start))
         is_slice = node.target is aten.slice_scatter.default
         pieces.append(
-            node.args[1] if is_slice else _call(aten.unsqueeze.default, node.args[1], axis)
+            node.args[1] if is_slice else add_node(aten.unsqueeze.default, node.args[1], axis)
         )
         done = stop
     if done < value_of(zeros).shape[axis]:
-        pieces.append(_call(aten.slice.Tensor, zeros, axis, done))
-    return _call(aten.cat.default, pieces, axis)
-
-
-def _call(op: Any, *arguments: Any) -> Node:
-    nodes: list[Node] = []
-    torch.fx.map_arg(arguments, nodes.append)
-    node = nodes[0].graph.call_function(op, arguments)
-    with value_of(nodes[0]).fake_mode, enable_python_dispatcher():
-        node.meta["val"] = op(*torch.fx.map_arg(arguments, value_of))
-    return node
+        pieces.append(add_node(aten.slice.Tensor, zeros, axis, done))
+    return add_node(aten.cat.default, pieces, axis)

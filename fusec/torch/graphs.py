@@ -17,6 +17,7 @@ from fusec.target import Target
 from fusec.torch.assembly import Assembler, Step
 from fusec.torch.calls import Compiled
 from fusec.torch.gradient_sums import merge_gradient_sums
+from fusec.torch.library_calls import pad_products
 from fusec.torch.nodes import is_item, tensors_of
 from fusec.torch.options import BackendOptions
 from fusec.torch.preparation import add_seed, merge_equal_nodes, write_inputs_early
@@ -41,6 +42,7 @@ def compile_aten(
         merge_equal_nodes(graph, is_inference=True)
     if role == "backward":
         merge_gradient_sums(graph)
+    pad_products(graph)
     write_inputs_early(graph, role == "inference")
     seed = add_seed(graph, device)
     origins = Origins(graph)

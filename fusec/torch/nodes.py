@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 import torch
+from torch._dispatch.python import enable_python_dispatcher
 from torch.fx import Node
 
 from fusec.ir.dtypes import DType
@@ -63,6 +64,16 @@ def operands_of(node: Node) -> list[Node]:
     arguments = node.args[not reads_first_argument(node) :], node.kwargs, node.meta.get("seed")
     torch.fx.map_arg(arguments, found.append)
     return [n for n in dict.fromkeys(found) if not isinstance(value_of(n), int | torch.SymInt)]
+
+
+def add_node(op: Any, *arguments: Any, **options: Any) -> Node:
+    """At the graph's insertion point, with its fake result. The first node given is a tensor."""
+    nodes: list[Node] = []
+    torch.fx.map_arg(arguments, nodes.append)
+    node = nodes[0].graph.call_function(op, arguments, options)
+    with value_of(nodes[0]).fake_mode, enable_python_dispatcher():
+        node.meta["val"] = op(*torch.fx.map_arg(arguments, value_of), **options)
+    return node
 
 
 def is_item(node: Node) -> bool:

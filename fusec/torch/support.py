@@ -72,10 +72,18 @@ class Support(NamedTuple):
         return all(map(is_host_scalar, (*results, *operands))) and bool(results or operands)
 
     def _is_thin(self, node: Node) -> bool:
-        """Whether a product is bound by memory at every size, and so gains by being fused."""
-        a, b = (value_of(each) for each in node.args[-2:])
-        rows, depth, columns = a.shape[-2], a.shape[-1], b.shape[-1]
-        return self.all_products or any(n <= _FEW_ROWS for n in _constants((rows, depth, columns)))
+        """Whether a product is bound by memory at every size, and gains by being fused."""
+        a, b = node.args[-2:]
+        (rows, depth), columns = value_of(a).shape[-2:], value_of(b).shape[-1]
+
+        def is_few(size: int | torch.SymInt, large: Node) -> bool:
+            # cuBLAS reads a matrix that is in memory anyway at full speed, for any few rows.
+            source = aliased_by(large)
+            is_computed = source.target not in PRODUCTS and row_of(source) is not None
+            return isinstance(size, int) and size <= (_FEW_ROWS if is_computed else 1)
+
+        is_shallow = isinstance(depth, int) and depth <= _FEW_ROWS
+        return self.all_products or is_shallow or is_few(rows, b) or is_few(columns, a)
 
     def _obstacle(
         self, node: Node, results: list[torch.Tensor], operands: list[torch.Tensor]

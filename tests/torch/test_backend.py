@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from fusec import Refusal
 from fusec.ir.ops import Cat, Scatter
-from fusec.torch import backend, calls
+from fusec.torch import backend, calls, library_calls
 from tests.torch.compiling import assert_as_eager, compiled, left_to_pytorch, regions
 
 FAILED = torch._dynamo.exc.BackendCompilerFailed
@@ -138,6 +138,30 @@ def test_nothing_is_copied_between_products_but_what_must_stay_apart(device, tmp
     first, second, third = compiled(chain, dump=tmp_path)(x, torch.randn(8, 8))
     assert len({each.data_ptr() for each in (x, first, second, third)}) == 4
     assert sum(len(each.fusion.outputs) for each in regions(tmp_path)) == 2
+
+
+def test_a_product_of_odd_sizes_is_padded(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(library_calls, "_LEAST_WORK", 0)
+    monkeypatch.setattr(library_calls, "_LEAST_WORK_PER_COPY", 0)
+    shapes = (2, 3, 11), (13, 11), (13,)
+    given = [torch.randint(-2, 3, each).bfloat16().requires_grad_() for each in shapes]
+    assert_as_eager(lambda x, w, b: functional.linear(x, w, b), *given, dump=tmp_path)
+    for role in ("forward", "backward"):
+        fusion = regions(tmp_path, role)[0].fusion
+        assert any(fusion[name].shape[-1] == 16 for name in fusion.outputs)
+
+
+@pytest.mark.parametrize("mask", ["all", "causal", "window", "changed"])
+def test_only_a_full_or_causal_attention_mask_is_dropped(device, mask, tmp_path):
+    def attend(q):
+        at = torch.arange(6, device=q.device)
+        seen = at[None, :] <= at[:, None] + {"all": 6, "window": 1}.get(mask, 0)
+        if mask == "changed":
+            seen[5, 0] = False
+        return functional.scaled_dot_product_attention(q, q, q, attn_mask=seen)
+
+    assert_as_eager(attend, torch.randn(1, 2, 6, 8), strict=False, dump=tmp_path)
+    assert bool(regions(tmp_path)) == (mask in ("window", "changed"))
 
 
 def test_equal_layers_are_compiled_once(device, monkeypatch):
