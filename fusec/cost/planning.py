@@ -39,6 +39,7 @@ class Planning(NamedTuple):
     starved: float = 0.4  # of that wait, where too few threads are at work to hide it
     arithmetic: float = 0.95  # instructions that run, for each that is counted
     cluster_us: float = 0.15  # to start a cluster, for each doubling
+    cluster_rate: float = 2.0  # by which each doubling slows the starting of blocks
     merge_us: float = 1.0  # to merge partial results, beside their traffic and a launch
 
 
@@ -72,7 +73,8 @@ def estimate_plan(
         bytes_written=written + fitted.ragged_write_bytes * shape.ragged_writes,
         instructions=total_of([(counts.instructions, fitted.arithmetic)]),
     )
-    found = estimate(counts, target, model)
+    slower = 1 + fitted.cluster_rate * log2(counts.cluster)
+    found = estimate(counts, target, model._replace(block_start_us=model.block_start_us * slower))
     mixed = 2 * min(read, written) / (read + written + 1)
     loss = fitted.last_wave / max(1, found.waves) + fitted.cluster * log2(counts.cluster)
     loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES))
