@@ -130,12 +130,14 @@ class Space:
         listed = (d for member in self.members for dims in member.indices.values() for d in dims)
         self.dimensions = list(dict.fromkeys(listed))
         self.streams = self._streams(by_name)
+        self.loads: dict[str, list[Stream]] = {}
+        for stream in (each for each in self.streams if not each.is_store):
+            self.loads.setdefault(stream.name, []).append(stream)
         # Whatever reads what an in-place output replaces must be in the block that replaces it.
         self.tied = {d for m in self.members for index in m.node.tied for d in m.indices[index]}
-        loaded = {each.name for each in self.streams if not each.is_store}
         for member in self.members:
             if (
-                context.fusion.inplace.get(member.node.name) in loaded
+                context.fusion.inplace.get(member.node.name) in self.loads
                 and not member.node.anchor.op.base
             ):
                 self.tied |= set(self.dimensions) - member.dimensions
@@ -148,8 +150,7 @@ class Space:
         """The positions of a scatter into a pool that the kernel also reads: a block for each."""
         node = member.node
         pool, axis = self.context.fusion.inplace.get(node.name), node.anchor.op.indexed_axis
-        is_read = any(each.name == pool and not each.is_store for each in self.streams)
-        if axis is None or not (node.anchor.op.base and is_read):
+        if axis is None or not (node.anchor.op.base and pool in self.loads):
             return ()
         runs = (run for run in node.runs if node.anchor.tensor.initial_loop[axis] in run.loops)
         return tuple(each for run in runs for i in run.indices for each in member.indices[i])
@@ -180,9 +181,12 @@ class Space:
     def _split(
         self, ours: list[tuple[Dimension, Expr]], theirs: list[tuple[Dimension, Expr]]
     ) -> bool:
-        """Split one of our dimensions where one of theirs starts."""
+        """Split one of our dimensions where one of theirs starts, or ends as a slice does."""
         context = self.context
-        starts = [(context.value(stride), stride) for _, stride in theirs]
+        edges = [stride for _, stride in theirs]
+        if not any(member.node.is_ordered for member in self.members):  # whose axis stays whole
+            edges += [stride * each.extent for each, stride in theirs]
+        starts = [(context.value(edge), edge) for edge in edges]
         for each, stride in ours:
             least = context.value(stride)
             for value, start in starts:

@@ -21,6 +21,7 @@ from tests.auto.planning import (
     SOFTMAX,
     STACKED,
     X,
+    cost_of,
     found,
     kernels,
     launches,
@@ -278,3 +279,10 @@ def test_many_column_variances_beside_a_softmax_take_few_kernels():
 def test_a_named_scheduler_keeps_whole_what_could_be_cut(sample, scheduler):
     source = read_source(*read_file(f"samples/models/{sample}.fir"))
     assert schedulers(compile_source(source, Options(scheduler=scheduler))) == [scheduler]
+
+
+def test_a_stored_tensor_and_a_function_of_its_halves_share_a_pass():
+    math = "y = x + 1.0; z = y[:, :512] * tanh(y[:, 512:])"
+    compiled = run(X, "y: bfloat16; z: bfloat16", math, hint=65536, N=1024)
+    assert len(kernels(compiled)) == 1
+    assert cost_of(compiled, 65536).share > 0.9

@@ -44,7 +44,9 @@ def reaches_of(layout: Layout, levels: dict[object, int]) -> list[Reach]:
     for stream in space.streams:
         passes = len({levels[member] for member in stream.members})
         offsets = tuple(sorted(offset - min(stream.offsets) for offset in stream.offsets))
-        key = stream.element_bytes, *stream.strides.items(), stream.is_store, passes, offsets
+        is_covered = _is_covered(layout, stream, tile)
+        kind = stream.element_bytes, stream.is_store, is_covered
+        key = kind, *stream.strides.items(), passes, offsets
         if (key, stream in shared) in found:
             known = found[key, stream in shared]
             found[key, stream in shared] = known._replace(alike=known.alike + 1)
@@ -53,7 +55,7 @@ def reaches_of(layout: Layout, levels: dict[object, int]) -> list[Reach]:
         most = max(member.elements for member in stream.members)
         is_streamed = prod(each.size for each in stream.strides) * 2 > most
         cost = _tile_cost(layout, stream, tile, bands)
-        device = _device_bytes(layout, stream, total)
+        device = 0 if is_covered else _device_bytes(layout, stream, total)
         reach = Reach(stream, 1, bands, *cost, is_streamed, passes, device)
         found[key, stream in shared] = reach
     return list(found.values())
@@ -153,13 +155,19 @@ def _is_aligned(layout: Layout, stream: Stream, tile: dict[Dimension, float], wi
     return True
 
 
+def _is_covered(layout: Layout, stream: Stream, tile: dict[Dimension, float]) -> bool:
+    """Whether another load of the same tensor brings its elements into the cache."""
+    for other in layout.space.loads.get(stream.name, ()) if not stream.is_store else ():
+        further = other.strides.keys() - stream.strides.keys()
+        is_wider = further and stream.strides.items() <= other.strides.items()
+        in_thread = is_wider and all(tile.get(each, 1) == each.size for each in further)
+        if not other.looks_up and (stream.looks_up or in_thread):
+            return True
+    return False
+
+
 def _device_bytes(layout: Layout, stream: Stream, total: int) -> float:
     """Whole sectors, read again wherever a loop comes back to them after L2 has let them go."""
-    twins = (
-        each for each in layout.space.streams if each.name == stream.name and not each.is_store
-    )
-    if stream.looks_up and not stream.is_store and any(not each.looks_up for each in twins):
-        return 0
     runs, length = footprint(stream, {each: each.size for each in stream.strides})
     sectors = runs * (length if runs == 1 else -(-length // 32) * 32)
     once = sectors if stream.looks_up else min(stream.bytes, sectors)
