@@ -90,9 +90,12 @@ def _holding_up(cost: KernelCost, target: Target) -> tuple[str, str]:
         return result, f"{own} runs {launch}, at {time.occupancy:.0%} occupancy, and {waits}"
     if worst == time.l1_us or not cost.buffers:
         return _scattered(cost) or (result, f"{own} is bound by shuffles and shared memory")
+    if counts.split_sectors and time.l2_us < 2 * time.memory_us:
+        name = max(cost.buffers, key=lambda each: cost.buffers[each].split_sectors)
+        return name, f"warps write only parts of sectors of {_spoken(name)}, so L2 reads the rest"
     name = max(
         cost.buffers,
-        key=lambda each: l2_cycles(cost.buffers[each].written, *cost.buffers[each][3:]),
+        key=lambda each: l2_cycles(cost.buffers[each].written, *cost.buffers[each][3:6]),
     )
     if any(each.kind == "atomic" and each.buffer.name == name for each in cost.accesses):
         return name, f"atomic updates of {_spoken(name)} wait for one another in L2"

@@ -5,7 +5,7 @@ but not perfectly, so the estimate is a smooth maximum of them.
 """
 
 from collections.abc import Sequence
-from math import ceil, hypot
+from math import ceil, hypot, log2
 from typing import Literal, NamedTuple
 
 from fusec.cost.instructions import Instructions
@@ -36,12 +36,15 @@ class Constants(NamedTuple):
     partial_write_cycles: float = 4.8  # for a sector that is written only in part
     sm_bytes_per_cycle: float = 31  # the most that one SM can move
     atomic_cycles: float = 0.7  # between two updates in one slice of L2
+    split_sector_bytes: float = 84  # of device memory's time, for a sector that warps share
+    logic_cycles: float = 2  # of a scheduler; the compiler moves some such work to another pipe
+    cluster_cycles: float = 0  # for each doubling of a cluster, whose blocks start and end together
     # These two are not fitted. Their sum is the time of a transposed read, for each element.
     sector_cycles: float = 1.1  # of an SM's share of L2, when all SMs ask at once
     request_cycles: float = 1.0  # more, for each line that a warp loads from L2
 
 
-FITTED = Constants()
+FITTED = Constants(logic_cycles=1.7, cluster_cycles=320)  # the planner has its own terms for these
 _H100 = Target()
 
 
@@ -69,6 +72,7 @@ class Counts(NamedTuple):
     prefetched_trips: float = 0  # round trips during which a warp goes on with its work
     l2_requests: float = 0  # of the whole kernel's loads; at least one for each line is assumed
     partial_writes: float = 0  # sectors
+    split_sectors: float = 0  # of which several warps write a part each
 
 
 class Estimate(NamedTuple):
@@ -140,7 +144,11 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
 
     plain, logic, special, double = counts.instructions
     issued = plain + logic + special + double
-    pipes = logic * 2, special * 8, double * _SCHEDULERS * WARP / target.double_lanes
+    pipes = (
+        logic * fitted.logic_cycles,
+        special * 8,
+        double * _SCHEDULERS * WARP / target.double_lanes,
+    )
     warp_cycles = max(issued, *pipes)  # of its scheduler
     arithmetic = on_busiest * warps * warp_cycles / _SCHEDULERS * cycle_us
     l1 = on_busiest * warps * counts.l1_cycles * cycle_us
@@ -154,6 +162,9 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
         moved / blocks * on_busiest / fitted.sm_bytes_per_cycle,
         counts.contended_atomics * fitted.atomic_cycles,
     )
+    if counts.split_sectors:  # L2 does not wait for the rest of a sector, but reads it
+        split = counts.split_sectors * fitted.split_sector_bytes / target.copy_bytes_per_us
+        l2 = max(l2, memory + split)
 
     # The warps of a block move in step, so they wait and compute at the same times.
     computing = max(
@@ -166,6 +177,7 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
         + counts.shuffles * fitted.shuffle_cycles
         + counts.barriers * fitted.barrier_cycles
         + counts.cluster_barriers * fitted.cluster_barrier_cycles
+        + log2(counts.cluster) * fitted.cluster_cycles
     )
     working = hypot(working, counts.prefetched_trips * fitted.trip_cycles)
     life = fitted.block_cycles + working + counts.round_trips * fitted.trip_cycles

@@ -212,6 +212,7 @@ def _counted(
         l2_bytes=total.l2_bytes,
         l2_requests=total.l2_requests,
         partial_writes=total.partial_writes,
+        split_sectors=total.split_sectors,
         contended_atomics=traffic.contended_atomics(),
         instructions=tally.instructions,
         round_trips=tally.round_trips,

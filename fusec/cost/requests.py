@@ -36,24 +36,29 @@ class Request(NamedTuple):
     lines: float
     partial_sectors: float  # what it leaves uncovered of them; that of a few lanes is hidden
     l1_cycles: float
+    uncovered: float  # what warps whose lanes are all active leave of their sectors
 
 
 def global_request(at: Indices, masks: Masks, element_bytes: float, width: int) -> Request:
     """No access is wider than a sector, or crosses one."""
     per_sector = int(SECTOR_BYTES / element_bytes)
-    sectors = fetches = lines = partial = 0.0
+    sectors = fetches = lines = partial = uncovered = 0.0
     for lanes, count in _requests(at, masks):
         touched = {index // per_sector for index in lanes}
         sectors += count * len(touched)
         fetches += count * len({each // (FETCH_BYTES // SECTOR_BYTES) for each in touched})
         lines += count * len({each // (LINE_BYTES // SECTOR_BYTES) for each in touched})
+        if len(lanes) == WARP:
+            uncovered += count * max(0, len(touched) - WARP * width / per_sector)
         if len(lanes) * width <= len(touched) * per_sector / 2:
             partial += count * (len(touched) - len(lanes) * width / per_sector) * len(lanes) / WARP
     warps = len(masks)
     cycles = lines / warps
     if cycles > _TAGS + 1:  # L1 looks up several lines in a cycle, but has shared memory's banks
         cycles = max(cycles / _TAGS, bank_passes(at, masks, element_bytes, width)[0])
-    return Request(sectors / warps, fetches / warps, lines / warps, partial / warps, cycles)
+    return Request(
+        sectors / warps, fetches / warps, lines / warps, partial / warps, cycles, uncovered / warps
+    )
 
 
 def bank_passes(at: Indices, masks: Masks, element_bytes: float, width: int) -> tuple[float, float]:

@@ -40,6 +40,7 @@ class Moved(NamedTuple):
     l2_bytes: float = 0
     l2_requests: float = 0
     partial_writes: float = 0
+    split_sectors: float = 0
 
 
 def summed(several: Iterable[Moved]) -> Moved:
@@ -114,6 +115,8 @@ class KernelTraffic:
                 is_atomic = any(each.first.kind == "atomic" for each in streams)
                 filled = once + back if is_atomic or wasted > (once + back) / 4 else 0
                 moved = Moved(filled, once + back, wasted + filled * (not is_atomic), *l2)
+                if not filled and (name, True) not in self.groups:  # else L2 has the rest
+                    moved = moved._replace(split_sectors=min(map(self._split_sectors, streams)))
             found[name] = summed([found[name], moved]) if name in found else moved
         return found
 
@@ -236,6 +239,20 @@ class KernelTraffic:
         if turns[0] != turns[1] and apart < distance:  # it starts with what was read last
             return min(1, self.target.l2_bytes / 2 / distance)
         return kept_in_l2(max(distance, apart), self.target)
+
+    def _split_sectors(self, stream: _Stream) -> float:
+        """Those at the ends of the runs that a warp stores, which other warps complete."""
+        if not stream.asked.uncovered:
+            return 0
+        access, counts, lanes = stream.first, dict[str, float](), float(WARP)
+        for name, extent in zip(THREADS, self.launch.block, strict=True):
+            counts[name], lanes = max(1, min(extent, lanes)), lanes / extent
+        counts |= {loop.name: loop.extent for loop in access.loops}
+        far = Expr(tuple(term for term in access.at.terms if not _is_nudge(term)))
+        digits = Ranges(counts, self.sizes, self.derived).digits(far) + stream.offsets
+        useful, moved = footprint(digits, access.width, access.buffer.dtype.bits / 8, SECTOR_BYTES)
+        whole = min(stream.whole.moved, stream.requested)
+        return min(min(1, moved / useful - 1) * whole / SECTOR_BYTES, stream.asked.uncovered)
 
     def _through_l2(self, stream: _Stream) -> tuple[float, float, float]:
         """Bytes, requests and partial writes. Stores go through L1."""

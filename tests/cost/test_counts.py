@@ -143,3 +143,11 @@ def test_kernels_that_share_a_launch_add_their_traffic_but_wait_together():
     (launch,) = shared.kernels
     assert megabytes(launch) == (0.25, 0.25)
     assert apart.us / 2 <= shared.us < apart.us - Target().launch_us
+
+
+@pytest.mark.parametrize(("width", "split"), [(4096, 0), (4097, 1)])
+def test_rows_that_start_inside_a_sector_split_one_for_each_warp(width, split):
+    steps = "split y,1,256; split y,0,2; reorder y,0,2,1,3; parallelize y,0,BIDy;"
+    steps += "parallelize y,1,BIDx; parallelize y,2,Unroll; parallelize y,3,TIDx"
+    (kernel,) = cost_of(X, "y", SCALE, steps, M=8192, N=width).kernels
+    assert kernel.counts.split_sectors == approx(split * 8192 * width / 32, rel=0.5)
