@@ -55,6 +55,7 @@ class _Op:
     operands: tuple[Operand, ...]
 
     needs_loops: ClassVar[bool] = False  # so a reader cannot compute just the element that it wants
+    runs_alone: ClassVar[bool] = False  # lowering added it, with a block that suits nothing else
     verb: ClassVar[str] = ""  # for messages: what its `carried` axes are
 
     def links(self, position: int, result: Tensor) -> list[Link]:

@@ -28,6 +28,8 @@ class ScanTotals(Reduce):
     places: tuple[int, ...]
     reverse: bool
 
+    runs_alone = True
+
     @property
     def direction(self) -> int:
         return -1 if self.reverse else 1

@@ -38,6 +38,8 @@ class SortRuns(Sort):
     is_stored: bool = False
     stands_for: str = ""  # the tensor that steps and messages know
 
+    runs_alone = True
+
     def carried(self, result: Tensor) -> Domain:
         return tuple(axis for axis in result.logical if axis.is_reduction)
 
@@ -55,6 +57,8 @@ class MergeRuns(Sort):
     stride: int = 1  # from one run to the next
     length: int = 1  # of a run, unless the row ends first
     group: Expr = ONE
+
+    runs_alone = True
 
     def carried(self, result: Tensor) -> Domain:
         return ()
