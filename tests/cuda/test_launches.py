@@ -116,7 +116,7 @@ def chosen(parts, steps, **sizes):
 def test_launches_are_shared_where_that_saves_time():
     assert chosen(APART, LOOPS, M=5, N=14, K=7) == ["share-launch s,y,t"]
     assert chosen(CHAIN, CHAIN_LOOPS) == ["share-launch s,t,y"]
-    assert not chosen(APART, "par s 0:BIDx 1:TIDx; par y 0:BIDx 1:TIDx", M=0, N=14, K=0)
+    assert chosen(APART, LOOPS, M=0, N=14, K=7) == ["share-launch y,t"]  # s is not launched
     # One block would take longer over this much than a launch does.
     wide = "a: float[4, 4096, 64]", "y", "s = sum(a[0, 0]); y = a * s"
     assert not chosen(wide, "recompute; par s 0:TIDx; par y 0:BIDx 2:TIDx; segment s")
