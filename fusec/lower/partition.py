@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Memory
 
-_LEVELS_PER_SEGMENT = 4  # room between segments for the kernels that lowering adds
+_LEVELS_PER_SEGMENT = 64  # room between segments for the kernels that lowering adds
 
 
 class Part(NamedTuple):
@@ -65,20 +65,22 @@ def partition(
                 )
                 ends = fusion.definitions[name].ends_kernel or siblings[0].name in cuts
                 readable[name] = level + (ends or not shares_kernel)
-    by_level: dict[int, list[str]] = {}
+    by_level: dict[tuple[int, int], list[str]] = {}
     for name, level in levels.items():
-        by_level.setdefault(level, []).append(name)
+        op = fusion.definitions[name]
+        is_alone = op.runs_alone and fusion[name].segment is None
+        by_level.setdefault((level, position[op.results[0]] if is_alone else -1), []).append(name)
 
     parts = []
-    for level in sorted(by_level):
-        here = set(by_level[level])
+    for key in sorted(by_level):
+        here = set(by_level[key])
 
         def in_memory(name: str, here: Set[str] = here) -> bool:
             if name not in fusion.definitions or is_given(name):
                 return True
             return name in levels and name not in here and not fusion[name].recomputed
 
-        computed = [n for n in fusion.upstream(by_level[level], in_memory) if not in_memory(n)]
+        computed = [n for n in fusion.upstream(by_level[key], in_memory) if not in_memory(n)]
         for group in _connected(fusion, sorted(computed, key=position.__getitem__), here):
             has_loops = [
                 name
