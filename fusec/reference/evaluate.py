@@ -220,13 +220,15 @@ class _Evaluation:
             name, made, table = (
                 describe(self.fusion, x) for x in (op.operands[1], result.name, table)
             )
-            if is_temporary(str(op.operands[1])):  # a subscript may have wrapped or flattened it
+            kind += "" if is_temporary(result.name) else f" {made}"
+            source, views = str(op.operands[1]), (ops.Broadcast, ops.Squeeze, ops.Rearrange)
+            while is_temporary(source) and isinstance(self.fusion.definitions.get(source), views):
+                source = self.fusion.producers(source)[0]
+            if is_temporary(source):  # a subscript may have wrapped or flattened it
                 problem = f"at place {at} of the index, it lies outside {table}"
-                raise Refusal(
-                    f"index out of range in the {kind} {made}: {problem}", result.location
-                )
+                raise Refusal(f"index out of range in the {kind}: {problem}", result.location)
             raise Refusal(
-                f"index out of range in the {kind} {made}: {name}{at or ''} is "
+                f"index out of range in the {kind}: {name}{at or ''} is "
                 f"{index[tuple(at)]}, but axis {op.axis} of {table} has size {extent} "
                 f"(an index must be at least 0 and less than that)",
                 result.location,
