@@ -212,6 +212,7 @@ class Counter:
             prefetched_trips=moved.round_trips * prefetch,
             l2_requests=moved.requests,
             partial_writes=moved.partial_writes,
+            split_sectors=moved.split_sectors,
             l1_cycles=moved.l1_cycles + exchanging / 4,
             shuffles=shuffles,
             barriers=barriers + bool(self.shared),

@@ -33,6 +33,7 @@ class Moved(NamedTuple):
     rereads: bool
     requests: float  # of lines from L2
     partial_writes: float  # of sectors
+    split_sectors: float  # of which several warps write a part each
     runs: tuple[float, float, float]  # as `Shape` has them
 
 
@@ -43,9 +44,8 @@ class _Pattern(NamedTuple):
     instructions: float
     l2_bytes: float  # for the block's tile
     runs: tuple[float, float]  # for each byte: all, and those that start inside a sector
-    fragments: (
-        float  # of the block's tile: the lines that it loads, or sectors that it stores in part
-    )
+    fragments: float  # of the block's tile: lines that it loads, or sectors that it stores in part
+    is_split: bool  # a warp stores less than a sector in one place
 
 
 class Traffic:
@@ -62,7 +62,7 @@ class Traffic:
         rereads = any(band.is_confined and not each.is_held for band, each in tiling.items())
         hits = self._second_pass_hits(tiling, blocks, resident) if rereads else 1
         shapes = self._shapes(tiling)
-        read = written = l2 = l1 = instructions = trips = cached = 0.0
+        read = written = l2 = l1 = instructions = trips = cached = split = 0.0
         fragments, runs, ragged = [0.0, 0.0], 0.0, [0.0, 0.0]  # a pair is of loads and of stores
         for reach in self.reaches:
             stream = reach.stream
@@ -85,6 +85,8 @@ class Traffic:
             ragged[stream.is_store] += device * pattern.runs[1]
             if stream.is_store:
                 written += device
+                is_fresh = layout.space.context.fusion.inplace.get(stream.name) is None
+                split += device / SECTOR_BYTES * (pattern.is_split and is_fresh)
             elif reach.is_streamed:
                 read += device * (1 + (passes - 1) * (1 - hits))
                 again = (passes - 1) * (1 - hits * (1 - CACHED_TRIP))
@@ -103,6 +105,7 @@ class Traffic:
             rereads,
             fragments[0],
             fragments[1],
+            split,
             (runs, ragged[0], ragged[1]),
         )
 
@@ -172,9 +175,8 @@ class Traffic:
             first = self.layout.bands[0]
             indexing = 2.0 * len(first.dimensions) * first.lanes * first.is_crossed
             indexing /= min(first.lanes, first.dimensions[-1].multiple) if first.lanes == 2 else 1
-            return _Pattern(
-                l1, elements * _STAGING + 7 * accesses + indexing, through_l2, breaks, fragments
-            )
+            count = elements * _STAGING + 7 * accesses + indexing
+            return _Pattern(l1, count, through_l2, breaks, fragments, length < SECTOR_BYTES)
         warp_slip = 0 if _starts_sectors(stream, warp) else SECTOR_BYTES - size
         spans, span = footprint(stream, warp, LINE_BYTES) if self.layout.phases == 1 else in_a_warp
         lines = spans * (ceil_ratio(span, LINE_BYTES) + warp_slip / SECTOR_BYTES) / thread_runs
@@ -198,9 +200,8 @@ class Traffic:
         elif stream.bytes <= _L1_BYTES:
             through_l2 = fragments = 0
         l1 = reach.accesses * min(WARP, max(1, lines)) + 2 * ends
-        return _Pattern(
-            l1, 3 * (reach.accesses + ends) + reach.extra, through_l2, breaks, fragments
-        )
+        count = 3 * (reach.accesses + ends) + reach.extra
+        return _Pattern(l1, count, through_l2, breaks, fragments, warp_length < SECTOR_BYTES)
 
 
 def _starts_sectors(stream: Stream, tile: Tile, unit: int = SECTOR_BYTES) -> bool:
