@@ -6,7 +6,7 @@ They are a least-squares fit to the logarithms of the times, on an H100, of the 
 benchmark case that is not held out, with extra weight on the time lost by each case's first choice.
 """
 
-from math import log2
+from math import log2, sqrt
 from typing import NamedTuple
 
 from fusec.cost.instructions import total_of
@@ -22,12 +22,14 @@ class Shape(NamedTuple):
     ragged_writes: float
     tile_bytes: float  # that a thread loads at once
     turns: int  # of a thread's serial loops
+    partial_bytes: int  # that all blocks store at once, when they end
 
 
 class Planning(NamedTuple):
     run_bytes: float = 8.0  # that device memory loses on each run
     ragged_read_bytes: float = 15.0  # and more on each of those
     ragged_write_bytes: float = 22.0
+    partial_bytes: float = 2.0  # and for each byte of partial results, which nothing overlaps
     last_wave: float = 0.026  # the part of a wave for which the card drains
     burst: float = 0.02  # lost for each doubling of a thread's tile, where reads and writes mix
     cluster: float = 0.018  # lost for each doubling of a cluster, whose blocks start together
@@ -47,7 +49,7 @@ PLANNING = Planning()
 MODEL = Constants(
     overlap=3.3,
     trip_cycles=550,
-    instruction_cycles=2.0,
+    instruction_cycles=1.6,
     barrier_cycles=53,
     cluster_barrier_cycles=430,
     block_cycles=320,
@@ -70,13 +72,16 @@ def estimate_plan(
         bytes_read=read
         + fitted.run_bytes * shape.runs
         + fitted.ragged_read_bytes * shape.ragged_reads,
-        bytes_written=written + fitted.ragged_write_bytes * shape.ragged_writes,
+        bytes_written=written
+        + fitted.ragged_write_bytes * shape.ragged_writes
+        + fitted.partial_bytes * shape.partial_bytes,
         instructions=total_of([(counts.instructions, fitted.arithmetic)]),
     )
     slower = 1 + fitted.cluster_rate * log2(counts.cluster)
     found = estimate(counts, target, model._replace(block_start_us=model.block_start_us * slower))
     mixed = 2 * min(read, written) / (read + written + 1)
-    loss = fitted.last_wave / max(1, found.waves) + fitted.cluster * log2(counts.cluster)
+    loss = fitted.last_wave / max(1, found.waves)
+    loss += fitted.cluster * log2(counts.cluster) / sqrt(shape.turns)
     loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES))
     if counts.barriers + counts.cluster_barriers:
         shorter = min(found.memory_us, found.arithmetic_us) / found.us

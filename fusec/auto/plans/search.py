@@ -16,7 +16,7 @@ from fusec.target import MAX_THREADS, WARP
 
 _VALUES = {
     "cluster": (1, 2, 4, 8, 16),
-    "unroll": (1, 2, 3, 4, 6, 8, 16),
+    "unroll": (1, 2, 3, 4, 6, 8, 10, 16),
     "threads": (64, 128, 256, 512, 1024),
     "across": (1, 2, 4, 8, 16, 32, 64, 128, 256),
     "waves": (1, 2, 8),
