@@ -32,8 +32,8 @@ class Planning(NamedTuple):
     partial_bytes: float = 2.0  # and for each byte of partial results, which nothing overlaps
     last_wave: float = 0.026  # the part of a wave for which the card drains
     burst: float = 0.02  # lost for each doubling of a thread's tile, where reads and writes mix
-    cluster: float = 0.018  # lost for each doubling of a cluster, whose blocks start together
-    crowded_cluster: float = 0.04  # more, where its blocks must wait for half an SM or a whole one
+    cluster: float = 0.015  # lost for each doubling of a cluster, whose blocks start together
+    crowded_cluster: float = 0.034  # more, where its blocks must wait for half an SM or a whole one
     lone_block: float = 0.029  # lost where no other block of an SM fills the gaps of one
     in_step: float = 0.1  # of the arithmetic, which such a block does while it asks for nothing
     crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
@@ -41,7 +41,7 @@ class Planning(NamedTuple):
     starved: float = 0.4  # of that wait, where too few threads are at work to hide it
     arithmetic: float = 0.95  # instructions that run, for each that is counted
     cluster_us: float = 0.15  # to start a cluster, for each doubling
-    cluster_rate: float = 2.0  # by which each doubling slows the starting of blocks
+    cluster_rate: float = 1.6  # by which each doubling slows the starting of blocks
     merge_us: float = 1.0  # to merge partial results, beside their traffic and a launch
 
 

@@ -178,10 +178,13 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
 def grid_axes(layout: Layout, factors: dict[Band, Factors]) -> list[list[Band]]:
     """The bands of BIDx, BIDy and BIDz, outermost first. Those of one role can share an axis."""
     axes: dict[object, list[Band]] = {}
+    staged = layout.stagings
     for band in sorted(layout.bands, key=lambda each: each is not layout.first):
         if (scope := factors[band].scope) is not Scope.BLOCK:
             is_free = scope is Scope.GRID and not band.carriers
-            axes.setdefault(band.role if is_free else band, []).insert(0, band)
+            # A tile's loops must have all of an axis of the grid, or none of it.
+            tiles = (not each.stream.strides.keys().isdisjoint(band.dimensions) for each in staged)
+            axes.setdefault((band.role, *tiles) if is_free else band, []).insert(0, band)
 
     def rank(bands: list[Band]) -> int:
         if factors[bands[0]].scope is Scope.CLUSTER:
