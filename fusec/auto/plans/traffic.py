@@ -175,8 +175,8 @@ class Traffic:
             first = self.layout.bands[0]
             indexing = 2.0 * len(first.dimensions) * first.lanes * first.is_crossed
             indexing /= min(first.lanes, first.dimensions[-1].multiple) if first.lanes == 2 else 1
-            count = elements * _STAGING + 7 * accesses + indexing
-            return _Pattern(l1, count, through_l2, breaks, fragments, length < SECTOR_BYTES)
+            issued: float = elements * _STAGING + 7 * accesses + indexing
+            return _Pattern(l1, issued, through_l2, breaks, fragments, length < SECTOR_BYTES)
         warp_slip = 0 if _starts_sectors(stream, warp) else SECTOR_BYTES - size
         spans, span = footprint(stream, warp, LINE_BYTES) if self.layout.phases == 1 else in_a_warp
         lines = spans * (ceil_ratio(span, LINE_BYTES) + warp_slip / SECTOR_BYTES) / thread_runs
@@ -200,8 +200,8 @@ class Traffic:
         elif stream.bytes <= _L1_BYTES:
             through_l2 = fragments = 0
         l1 = reach.accesses * min(WARP, max(1, lines)) + 2 * ends
-        count = 3 * (reach.accesses + ends) + reach.extra
-        return _Pattern(l1, count, through_l2, breaks, fragments, warp_length < SECTOR_BYTES)
+        issued = 3 * (reach.accesses + ends) + reach.extra
+        return _Pattern(l1, issued, through_l2, breaks, fragments, warp_length < SECTOR_BYTES)
 
 
 def _starts_sectors(stream: Stream, tile: Tile, unit: int = SECTOR_BYTES) -> bool:
