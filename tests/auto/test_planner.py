@@ -164,6 +164,13 @@ def test_sizes_far_from_their_hints_launch_no_flood_of_threads(math, sizes):
     assert threads <= 9 * prod(sizes.values())  # a warp for each row, in two kernels
 
 
+def test_a_fixed_grid_is_no_larger_than_the_rows_that_walk_it():
+    program = planned("x: float[M, N]", "y", "y = sort(x, axis=1)").program
+    general = program.variants[-1]
+    known = general.all_sizes({"M": 3, "N": 8})
+    assert max(prod(n.evaluate(known) for n in each.grid) for each in general.kernels) < 64
+
+
 def test_a_normalization_over_an_outer_axis_is_one_kernel_if_there_are_enough_columns():
     math = SOFTMAX.replace("axis=1", "axis=0")
     assert schedulers(run(X, NARROW, math, rows=9, N=4096)) == ["normalization"]

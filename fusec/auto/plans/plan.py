@@ -154,10 +154,12 @@ class Plan(NamedTuple):
             return ceil_div(length, each.unroll * each.threads * band.lanes)
         others = [b for b, f in self.factors.items() if f.scope is Scope.GRID]
         is_open = band.extent.constant is None and any(b.extent.constant is None for b in others)
+        needed = ceil_div(band.extent, each.unroll * each.threads * band.lanes * layout.phases)
+        step = layout.grid_step(band)
+        if each.is_walked and not band.carriers and band.extent.constant is None and step == 1:
+            return maximum(minimum(as_expr(each.blocks), needed), 1)
         if not (each.is_walked and band.carriers and is_open):
             return as_expr(each.blocks)
         room = each.blocks * prod(self.factors[other].blocks for other in others)
         taken = maximum(product(map(self.blocks, others)), 1)
-        needed = ceil_div(band.extent, each.unroll * each.threads * band.lanes * layout.phases)
-        step = layout.grid_step(band)
         return maximum(floor_div(minimum(floor_div(as_expr(room), taken), needed), step), 1) * step
