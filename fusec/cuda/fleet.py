@@ -38,7 +38,9 @@ def for_fleet(
 
     def add(arch: int) -> None:
         target = target_for(arch, options.target)
-        tiers.append((arch, compile_source(source, options._replace(target=target))))
+        # A named scheduler is demanded of the newest card alone: the others may have to cut.
+        anyhow = options._replace(target=target, scheduler=options.scheduler and "auto")
+        tiers.append((arch, compile_source(source, anyhow)))
 
     for arch in older:
         add(arch)

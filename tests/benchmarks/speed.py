@@ -1,7 +1,7 @@
 """How close fusec and its peers come to the GPU's memory limit, each checked against float64.
 
     python -m tests.benchmarks.speed                          # fusec alone, static and dynamic
-    python -m tests.benchmarks.speed --peers all --to docs    # draws docs/speed.svg
+    python -m tests.benchmarks.speed --peers all              # also draws speed.svg
     python -m tests.benchmarks.speed --shipping --peers compile
 
 A case is NAME:typical or NAME:awkward; NAME alone is both, and so is :awkward every awkward one.

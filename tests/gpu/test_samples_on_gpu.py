@@ -30,8 +30,8 @@ def test_agrees_with_numpy(cli, path, flag):
     ],
 )
 def test_rows_that_take_a_cluster_agree_with_numpy(cli, name, sizes):
-    arguments = f"samples/models/{name}.fir --bind {sizes}"
-    assert "wait for" in cli(f"compile {arguments} --emit loops").output
+    arguments = f"samples/models/{name}.fir --bind {sizes} --scheduler normalization"
+    assert ", cluster (" in cli(f"compile {arguments} --emit loops").stdout
     assert "(cuda)" in cli(f"run {arguments} --device cuda --check").output
 
 
