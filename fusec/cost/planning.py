@@ -2,8 +2,9 @@
 
 Plans near the memory limit differ by a few parts in a hundred, which the estimate for users need
 not see. So this adds the small losses that tell them apart, and has constants of its own.
-They are a least-squares fit to the logarithms of the times, on an H100, of the runners-up of every
-benchmark case that is not held out, with extra weight on the time lost by each case's first choice.
+They are set by hand near least-squares fits to the times, on an H100, of the runners-up of every
+benchmark case that is not held out. The fits alone move far along directions that the times leave
+open, such as the latency that only small kernels show.
 """
 
 from math import log2, sqrt
