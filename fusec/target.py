@@ -149,3 +149,8 @@ def _arch_number(name: str) -> int:
         problem = "the architecture must be sm_80 or later, such as sm_80, sm_89 or sm_90"
         raise Refusal(problem, Location(f"--arch {name}"))
     return int(match[1])
+
+
+def power_of_two_above(value: int) -> int:
+    """The least power of two that is not below `value`, as tiles and groups of threads must be."""
+    return 1 << max(0, value - 1).bit_length()

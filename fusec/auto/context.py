@@ -63,8 +63,3 @@ def alignment_of(length: Expr, most: int) -> int:
 
 def ceil_ratio(a: int, b: int) -> int:
     return -(-a // b)
-
-
-def power_of_two_above(value: int) -> int:
-    """The least power of two that is not below `value`."""
-    return 1 << max(0, value - 1).bit_length()

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from math import lcm
 
-from fusec.auto.context import Goal, power_of_two_above
+from fusec.auto.context import Goal
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import size_names
 from fusec.symbolic import Call, Symbol, product
-from fusec.target import VECTOR_BYTES
+from fusec.target import VECTOR_BYTES, power_of_two_above
 
 _TYPICAL_ELEMENTS = 1 << 26
 _TYPICAL_ROW = 4096

@@ -20,6 +20,7 @@ from fusec.lower.sort_keys import KeyFormat, Recipe
 from fusec.schedule import STEPS
 from fusec.schedule.rfactor import as_reduction, first_stage
 from fusec.symbolic import ONE, Expr, as_expr, ceil_div, minimum, product
+from fusec.target import power_of_two_above
 
 MOST_KEYS = 64  # in one thread's registers
 KEYS_PER_BARRIER = 8  # a thread passes so many through shared memory at once
@@ -85,11 +86,6 @@ class _SortedKey(Rearrange):
         return [*rows, *[(Relation.DROPPED, None)] * (self.rank - len(rows) - 1), last]
 
 
-def power_of_two(count: int) -> int:
-    """The least that is no less."""
-    return 1 << max(0, count - 1).bit_length()
-
-
 def keys_read(fusion: Fusion, op: Sort) -> int | float:
     """At most how many of the first elements of each row are stored or read."""
 
@@ -114,7 +110,7 @@ def expand_sorts(fusion: Fusion) -> None:
 
 def _expand(fusion: Fusion, op: Sort) -> None:
     values, read = fusion[op.results[0]], keys_read(fusion, op)
-    wanted = read if read == inf else power_of_two(int(read))
+    wanted = read if read == inf else power_of_two_above(int(read))
     form, recipe = KeyFormat.of(values, op.axis, op.descending), Recipe(fusion, values)
     words = _sort_runs(fusion, op, form.pack(recipe, str(op.operands[0]), op.axis), wanted)
     words = _merge_runs(fusion, words, len(values.axes) - 1, wanted)
@@ -168,7 +164,7 @@ def _sort_runs(fusion: Fusion, op: Sort, words: list[str], wanted: int | float) 
         )
     registers, threads = _tile(whole)
     tile = [*registers, *([threads] if threads else [])]
-    capacity = power_of_two(prod(axis.extent.constant or 1 for axis in tile))
+    capacity = power_of_two_above(prod(axis.extent.constant or 1 for axis in tile))
 
     def makes_runs(axis: Axis) -> bool:
         if axis in tile or is_trivial(axis):

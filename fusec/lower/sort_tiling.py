@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from fusec.lower.sort_passes import KEYS_PER_BARRIER, power_of_two
-from fusec.target import Target
+from fusec.lower.sort_passes import KEYS_PER_BARRIER
+from fusec.target import Target, power_of_two_above
 
 _FEW_KEYS, _KEYS, _MANY_KEYS = 4, 16, 32  # of a thread; see `sort_tiling`
 _MOST_THREADS = 512
@@ -31,7 +31,7 @@ def _most_threads(keys: int, element_bytes: int, target: Target) -> int:
     size = key_bytes(element_bytes)
     by_registers = target.registers // max(64, 2 * keys * size // 4)
     by_shared = target.shared_bytes // ((keys + KEYS_PER_BARRIER + 1) * size)
-    return power_of_two(min(_MOST_THREADS, by_registers, by_shared) + 1) // 2
+    return power_of_two_above(min(_MOST_THREADS, by_registers, by_shared) + 1) // 2
 
 
 def sort_tiling(
@@ -49,14 +49,14 @@ def sort_tiling(
     The more keys a thread has, the fewer comparisons cross threads, but the fewer threads fit an
     SM and the further apart are their accesses. The counts are the fastest found on an H100.
     """
-    whole, wanted = power_of_two(length), power_of_two(int(min(read, length)))
+    whole, wanted = power_of_two_above(length), power_of_two_above(int(min(read, length)))
     room = target.multiprocessors * _MOST_THREADS  # threads that keep the card busy
     keys = min(whole, _KEYS, most_keys, max(_FEW_KEYS, whole // 4))
     is_little = rows * length < room * _FEW_KEYS
     keys = min(keys, _KEYS // 2) if is_little else keys
     if wanted < whole and 2 * wanted <= keys * _MOST_THREADS:
         # Each thread more means one more run to merge at the end, so take only enough.
-        enough = max(power_of_two(room // max(rows, 1) + 1) // 2, wanted // keys, _FEW_KEYS)
+        enough = max(power_of_two_above(room // max(rows, 1) + 1) // 2, wanted // keys, _FEW_KEYS)
         threads = min(whole // keys, enough, _most_threads(keys, element_bytes, target) // 2)
         tiles = -(-length // (threads * keys))
         blocks = max(1, min(tiles, enough // threads)) if tiles > _FEW_TILES else 1

@@ -29,7 +29,7 @@ from fusec.lower.kernel_ir import (
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES
 from fusec.lower.runs import Access
-from fusec.lower.sort_passes import KEYS_PER_BARRIER, MergeRuns, SortRuns, power_of_two
+from fusec.lower.sort_passes import KEYS_PER_BARRIER, MergeRuns, SortRuns
 from fusec.lower.stages import Loop, Stage
 from fusec.symbolic import (
     ONE,
@@ -45,7 +45,7 @@ from fusec.symbolic import (
     product,
     symbol,
 )
-from fusec.target import VECTOR_BYTES
+from fusec.target import VECTOR_BYTES, power_of_two_above
 
 BOOL, INT = DType.BOOL, DType.INT
 Key = Sequence[Value]  # its words, the highest first
@@ -115,7 +115,7 @@ class Sorter:
         self.code, self.stage, tensor = code, stage, stage.tensor
         self.types = [stage.fusion[name].dtype for name in op.results]
         self.tile = [stage.loops[tensor.loop[place]] for place in op.registers]
-        self.held = power_of_two(product(loop.extent for loop in self.tile).constant or 1)
+        self.held = power_of_two_above(product(loop.extent for loop in self.tile).constant or 1)
         length = tensor.logical[-1].extent.constant or 1
         self.each = min(length, self.held)  # the keys of a run that one thread holds
         self.spans = length // self.each  # the threads that hold a run

@@ -8,12 +8,12 @@ from itertools import takewhile
 from math import gcd, prod
 
 from fusec.auto.anchors import Graph
-from fusec.auto.context import alignment_of, ceil_ratio, power_of_two_above
+from fusec.auto.context import alignment_of, ceil_ratio
 from fusec.auto.plans.plan import Band, Layout, Ragged
 from fusec.auto.plans.staging import stagings_for
 from fusec.auto.plans.tiles import halo_of, innermost, run_of
 from fusec.auto.space import Dimension, Dimensions, Member, Space, Stream, Unfusible
-from fusec.target import VECTOR_BYTES, WARP
+from fusec.target import VECTOR_BYTES, WARP, power_of_two_above
 
 _MINOR = 16  # a stream this many times smaller than the largest does not decide the layout
 _SMALL_BYTES = 1 << 17

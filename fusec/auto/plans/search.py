@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from math import inf
 
 from fusec.auto.anchors import Graph
-from fusec.auto.context import ceil_ratio, power_of_two_above
+from fusec.auto.context import ceil_ratio
 from fusec.auto.plans.counts import Counter, Work
 from fusec.auto.plans.layouts import layouts_of
 from fusec.auto.plans.plan import Knobs, Layout, Plan
 from fusec.auto.plans.tilings import factors_for, pieced_band, plan_for, walked_band
 from fusec.auto.space import Space, Unfusible
-from fusec.target import MAX_THREADS, WARP
+from fusec.target import MAX_THREADS, WARP, power_of_two_above
 
 _VALUES = {
     "cluster": (1, 2, 4, 8, 16),

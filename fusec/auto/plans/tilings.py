@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from math import inf, prod
 
-from fusec.auto.context import ceil_ratio, power_of_two_above
+from fusec.auto.context import ceil_ratio
 from fusec.auto.plans.counts import Counter
 from fusec.auto.plans.plan import Band, Factors, Knobs, Layout, Plan, Ragged, Scope
 from fusec.cost.model import memory_us, resident_blocks
@@ -13,7 +13,7 @@ from fusec.ir.ops import Sort
 from fusec.lower.grid_scans import TOTALS_AT_ONCE
 from fusec.lower.sort_passes import keys_read
 from fusec.lower.sort_tiling import sort_tiling
-from fusec.target import MAX_BLOCK, MAX_GRID, MAX_THREADS, WARP
+from fusec.target import MAX_BLOCK, MAX_GRID, MAX_THREADS, WARP, power_of_two_above
 
 _MOST_REGISTERS = 255
 _LONGEST_TILE = 256  # elements of a thread; lowering unrolls no more
