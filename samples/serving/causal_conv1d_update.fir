@@ -1,4 +1,5 @@
 # One decode step of a causal convolution of width 4, whose last three inputs are kept in a pool.
+# sizes: B=128 P=2048 D=8192
 Inputs:
   x: bfloat16[B, D]
   states: bfloat16[P, D, 3]

@@ -1,4 +1,5 @@
 # AdamW on four parameters of different shapes, their gradients clipped by one norm.
+# sizes: A=12288 D=4096 C=1024
 def adamw(p, g, m, v) {
   m = lerp(m, g, 0.1);
   v = 0.95 * v + 0.05 * g * g;

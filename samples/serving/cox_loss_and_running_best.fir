@@ -1,4 +1,5 @@
 # Cox's partial likelihood, and the highest risk so far with the last place that has it.
+# sizes: B=512 N=16384
 Inputs:
   risk: float[B, N]
   event: bool[B, N]

@@ -1,4 +1,5 @@
 # The first half of a decode step's MLP: RMS norm, the gate and up projections, and SwiGLU.
+# sizes: M=4 D=4096 F=14336
 Inputs:
   x: bfloat16[M, D]
   gain: bfloat16[D]

@@ -1,4 +1,5 @@
 # GPTQ weights: eight 4-bit values to a word, with a zero point and a scale for each group of rows.
+# sizes: G=32 R=16 N=1792
 def nibbles(words) {
   return (words[..., None] >> iota(8, 0, 4, int)) & 15;
 }

@@ -1,4 +1,5 @@
 # A product with 4-bit weights, which have a scale for each group of 128.
+# sizes: M=1 G=64 N=28672
 Inputs:
   x: bfloat16[M, G * 128]
   q: uint4[N, G * 128]

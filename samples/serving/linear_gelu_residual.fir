@@ -1,4 +1,5 @@
 # A large linear layer, GELU in its tanh form, and a residual.
+# sizes: B=8 T=2048 D=4096
 Inputs:
   x: bfloat16[B, T, D]
   w: bfloat16[D, D]

@@ -1,4 +1,5 @@
 # h = a[t] * h + b[t] along time, from a given state: every state, and the last.
+# sizes: B=16 T=256 D=4096
 Inputs:
   a: float[B, T, D]
   b: float[B, T, D]

@@ -1,4 +1,5 @@
 # A linear layer with a low-rank adapter.
+# sizes: M=8 K=4096 N=4096 R=16
 Inputs:
   x: bfloat16[M, K]
   w: bfloat16[N, K]

@@ -1,4 +1,5 @@
 # Group the tokens by expert: the rows in that order, where each went, and where each expert's begin.
+# sizes: T=4096 K=8 D=4096 E=64
 Inputs:
   x: bfloat16[T, D]
   experts: int64[T, K]

@@ -1,4 +1,5 @@
 # A mixture-of-experts router: each token's 8 likeliest experts, with weights that sum to 1.
+# sizes: T=8192 E=128
 Inputs:
   logits: float[T, E]
 Outputs:

@@ -1,4 +1,5 @@
 # MXFP4: blocks of 32 elements of 4 bits, each block with a power of two as its scale.
+# sizes: M=8192 G=224
 Inputs:
   x: bfloat16[M, G * 32]
 Outputs:

@@ -1,4 +1,5 @@
 # Write each token's key and value to its slot of a paged cache. Only those rows move.
+# sizes: T=64 P=16384 H=8 D=128
 Inputs:
   pool: bfloat16[2, P, 16, H, D]
   k: bfloat16[T, H, D]

@@ -1,4 +1,6 @@
 # Attention pooling over rows of different lengths.
+# sizes: B=64 T=4096 D=1024
+# touched: x = 0.5
 Inputs:
   x: bfloat16[B, T, D]
   scores: float[B, T]

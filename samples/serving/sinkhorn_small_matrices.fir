@@ -1,4 +1,5 @@
 # Twenty Sinkhorn iterations, which make each small matrix doubly stochastic.
+# sizes: T=32768
 Inputs:
   logits: float[T, 4, 4]
 Outputs:

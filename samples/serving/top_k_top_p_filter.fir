@@ -1,4 +1,5 @@
 # Sampling: keep each row's k best logits, and of those the fewest whose probability passes p.
+# sizes: B=64 V=128256
 Inputs:
   logits: float[B, V]
   k: int64[B]
