@@ -126,7 +126,7 @@ class Tally:
             origin, is_data = (is_known and value.origin) or (self._place(value.loops), True)
             self.derived[s.name] = Derived(origin, s.extent.evaluate(self.sizes), is_data)
             self.sample.derive(s.name, *self.derived[s.name])
-            self._pay(_LOGIC, 3 * self._weight(value.loops), "indices")
+            self._pay(_LOGIC, 3 * (not s.is_within) * self._weight(value.loops), "indices")
             self._wait(value)
         elif isinstance(s, ir.Barrier):
             self._fence, times = self.round_trips, self._weight(-1)

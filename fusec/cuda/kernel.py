@@ -197,7 +197,11 @@ class _KernelPrinter:
         self.add(f"const {TYPES[dtype]} {name} = {value[0]};", name)
 
     def let_index(self, let: ir.LetIndex) -> None:
-        value = call("checked_index", self.values.code(let.value), self.indices.code(let.extent))
+        value = self.values.code(let.value)
+        if not let.is_within:
+            value = call("checked_index", value, self.indices.code(let.extent))
+        elif isinstance(let.value, ir.IndexValue):
+            value = self.indices.code(let.value.expr)
         name = self.indices.bind(let.name)
         self.add(f"const {self.indices.type} {name} = {value[0]};", name)
 

@@ -95,6 +95,7 @@ class LetIndex(NamedTuple):
     name: str
     value: Value
     extent: Expr
+    is_within: bool = False  # the value is known to be in range, so nothing checks it
 
 
 class Declare(NamedTuple):

@@ -79,10 +79,8 @@ class Interpreter:
                         buffer.name, buffer.dtype, buffer.size.evaluate({}), start
                     )
                     introduce(self.buffers, buffer.name, registers)
-                case ir.LetIndex(name, value, extent):
-                    index = self.value(value, mask).astype(np.int64)
-                    index = np.where((index >= 0) & (index < self.index(extent, mask)), index, -1)
-                    introduce(self.indices, name, index if index.ndim else int(index))
+                case ir.LetIndex():
+                    introduce(self.indices, statement.name, self.checked_index(statement, mask))
                 case ir.VectorLoad():
                     self.vector_load(statement, mask)
                 case ir.VectorStore():
@@ -97,6 +95,14 @@ class Interpreter:
                     assert_never(statement)
         for scope, name in introduced:
             del scope[name]
+
+    def checked_index(self, let: ir.LetIndex, mask: Mask) -> Any:
+        index = self.value(let.value, mask).astype(np.int64)
+        outside = (index < 0) | (index >= self.index(let.extent, mask))
+        if let.is_within and (hit := self.lanes.first_where(outside, mask, index)):
+            raise Fault(f"out of bounds: the unchecked index {let.name} is {hit[1]} in {hit[0]}")
+        index = np.where(outside, -1, index)
+        return index if index.ndim else int(index)
 
     def loop(self, loop: ir.For, mask: Mask) -> None:
         extent = self.index(loop.extent, mask)
