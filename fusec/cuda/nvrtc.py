@@ -73,6 +73,7 @@ def build(source: str, arch: int | str, kind: str = "cubin") -> Build:
     if "#include <cuda_" in source:
         flags.append(f"--include-path={_include_folder()}")
     flags.append("--no-cache")  # a hit in the driver's cache would come with no report
+    flags.append("--minimal")  # without textures and launches from a kernel, it starts faster
     program = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"fusion.cu", 0, [], []))
 
     def fetch(what: str) -> bytes:

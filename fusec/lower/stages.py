@@ -13,7 +13,7 @@ from fusec.ir.ops import Pad, Reduce
 from fusec.ir.shared_loops import carried_loops
 from fusec.ir.tensor import Memory
 from fusec.lower.launch import THREAD_TYPES, Launch, is_trivial
-from fusec.lower.sort_passes import SortRuns
+from fusec.lower.sort_passes import MergeRuns, SortRuns
 from fusec.symbolic import ZERO, Expr, Facts, guard, product, symbol, within
 
 MAX_UNROLL = 256
@@ -106,6 +106,8 @@ class Stage:
     @property
     def tile_start(self) -> int:
         """Where the loops begin that the stage runs by itself, in several passes."""
+        if isinstance(self.op, MergeRuns):
+            return 0
         if isinstance(self.op, SortRuns):
             tile = (self.loops[self.tensor.loop[place]] for place in self.op.registers)
             return min(map(self.nest.index, tile), default=len(self.nest))
