@@ -14,6 +14,7 @@ from fusec.auto.anchors import Anchor, Graph, Read
 from fusec.auto.context import Context
 from fusec.cost.instructions import Instructions, cast_cost, function_cost
 from fusec.ir.axes import Axis, flatten, unflatten
+from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Cat, Elementwise, Iota, Pad, Random, Reduce, Sort
 from fusec.lower.memory import address
 from fusec.lower.values import tolerant_tensors
@@ -33,6 +34,7 @@ Form = dict[str, Expr]
 """How far a step of each index moves a position."""
 
 _MOST_CUTS = 8
+_MOST_PIECES = 8  # of all the cats that one thread takes whole
 _COMPARISONS = 40  # that a sort makes for each element, roughly
 _RARE = 1 / 32
 
@@ -76,6 +78,7 @@ class Node:
     ]  # and the indices that each follows
     forms: Callable[[Read], tuple[Form | None, ...]]  # of each axis of a tensor that it reads
     readers: set[str] = field(default_factory=set)
+    selectors: frozenset[str] = frozenset()  # the indices that say which piece of a cat is meant
     tied: frozenset[str] = frozenset()  # along which it reads other elements that it replaces
     origins: Mapping[str, Hashable] | None = None  # if it merges partial results: its dimensions
 
@@ -93,10 +96,14 @@ class Node:
         return bool(self.carried) and not self.is_reduction
 
 
-def describe(context: Context, graph: Graph, tied: Mapping[str, Set[Axis]]) -> dict[str, Node]:
+def describe(
+    context: Context, graph: Graph, tied: Mapping[str, Set[Axis]], whole_cats: bool
+) -> dict[str, Node]:
+    """With `whole_cats`, a thread is to take one element of each piece of a cat together."""
     tolerant = tolerant_tensors(context.fusion, context.target)
     nodes = {
-        name: _Describer(context, graph, a).node(tolerant) for name, a in graph.anchors.items()
+        name: _Describer(context, graph, anchor, whole_cats).node(tolerant)
+        for name, anchor in graph.anchors.items()
     }
     for node in nodes.values():
         runs = (run for run in node.runs if not tied.get(node.name, set()).isdisjoint(run.loops))
@@ -115,27 +122,65 @@ def _divisions(index: Expr) -> Iterator[tuple[Expr, Expr]]:
                 yield atom.args[0], atom.args[1]
 
 
+def even_cats(fusion: Fusion, anchor: Anchor) -> Iterator[tuple[Read | None, Cat, Expr]]:
+    """The cats of equal pieces that an anchor computes, each with the position along it."""
+    own = anchor.op, [anchor.indices.get(axis, ZERO) for axis in anchor.tensor.axes]
+    for read in (None, *anchor.recomputes):
+        op, at = (fusion.definitions[read.name], read.at) if read else own
+        if isinstance(op, Cat) and all(e == op.ends[0] * n for n, e in enumerate(op.ends, 1)):
+            yield read, op, at[op.axis]
+
+
 class _Describer:
-    def __init__(self, context: Context, graph: Graph, anchor: Anchor) -> None:
+    def __init__(self, context: Context, graph: Graph, anchor: Anchor, whole_cats: bool) -> None:
         self.context, self.graph, self.anchor = context, graph, anchor
         self.view = {str(index): index for index in anchor.indices.values()}
         self.extents = {str(index): axis.extent for axis, index in anchor.indices.items()}
         self.runs = [Run((axis,), (str(index),)) for axis, index in anchor.indices.items()]
         self.is_cut = False
+        self.selectors: dict[Read | None, str] = {}  # for each cat that is taken whole
         carried = anchor.op.carried(anchor.tensor)
         self.carried = {str(anchor.indices[axis]) for axis in carried if axis in anchor.indices}
         for _ in range(_MOST_CUTS):
             if not any(self._cut(read, *each) for read, each in self._divisions()):
                 break
+        if whole_cats and not (carried and not isinstance(anchor.op, Reduce)):
+            for read, op, position in even_cats(context.fusion, anchor):
+                self._select(read, op, position)
 
     def _divisions(self) -> list[tuple[Read, tuple[Expr, Expr]]]:
         indices = ((read, self._seen(at)) for read in self.anchor.reads for at in read.at)
         return [(read, each) for read, at in indices for each in _divisions(at)]
 
-    def _seen(self, index: Expr) -> Expr:
-        return recombine(substitute(index, self.view)) if self.is_cut else index
+    def _select(self, read: Read | None, op: Cat, position: Expr) -> None:
+        """Find the index that says which piece a position is in, or cut one off."""
+        width, count = op.ends[0], len(op.ends)
+        taken = set(self.selectors.values())
+        has_room = (product(self.extents[each] for each in taken) * count).range[1] <= _MOST_PIECES
+        form = self._form(self._seen(position)) or {}
+        if has_room and width != 1 and list(form.values()) == [1] and taken.isdisjoint(form):
+            if self.extents[next(iter(form))] == op.ends[-1]:
+                self._cut(None, self._seen(position), width)
+                form = self._form(self._seen(position)) or {}
+        for index, stride in form.items():
+            if stride == width and self.extents[index] == count and (has_room or index in taken):
+                self.selectors[read] = index
 
-    def _cut(self, read: Read, position: Expr, divisor: Expr) -> bool:
+    def _pieces(self, read: Read | None) -> dict[str, Expr]:
+        """The selectors' values at which a read is made."""
+        found = {}
+        while read and self.selectors:
+            if read.by in self.selectors:
+                cat = self.context.fusion.definitions[(read.by or self.anchor).name]
+                found[self.selectors[read.by]] = as_expr(cat.operands.index(read.name))
+            read = read.by
+        return found
+
+    def _seen(self, index: Expr, read: Read | None = None) -> Expr:
+        index = recombine(substitute(index, self.view)) if self.is_cut else index
+        return substitute(index, pieces) if (pieces := self._pieces(read)) else index
+
+    def _cut(self, read: Read | None, position: Expr, divisor: Expr) -> bool:
         """Make the quotient and the remainder of a division indices, if they can be."""
         form = self._form(position)
         if not form or len({name in self.carried for name in form}) > 1:
@@ -148,7 +193,7 @@ class _Describer:
             return False
         runs = [next(run for run in self.runs if name in run.indices) for name in names]
         # Merging axes makes other addresses irregular, which only an exchange is worth.
-        is_needed = self.context.fusion.siblings(read.name)[0] in self.graph.anchors
+        is_needed = read and self.context.fusion.siblings(read.name)[0] in self.graph.anchors
         if len(names) > 1 and not (is_needed and all(len(run.indices) == 1 for run in runs)):
             return False
         parts = f"{names[0]}.outer", f"{names[0]}.inner"
@@ -182,16 +227,16 @@ class _Describer:
         form, rest = self._terms(position)
         return None if rest.terms else form
 
-    def _follows(self, at: Sequence[Expr]) -> frozenset[str]:
+    def _follows(self, at: Sequence[Expr], read: Read | None = None) -> frozenset[str]:
         """The indices on which a position depends, also through the data that it looks up."""
-        names = frozenset[str]().union(*(self._seen(each).names for each in at))
+        names = frozenset[str]().union(*(self._seen(each, read).names for each in at))
         picked = (index for name in names for index in self.graph.picks.get(name, ()))
         names = names.union(*(self.view[index].names for index in picked if index in self.view))
         return names.intersection(self.extents)
 
     def _access(self, name: str, at: Sequence[Expr], read: Read | None = None) -> Access:
         context = self.context
-        position = address(context.fusion[name], tuple(map(self._seen, at)))
+        position = address(context.fusion[name], tuple(self._seen(each, read) for each in at))
         strides, rest = self._terms(position)
         if not rest.varies:
             return Access(name, strides, frozenset(), context.value(rest), False, read)
@@ -213,7 +258,7 @@ class _Describer:
         context, part = self.context, 1.0
         for at, axis in zip(read.at, context.fusion[read.name].axes, strict=True):
             if len(at.terms) > 1:
-                form, rest = self._terms(self._seen(at))
+                form, rest = self._terms(self._seen(at, read))
                 if form and not rest.varies:
                     moves = [context.value(s * (self.extents[i] - 1)) for i, s in form.items()]
                     low, high = (
@@ -245,7 +290,7 @@ class _Describer:
         for read in anchor.recomputes:
             if (cost := self._cost(read.name, tolerant)).total:
                 way = ways[read.name] = ways.get(read.name, -1) + 1
-                work[read.name, way] = cost, self._follows(read.at)
+                work[read.name, way] = cost, self._follows(read.at, read)
         return Node(
             anchor.name,
             anchor,
@@ -258,6 +303,7 @@ class _Describer:
             stores,
             work,
             self._forms,
+            selectors=frozenset(self.selectors.values()),
         )
 
     def _cost(self, name: str, tolerant: set[str]) -> Instructions:

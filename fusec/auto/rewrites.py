@@ -9,6 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from fusec.auto.context import AUTOMATIC
+from fusec.auto.nodes import even_cats
 from fusec.auto.plans.counts import Work
 from fusec.auto.plans.plan import Plan, Scope
 from fusec.auto.space import Member
@@ -19,6 +20,7 @@ from fusec.schedule import STEPS, apply_steps, hoist_candidates, one_pass_candid
 from fusec.target import VECTOR_BYTES
 
 _BUSY = 0.6  # arithmetic that takes this part of a kernel's time begins to hold it up
+_CLOSE = 1.06  # to the time of its traffic
 _MOST_REWRITES = 256
 _FEW_THREADS = 512  # that exchange cheaply
 _LINE = 8 * VECTOR_BYTES
@@ -27,6 +29,7 @@ _LINE = 8 * VECTOR_BYTES
 class Rewrite(NamedTuple):
     steps: tuple[StepText, ...]
     kept: frozenset[str] = frozenset()  # tensors that get loops, though they could be recomputed
+    whole_cats: bool = False  # a thread takes an element of each piece of a cat
 
     def then(self, steps: Sequence[StepText]) -> Rewrite:
         return self._replace(steps=(*self.steps, *steps))
@@ -132,8 +135,18 @@ def _kept_for_later(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Ite
         yield so_far._replace(kept=frozenset(kept))
 
 
+def _with_whole_cats(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """Otherwise a thread computes every piece, and takes one; and pieces share no loads."""
+    for plan, member in _members(plans):
+        is_slow = plan.estimate.us > _CLOSE * plan.estimate.memory_us
+        if is_slow and any(even_cats(plan.layout.space.context.fusion, member.node.anchor)):
+            yield so_far._replace(whole_cats=True)
+            return
+
+
 PROPOSALS: tuple[Callable[[Rewrite, Fusion, Sequence[Plan]], Iterator[Rewrite]], ...] = (
     _without_waiting,
+    _with_whole_cats,
     _in_two_stages,
     _kept_for_later,
 )

@@ -86,7 +86,8 @@ class _Variant:
         graph = find_anchors(assumed, rewrite.kept)
         apart = {names for names, count in self.dropped.items() if count >= _TRIES}
         choose = partial(self._choose, tuning)
-        segmenter = Segmenter(context, graph, describe(context, graph, tied), apart, choose)
+        nodes = describe(context, graph, tied, rewrite.whole_cats)
+        segmenter = Segmenter(context, graph, nodes, apart, choose)
         return _Draft(rewrite, context, graph, segmenter, segmenter.run())
 
     def _choose(self, tuning: Tuning, segment: Segment) -> Plan:

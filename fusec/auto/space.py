@@ -28,12 +28,13 @@ class Unfusible(Exception):
 
 
 class Dimension:
-    __slots__ = ("extent", "multiple", "parts", "size", "users")
+    __slots__ = ("extent", "is_selector", "multiple", "parts", "size", "users")
 
     def __init__(self, context: Context, extent: Expr, users: int) -> None:
         self.extent, self.size = extent, context.estimate(extent)
         self.multiple = alignment_of(extent, ALIGNMENT)
         self.users = users  # a bit for each member that has it
+        self.is_selector = False  # of a cat's pieces, all of which one thread takes
         self.parts: tuple[Dimension, ...] = ()  # what it has become, outermost first
 
     def leaves(self) -> tuple[Dimension, ...]:
@@ -145,6 +146,11 @@ class Space:
         scattered = [self._scattered(member) for member in self.members]
         self.counted = [each for each in scattered if prod(d.size for d in each) > MOST_ROWS]
         self.apart = {d for each in scattered if each not in self.counted for d in each}
+        selecting = (d for m in self.members for i in m.node.selectors for d in m.indices[i])
+        self.selectors = set(selecting).difference(*scattered)
+        innermost = (m.in_order[-1] for m in self.members if m.node.selectors)
+        for each in self.selectors.difference(innermost):  # along those, lanes take the pieces
+            each.is_selector = True
 
     def _scattered(self, member: Member) -> Dimensions:
         """The positions of a scatter into a pool that the kernel also reads: a block for each."""

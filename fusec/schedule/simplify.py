@@ -48,9 +48,10 @@ def simplify(fusion: Fusion) -> list[str]:
         if first != op.results:
             equal.update(zip(op.results, first, strict=True))
             touched += first
-            if isinstance(op, Reduce) and len(first) == 1 and op.results[0] in fusion.outputs:
-                fusion.put(unreduced(tensors[0]))
-                fusion.define(Elementwise(op.results, first, "set"))
+            if op.needs_loops and not op.base and any(n in fusion.outputs for n in op.results):
+                for tensor, source in zip(tensors, first, strict=True):
+                    fusion.put(unreduced(tensor))
+                    fusion.define(Elementwise((tensor.name,), (source,), "set"))
     remove_unused(fusion, [each for each in equal if isinstance(each, str)])
     return [name for name in touched if name in fusion.tensors]
 

@@ -53,7 +53,7 @@ def reaches_of(layout: Layout, levels: dict[object, int]) -> list[Reach]:
             continue
         bands = tuple(b for b in every if not stream.strides.keys().isdisjoint(b.dimensions))
         most = max(member.elements for member in stream.members)
-        is_streamed = prod(each.size for each in stream.strides) * 2 > most
+        is_streamed = prod(each.size for each in space.selectors.union(stream.strides)) * 2 > most
         cost = _tile_cost(layout, stream, tile, bands)
         device = 0 if is_covered else _device_bytes(layout, stream, total)
         reach = Reach(stream, 1, bands, *cost, is_streamed, passes, device)

@@ -44,6 +44,7 @@ class _Layouts:
                 tuple(m for m in space.members if each in m.carried),
                 each in space.tied or any(each in m.crossed for m in space.members),
                 each in space.apart,
+                each.is_selector,
             )
             for each in space.dimensions
         }
@@ -65,7 +66,7 @@ class _Layouts:
     def _orders(self) -> list[Dimensions]:
         """The main member's dimensions, outermost first, as each leading stream has them."""
         main = self.main
-        natural = main.in_order
+        natural = [each for each in main.in_order if not each.is_selector]
         votes: dict[Dimension, float] = {}
         leaders: dict[Dimension, Stream] = {}
         for stream in self.large:
@@ -100,8 +101,8 @@ class _Layouts:
 
     def _band(self, dimensions: Dimensions, lanes: int = 1) -> Band:
         if dimensions not in self._bands:
-            everyone = tuple(self.space.members), (), False, False
-            members, carriers, crossed, apart = (
+            everyone = tuple(self.space.members), (), False, False, False
+            members, carriers, crossed, apart, _ = (
                 self.roles[dimensions[0]] if dimensions else everyone
             )
             confined = crossed or any(m.is_read or m.node.is_ordered for m in carriers)
@@ -125,14 +126,17 @@ class _Layouts:
         widths = [*lanes, *[1] * len(groups)]
         bands = tuple(self._band(group, n) for group, n in zip(groups, widths, strict=False))
         sides: list[Band] = []
-        others = [each for each in self.space.dimensions if each not in self.main.dimensions]
+        others = [each for each in self.space.dimensions if all(each not in g for g in groups)]
         for group in self._by_role(others) if others else ():
             side = self._band(group)
             most = self._lanes(group)
             side.lanes = most if alignment_of(side.extent, most) == most else 1
             taken = [s.lender for s in sides if not set(s.members).isdisjoint(side.members)]
             free = (b for b in bands if set(b.members).isdisjoint(side.members) and b not in taken)
-            side.lender = next(free, None)
+            if group[0].is_selector:
+                side.lanes = side.size
+            else:
+                side.lender = next(free, None)
             sides.append(side)
         for member in self.space.members:
             along = tuple(member.along) if member.node.is_ordered else ()
@@ -179,6 +183,8 @@ class _Layouts:
         narrower |= {
             1 for s in self.large if s.looks_up and not s.irregular.isdisjoint(groups[0][-1:])
         }
+        if self.space.selectors:  # a thread has that many vectors, or interleaves them
+            narrower |= {lanes // 2, lanes // 4}
         if any(band.sort for band in plain.bands[1:]):  # its keys may fill the registers
             narrower.add(1)
         for fewer in sorted(narrower - {0, lanes}, reverse=True):

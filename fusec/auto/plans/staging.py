@@ -15,7 +15,7 @@ def stagings_for(
 ) -> tuple[Staging, ...]:
     """For those of `streams` that have such a tensor."""
     found: dict[str, Staging] = {}
-    for stream in streams:
+    for stream in streams if not space.selectors else ():
         staged = _stored(space, stream) if stream.is_store else _loaded(space, graph, stream)
         if staged:
             found.setdefault(staged[0], Staging(stream, *staged, in_shared))

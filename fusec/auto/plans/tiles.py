@@ -47,7 +47,7 @@ def halo_of(stream: Stream) -> Halo:
 def innermost(stream: Stream) -> Dimension | None:
     """The dimension along which neighbours share a sector."""
     for each, stride in stream.strides.items():
-        if stride:
+        if stride and not each.is_selector:
             return each if stride * stream.element_bytes <= SECTOR_BYTES // 2 else None
     return None
 
