@@ -158,10 +158,10 @@ class _Describer:
         taken = set(self.selectors.values())
         has_room = (product(self.extents[each] for each in taken) * count).range[1] <= _MOST_PIECES
         form = self._form(self._seen(position)) or {}
-        if has_room and width != 1 and list(form.values()) == [1] and taken.isdisjoint(form):
-            if self.extents[next(iter(form))] == op.ends[-1]:
-                self._cut(None, self._seen(position), width)
-                form = self._form(self._seen(position)) or {}
+        is_plain = list(form.values()) == [1] and self.extents[min(form)] == op.ends[-1]
+        if has_room and width != 1 and is_plain and taken.isdisjoint(form):
+            self._cut(None, self._seen(position), width)
+            form = self._form(self._seen(position)) or {}
         for index, stride in form.items():
             if stride == width and self.extents[index] == count and (has_room or index in taken):
                 self.selectors[read] = index

@@ -19,6 +19,7 @@ _MINOR = 16  # a stream this many times smaller than the largest does not decide
 _SMALL_BYTES = 1 << 17
 _THREAD_BYTES = 128  # the most of a row that one thread takes whole
 _SHORT_ROW = 128  # elements; a block can take many such rows as one run of memory
+_WINDOWS = (4, 2), (2, 2), (2, 4), (4, 4), (8, 2)  # a thread's steps along two dimensions
 _LARGEST_TILE = 1 << 15  # elements
 
 
@@ -61,7 +62,8 @@ class _Layouts:
                 turned = [each for each in self.streams if self._is_turned(each, groups[0])]
                 yield from self._turning(groups, turned)
                 yield from self._sharing(groups, order)
-                yield from self._with_short_rows(groups, order)
+                yield from self._with_split_role(groups, order)
+                yield from self._with_whole_rows(groups)
 
     def _orders(self) -> list[Dimensions]:
         """The main member's dimensions, outermost first, as each leading stream has them."""
@@ -218,7 +220,7 @@ class _Layouts:
             if stagings and self.context.goal.vectors:
                 yield replace(layout, stagings=stagings)
 
-    def _with_short_rows(self, groups: list[Dimensions], order: Dimensions) -> Iterator[Layout]:
+    def _with_split_role(self, groups: list[Dimensions], order: Dimensions) -> Iterator[Layout]:
         inner = self._band(groups[0])
         size = max((each.element_bytes for each in self.large), default=4)
         # Dimensions of one role may lie apart in memory, as a group norm's do with channels last.
@@ -228,13 +230,24 @@ class _Layouts:
             lanes = gcd(self._lanes(near), prod(d.multiple for d in near))
             is_whole = lanes == self._band(near).extent.constant and self.context.goal.vectors
             yield self._layout(rest, [lanes, max(1, is_whole * VECTOR_BYTES // (lanes * size))])
-        # A thread takes whole rows, as many as make whole vectors.
-        length = inner.extent.constant or _THREAD_BYTES
-        if len(groups) > 1 and length * size < _THREAD_BYTES and self.context.goal.vectors:
-            least = min(each.element_bytes for each in self.large or self.space.streams)
-            for rows in dict.fromkeys((VECTOR_BYTES // gcd(VECTOR_BYTES, length * least), 4)):
-                if rows * length * size <= 2 * _THREAD_BYTES:
-                    yield self._layout(groups, [length, rows])
+
+    def _with_whole_rows(self, groups: list[Dimensions]) -> Iterator[Layout]:
+        """A thread takes whole rows: as many as make whole vectors, or one from a shared tile."""
+        size = max((each.element_bytes for each in self.large), default=4)
+        least = min((each.element_bytes for each in self.large), default=4)
+        whole = [s for s in self.large if self.main.dimensions <= s.strides.keys() - s.irregular]
+        lanes: list[int] = []
+        for group in groups[:-1] if self.context.goal.vectors else ():
+            lanes.append(self._band(group).extent.constant or _SHORT_ROW)
+            if (length := prod(lanes)) >= _SHORT_ROW:
+                return
+            for rows in dict.fromkeys((VECTOR_BYTES // gcd(VECTOR_BYTES, length * least), 4, 1)):
+                fills = rows * length * least % VECTOR_BYTES == 0 or rows == 4
+                if fills and length * size < _THREAD_BYTES >= rows * length * size / 2:
+                    yield self._layout(groups, [*lanes, rows])
+            is_long = length * size > VECTOR_BYTES
+            if is_long and (tiles := stagings_for(self.space, self.graph, whole, in_shared=True)):
+                yield replace(self._layout(groups, lanes), stagings=tiles)
 
     def _is_turned(self, stream: Stream, group: Dimensions) -> bool:
         """Whether it follows the innermost dimension, but is contiguous along another."""
@@ -337,7 +350,7 @@ class _Layouts:
         choices: list[tuple[tuple[Dimension, int], ...]]
         choices = [((each, most),) for each in ranked[:1] for most in (4, 2, 8)]
         if second := next(others, None):
-            choices += [((ranked[0], a), (second, b)) for a, b in ((4, 2), (2, 2), (2, 4), (8, 2))]
+            choices += [((ranked[0], a), (second, b)) for a, b in _WINDOWS]
         for choice in choices:
             cut = groups
             for each, _ in choice:
@@ -347,7 +360,11 @@ class _Layouts:
             for group in cut[1:]:
                 size, most = self._band(group).size, max(n * (d in group) or 1 for d, n in choice)
                 lanes.append(ceil_ratio(size, ceil_ratio(size, most)))
-            if lanes[0] == self._lanes(groups[0]) or not self.carries:
-                layout = self._layout(cut, lanes)
+            if lanes[0] != self._lanes(groups[0]) and self.carries:
+                continue
+            # Narrower vectors leave registers for a larger window.
+            is_window = all(any(d in halo_of(s).along for s in loads) for d, _ in choice)
+            for width in (lanes[0], lanes[0] // 2)[: 1 + (is_window and lanes[0] >= 8)]:
+                layout = self._layout(cut, [width, *lanes[1:]])
                 layout.first = next((b for b in layout.bands if reused in b.dimensions), None)
                 yield layout

@@ -12,7 +12,7 @@ from fusec.auto.plans.layouts import layouts_of
 from fusec.auto.plans.plan import Knobs, Layout, Plan
 from fusec.auto.plans.tilings import factors_for, pieced_band, plan_for, walked_band
 from fusec.auto.space import Space, Unfusible
-from fusec.target import MAX_THREADS, WARP, power_of_two_above
+from fusec.target import MAX_THREADS, VECTOR_BYTES, WARP, power_of_two_above
 
 _VALUES = {
     "cluster": (1, 2, 4, 8, 16),
@@ -86,7 +86,7 @@ class Search:
                 256 if is_staged else 128, 8 if is_staged and lanes == 1 else 1, across, 1, 0, False
             )
             return
-        unroll = 4 if loads == 1 or lanes == 1 else 2
+        unroll = 1 if lanes > VECTOR_BYTES else 4 if loads == 1 or lanes == 1 else 2
         longest = max(layout.vectors(band) for band in carried)
         cluster = min(
             self.target.max_cluster, power_of_two_above(ceil_ratio(longest, 2 * MAX_THREADS))

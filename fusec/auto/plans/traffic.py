@@ -131,7 +131,10 @@ class Traffic:
 
     def _conflicts(self, stream: Stream, shapes: Sequence[tuple[int, int]]) -> int:
         """The passes that shared memory takes for a warp that reads across a tile's rows."""
-        if not self.layout.turned or len(shapes) < 2 or self.layout.bands[0].is_crossed:
+        if not self.layout.turned:  # each thread has a row of its own, or a lane of one
+            words = prod(band.lanes for band in self.layout.bands) * stream.element_bytes / 4
+            return gcd(WARP, int(words)) if words.is_integer() else 1 + (words > 1)
+        if len(shapes) < 2 or self.layout.bands[0].is_crossed:
             return 1
         row = shapes[not stream.is_store][1]
         is_swizzled = not stream.is_store and row & (row - 1) == 0
