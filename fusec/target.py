@@ -62,6 +62,13 @@ class Target(NamedTuple):
     def read_bytes_per_us(self) -> float:
         return self.memory_gb_per_s * 1000 * _READ_SHARE
 
+    def products_per_us(self, element_bytes: int) -> float:
+        """Multiplications, by the data sheet: on tensor cores, but for floats."""
+        dense = {80: 1024, 90: 2048, 100: 4096, 103: 4096}.get(self.arch, 256)
+        double = self.double_lanes * (2 if self.arch in (80, 90) else 1)
+        lanes = {2: dense, 4: 64 if self.arch == 80 else 128, 8: double}[element_bytes]
+        return lanes * self.multiprocessors * self.clock_ghz * 1000
+
     def blocks_that_fit(self, threads: int, registers: int) -> int:
         """On one SM, each quarter of which has its own registers and holds whole warps."""
         warps = self.registers // 4 // WARP // (-(-registers // 8) * 8)

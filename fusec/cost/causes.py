@@ -35,8 +35,12 @@ def _spoken(name: str) -> str:
 def losses(program: Program, cost: ProgramCost) -> list[Loss]:
     """The greatest first."""
     found = list(_in_traffic(program, cost))
-    for own in cost.kernels:
-        if own.counts.blocks:
+    for kernel, own in zip(program.variants[cost.variant].kernels, cost.kernels, strict=True):
+        if kernel.call:
+            result, dtype = kernel.call.c.name, kernel.call.a.dtype
+            cause = f"cuBLAS multiplies {dtype} for {_spoken(result)}, bound by {own.time.bound}"
+            found.append(Loss(own.time.us - own.time.memory_us, result, cause))
+        elif own.counts.blocks:
             tensor, cause = _holding_up(own, program.target)
             found.append(Loss(own.time.us - own.time.memory_us, tensor, cause))
     return sorted(found, reverse=True)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from math import prod
 from typing import Generic, NamedTuple, TypeVar
 
+from fusec.cost.calls import call_cost
 from fusec.cost.floor import Needed, needed_bytes
 from fusec.cost.model import (
     NOT_LAUNCHED,
@@ -23,6 +24,7 @@ from fusec.cost.traffic import KernelTraffic, Launch, Moved, summed
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import holds
 from fusec.lower.plan import Kernel, Program, Variant, target_for
+from fusec.schedule.matrices import Gemm
 from fusec.target import WARP, Target
 
 _MOST_REGISTERS = 255
@@ -129,6 +131,8 @@ class _InTurn:
         self.last_use: dict[str, tuple[float, float]] = {}  # `passed` before it, and its bytes
 
     def launch(self, kernel: Kernel) -> KernelCost:
+        if kernel.call:
+            return self.call(kernel.call)
         if not kernel.jobs:
             return self.job(kernel)
         phases = [[*map(self.job, phase)] for phase in kernel.jobs]
@@ -145,6 +149,15 @@ class _InTurn:
             phases=counts,
             buffers=buffers,
         )
+
+    def call(self, gemm: Gemm) -> KernelCost:
+        moved, _, time = call_cost(gemm, _Sizes(self.sizes), self.target)
+        buffers = {n: Moved(0, x) if n == gemm.c.name else Moved(x, 0) for n, x in moved.items()}
+        self.last_use |= {name: (self.passed, count) for name, count in moved.items()}
+        self.passed += sum(moved.values())
+        read, written, *_ = summed([*buffers.values(), Moved(0, 0)])
+        counts = Counts(0, 0, read, written, registers=0)
+        return KernelCost(counts, time, (gemm.c.name,), buffers, [], {}, {})
 
     def job(self, kernel: Kernel) -> KernelCost:
         kept, names = {}, [buffer.name for buffer in kernel.buffers]

@@ -10,10 +10,18 @@ from fusec.cuda.layout import COMPARISON, PRIMARY, Block, Code, conjunction, wra
 from fusec.cuda.names import TYPES, Names, launcher_name
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Requirement
+from fusec.lower.calls import SCRATCH
 from fusec.lower.plan import WORKSPACE_ALIGNMENT, Argument, Program, Variant
+from fusec.schedule.matrices import Gemm
 from fusec.symbolic import ZERO, Expr, as_expr, product
 from fusec.target import VECTOR_BYTES
 
+CUBLAS_TYPES = {  # of `cudaDataType`
+    DType.FLOAT: ("CUDA_R_32F", 0),
+    DType.DOUBLE: ("CUDA_R_64F", 1),
+    DType.HALF: ("CUDA_R_16F", 2),
+    DType.BFLOAT16: ("CUDA_R_16BF", 14),
+}
 _OPPOSITE = {"==": "!=", "<=": ">", ">=": "<"}
 
 
@@ -189,8 +197,26 @@ class Launcher(_Function):
                 start = f"&static_cast<char*>(workspace)[{self.indices.text(offsets[buffer.name])}]"
             self.add(f"{kind}* const {name} = reinterpret_cast<{kind}*>({start});", name)
         for entry in kernels:
-            self._launch(entry, offsets)
+            if entry.kernel.call:
+                self._multiply(entry.kernel.call)
+            else:
+                self._launch(entry, offsets)
         self.add("return cudaSuccess;")
+
+    def _multiply(self, gemm: Gemm) -> None:
+        matrices = []
+        for name, dtype, offset, is_transposed, leading, stride in gemm.matrices:
+            start = self.names.of("buffer", name)
+            if offset != 0:
+                skipped = self.indices.text(offset * dtype.size)
+                start = f"&reinterpret_cast<const char*>({start})[{skipped}]"
+            parts = [start, CUBLAS_TYPES[dtype][0], f"CUBLAS_OP_{'T' if is_transposed else 'N'}"]
+            matrices.append(
+                f"{{{', '.join([*parts, *map(self.indices.text, (leading, stride))])}}}"
+            )
+        scratch = self.names.of("buffer", SCRATCH.name), self.indices.text(SCRATCH.size)
+        listed = ", ".join([*map(self.indices.text, gemm[:4]), *matrices, *scratch, "stream"])
+        self.add(f"if (const cudaError_t status = call_cublas({listed})) return status;")
 
     def _launch(self, entry: Entry, in_workspace: dict[str, Expr]) -> None:
         kernel, heads = entry.kernel, list[str]()

@@ -87,3 +87,57 @@ cudaError_t launch(Kernel kernel, dim3 grid, dim3 block, size_t shared, cudaStre
   const cudaLaunchConfig_t config = {grid, block, shared, stream, &early, attributes};
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
+
+//: cublas_matrix
+// Column-major. `stride` leads to the next one of a batch.
+struct cublas_matrix {
+  const void* data;
+  cudaDataType type;
+  cublasOperation_t op;
+  int64 leading, stride;
+};
+
+//: cublas_handle
+// This thread's, for the current device; null if none can be made. A graph may be capturing.
+inline cublasHandle_t cublas_handle() {
+  thread_local struct Handles {
+    cublasHandle_t of[64] = {};
+    ~Handles() {
+      for (cublasHandle_t each : of) if (each) cublasDestroy(each);
+    }
+  } handles;
+  int device = 0;
+  if (cudaGetDevice(&device) || device >= 64) return nullptr;
+  if (!handles.of[device]) {
+    cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+    if (cublasCreate(&handles.of[device])) handles.of[device] = nullptr;
+    cudaThreadExchangeStreamCaptureMode(&mode);
+  }
+  return handles.of[device];
+}
+
+//: call_cublas
+// c[m, n] = a[m, k] b[k, n] for each of a batch, summed in float or double throughout.
+inline cudaError_t call_cublas(int64 m, int64 n, int64 k, int64 batch, cublas_matrix a,
+                               cublas_matrix b, cublas_matrix c, void* scratch, size_t bytes,
+                               cudaStream_t stream) {
+  if (!m || !n || !batch) return cudaSuccess;
+  if (!k) a.leading = b.leading = m + n;  // nothing is read, but these are checked
+  const cublasHandle_t handle = cublas_handle();
+  if (!handle) return cudaErrorInitializationError;
+  const float floats[] = {0, 1};
+  const double doubles[] = {0, 1};
+  const bool wide = a.type == CUDA_R_64F;
+  const void* const zero = wide ? static_cast<const void*>(doubles) : floats;
+  const void* const one = wide ? static_cast<const void*>(doubles + 1) : floats + 1;
+  char* const aligned = static_cast<char*>(scratch) + (-reinterpret_cast<uintptr_t>(scratch) & 255);
+  const bool failed =
+      cublasSetMathMode(handle, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) ||
+      cublasSetStream(handle, stream) || cublasSetWorkspace(handle, aligned, bytes - 256) ||
+      cublasGemmStridedBatchedEx_64(
+          handle, a.op, b.op, m, n, k, one, a.data, a.type, a.leading, a.stride, b.data, b.type,
+          b.leading, b.stride, zero, const_cast<void*>(c.data), c.type, c.leading, c.stride, batch,
+          wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT);
+  return failed ? cudaErrorUnknown : cudaSuccess;
+}

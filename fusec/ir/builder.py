@@ -16,7 +16,7 @@ from fusec.ir.build_subscripts import Range
 from fusec.ir.build_values import Size, Value, as_operand
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Operand, Reduce, Scan, Sort
+from fusec.ir.ops import Matmul, Operand, Reduce, Scan, Sort
 from fusec.ir.sizes import open_requirements
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.verify import MAX_AXES, verify
@@ -344,4 +344,5 @@ class Builder(AssignmentBuilder):
             a, b = self.unsqueeze(a, axis=-2), self.unsqueeze(b, axis=-3)
         rank = max(len(self.axes(a)), len(self.axes(b)))
         product = self.elementwise("mul", self._with_rank(a, rank), self._with_rank(b, rank))
-        return self.sum(product, axis=-1)
+        total = self.sum(product, axis=-1)
+        return self._define(Matmul((total,), (product,), "add"))

@@ -159,6 +159,10 @@ class Reduce(_Accumulation):
         return tuple(axis for axis in result.logical if axis.is_reduction)
 
 
+class Matmul(Reduce):
+    """A sum that was written as a matrix product, so that the planner may give it to cuBLAS."""
+
+
 @record
 class Scan(_Accumulation):
     """Each element is the finished state of all up to it or, in `reverse`, of all from it on."""

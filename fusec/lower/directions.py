@@ -13,7 +13,7 @@ def with_directions(kernels: Iterable[Kernel], target: Target) -> list[Kernel]:
     for kernel in kernels:
         sizes = {each.name: each.size.range[1] * each.dtype.size for each in kernel.buffers}
         large = [name for name, size in sizes.items() if size > target.l2_bytes // 2]
-        if again := [name for name in large if name in went_backward]:
+        if not kernel.call and (again := [name for name in large if name in went_backward]):
             kernel = kernel._replace(backward=not went_backward[max(again, key=sizes.__getitem__)])
         went_backward |= dict.fromkeys(large, kernel.backward)
         directed.append(kernel)

@@ -11,6 +11,7 @@ from fusec.ir.sizes import check_requirements, size_names
 from fusec.ir.tensor import Memory
 from fusec.lower.arithmetic import tolerant_tensors
 from fusec.lower.body import Body
+from fusec.lower.calls import lower_call
 from fusec.lower.code import Code
 from fusec.lower.index_range import INDEX_32_MAX, peaks
 from fusec.lower.kernel_ir import Buffer, Space, Statement, Variable, walk
@@ -23,6 +24,7 @@ from fusec.lower.placement import place_stages
 from fusec.lower.plan import Kernel
 from fusec.lower.repeats import MOST_ROWS
 from fusec.lower.storage import Storage
+from fusec.schedule.products import LibraryCall
 from fusec.symbolic import ZERO, Call, Expr, as_expr
 from fusec.target import VECTOR_BYTES, Target
 
@@ -59,6 +61,9 @@ class KernelBuilder:
         self._order = {name: number for number, name in enumerate(arguments)}
 
     def lower(self, part: Part) -> Lowered:
+        if isinstance(op := self.fusion.definitions[part.stored[0]], LibraryCall):
+            kernel, reads = lower_call(self.storage, op.gemm)
+            return Lowered(part, kernel, [], {}, {*map(str, op.operands)}, reads)
         try:
             with self._seen_from(part):
                 lowered = self._lower(part)

@@ -28,6 +28,7 @@ from fusec.lower.sort_passes import expand_sorts
 from fusec.lower.storage import Storage, passed_through
 from fusec.schedule import share_parallel_types
 from fusec.schedule.launches import arch_of, late_steps
+from fusec.schedule.products import with_calls
 from fusec.symbolic import Expr
 from fusec.target import Target
 
@@ -72,7 +73,7 @@ def _lower_variant(scheduled: Fusion, target: Target, last: bool) -> tuple[Varia
     conditions = open_requirements(unified.assumptions)
     check_requirements(conditions, {})
     prepared, derived = apply_assumptions(unified)
-    prepared, totals = name_running_totals(prepared)
+    prepared, totals = name_running_totals(with_calls(prepared))
     derived += totals
     # A shared loop must have its one type before reductions across blocks can be recognised.
     share_parallel_types(prepared)

@@ -10,6 +10,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.sizes import check_requirements, holds
 from fusec.lower.kernel_ir import Buffer, Statement, Variable
+from fusec.schedule.matrices import Gemm
 from fusec.symbolic import Expr
 from fusec.target import Target, usual_card
 
@@ -28,7 +29,7 @@ class Argument(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """One launch. It is skipped if its grid is empty."""
+    """One launch. It is skipped if its grid is empty; a `call` has no grid or body of ours."""
 
     writes: tuple[str, ...]  # the tensors that it stores
     buffers: tuple[Buffer, ...]  # its global buffers: arguments and workspace
@@ -47,6 +48,7 @@ class Kernel(NamedTuple):
     after: frozenset[str] = frozenset()  # it must follow the kernels that store these
     computes: frozenset[str] = frozenset()  # all tensors, stored or not
     jobs: tuple[tuple[Kernel, ...], ...] = ()  # of a shared launch: the kernels of each phase
+    call: Gemm | None = None  # of cuBLAS
 
     @property
     def reads(self) -> list[str]:
@@ -90,6 +92,10 @@ class Program(NamedTuple):
     requirements: tuple[Requirement, ...]  # on sizes, strides and integer scalar inputs
     variants: tuple[Variant, ...]  # the first that accepts the arguments runs
     notices: tuple[Notice, ...]
+
+    @property
+    def calls_cublas(self) -> bool:
+        return any(kernel.call for variant in self.variants for kernel in variant.kernels)
 
     def least_arch(self, variant: Variant) -> int:
         """Older devices pass the variant over; 0 if none does, as with those that come last."""

@@ -13,6 +13,7 @@ from fusec.ir.ops import Elementwise, Operand, Scatter
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.transforms import merge, split
 from fusec.lower.row_counts import Count, count_rows, has_whole_rows, split_by_count
+from fusec.schedule.products import LibraryCall
 from fusec.symbolic import Expr, Facts, as_expr, product
 
 _THREADS = 256
@@ -30,6 +31,9 @@ class Storage:
 
     def __init__(self, fusion: Fusion, apart: Set[str]) -> None:
         self.fusion, self._routes = fusion, fusion.copy()  # routes name the ops as they were
+        for op in fusion.definitions.values():  # what cuBLAS takes has a buffer of its own
+            for each in op.gemm.matrices if isinstance(op, LibraryCall) else ():
+                self._routes.put(fusion[each.name]._replace(memory=Memory.LOCAL))
         found = Homes(self._routes, apart)
         self.homes, self.after = found.homes, found.after
         self.overwritten = {home.owner for home in self.homes.values()} | set(apart)

@@ -11,6 +11,7 @@ from fusec.pipeline import Compilation
 from fusec.report.cost import Costed, kernel_data
 from fusec.report.loops import format_condition, format_launch
 from fusec.report.tables import Table
+from fusec.schedule.matrices import Gemm
 from fusec.symbolic import ZERO, Expr
 
 
@@ -28,7 +29,8 @@ def kernel_choices(compilation: Compilation, variant: int = 0) -> list[tuple[Ker
         passed = [buffer.name for buffer in kernel.buffers if buffer.name in earlier]
         if choice is None:
             cuts = dict.fromkeys(passed, "an earlier kernel stores it, and this one reads it")
-            choice = KernelChoice("copy" if choices else "manual", (), (), {}, cuts, {}, {})
+            scheduler = "cublas" if kernel.call else "copy" if choices else "manual"
+            choice = KernelChoice(scheduler, (), (), {}, cuts, {}, {})
         pairs.append((kernel, choice))
         earlier.update(dict.fromkeys(kernel.writes))
     return pairs
@@ -117,7 +119,12 @@ def _entry(kernel: Kernel, choice: KernelChoice) -> dict[str, Any]:
             "shared_bytes": _bytes(kernel.shared),
             "index_bits": kernel.index_bits,
         },
-    }
+    } | ({"call": _call(kernel.call)} if kernel.call else {})
+
+
+def _call(gemm: Gemm) -> dict[str, Any]:
+    sizes = {"batch": gemm.batch, "rows": gemm.n, "depth": gemm.k, "columns": gemm.m}
+    return {"type": str(gemm.a.dtype), **{name: _size(size) for name, size in sizes.items()}}
 
 
 def _rows(kernel: Kernel, choice: KernelChoice) -> list[tuple[str, str]]:

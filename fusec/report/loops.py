@@ -24,6 +24,8 @@ def format_loops(program: Program) -> str:
 
 
 def format_launch(kernel: Kernel) -> str:
+    if kernel.call:
+        return str(kernel.call)
     parts = [f"grid ({_listed(kernel.grid)})", f"block ({_listed(kernel.block)})"]
     if kernel.cluster != (1, 1, 1):
         parts.append(f"cluster ({_listed(kernel.cluster)})")

@@ -59,8 +59,9 @@ class Loaded:
             problem = f"the kernels are compiled for {target.name}, but this GPU is sm_{present}"
             raise Refusal(problem)
         source, entries = print_variant(self.program, number)
-        names = [entry.name for entry in entries]
-        handles = driver.load_kernels(cached_cubin(source, target.arch), names) if names else []
+        names = [entry.name for entry in entries if not entry.kernel.call]
+        own = iter(driver.load_kernels(cached_cubin(source, target.arch), names) if names else [])
+        handles = [c_void_p() if entry.kernel.call else next(own) for entry in entries]
         for entry, handle in zip(entries, handles, strict=True):
             most = int(min(entry.shared_bytes.range[1], target.shared_bytes))
             large = prod(entry.kernel.cluster) > PORTABLE_CLUSTER
@@ -95,10 +96,14 @@ class Launches:
         places = {slot: ctypes.addressof(self._table) + _SLOT * n for n, slot in enumerate(slots)}
 
         self._kept: list[object] = []  # what the raw addresses below point into
-        self._launches = []
+        self._launches: list[tuple[Any, Any]] = []
         for entry, handle in kernels:
             shape = shape_of((*entry.kernel.grid, *entry.kernel.block), known)
-            if min(shape) > 0:
+            if gemm := entry.kernel.call:
+                from fusec.runtime.cublas import prepare_call
+
+                self._launches.append((None, prepare_call(gemm, known, places, self._context)))
+            elif min(shape) > 0:
                 config = driver.LaunchConfig(shape, entry.shared_bytes.evaluate(known))
                 if entry.kernel.overlaps:
                     config.attributes, config.attribute_count = pointer(driver.OVERLAP), 1
@@ -135,6 +140,9 @@ class Launches:
                     values = [*values, *[workspace + offset for offset in self._offsets]]
                 self._fill(self._table, 0, *values)
                 for config, arguments in self._launches:
+                    if config is None:
+                        arguments(stream)
+                        continue
                     config.stream = stream
                     if status := self._launch(*arguments):
                         raise driver.failure("cuLaunchKernelEx", status)

@@ -133,6 +133,10 @@ def cache_before(fusion: Fusion, name: str, new_name: str | None = None) -> list
     computed = tensor._replace(name=cache, allocation=None, strided=(), memory=Memory.LOCAL)
     fusion.put(computed._replace(recomputed=False, segment=None, compute_at=copy.compute_at))
     results = tuple(cache if each == tensor.name else each for each in op.results)
-    fusion.define(replace(op, results=results))
-    fusion.define(Elementwise((tensor.name,), (cache,), "set"))
+    if isinstance(op, Elementwise) and op.ends_kernel:  # the cut stays at what is stored
+        fusion.define(Elementwise(results, op.operands, "set"))
+        fusion.define(replace(op, operands=results))
+    else:
+        fusion.define(replace(op, results=results))
+        fusion.define(Elementwise((tensor.name,), (cache,), "set"))
     return [tensor.name, cache]

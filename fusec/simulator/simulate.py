@@ -17,6 +17,7 @@ from fusec.reference.layout import (
     with_strides,
 )
 from fusec.reference.numerics import Array, convert, numpy_type
+from fusec.simulator.calls import multiply
 from fusec.simulator.interpreter import Interpreter
 from fusec.simulator.lanes import Lanes
 from fusec.simulator.memory import Memory
@@ -50,7 +51,10 @@ def simulate(
     for number, kernel in enumerate(variant.kernels, 1):
         try:
             with np.errstate(all="ignore"):
-                _launch(kernel, program.target, memories, scalars, known, alignment)
+                if kernel.call:
+                    multiply(kernel.call, memories, known)
+                else:
+                    _launch(kernel, program.target, memories, scalars, known, alignment)
         except Fault as fault:
             raise Fault(
                 f"kernel {number}, which writes {', '.join(kernel.writes)}: {fault}"

@@ -15,6 +15,7 @@ from fusec.ir.ops import (
     Eye,
     Gather,
     Iota,
+    Matmul,
     Op,
     Operand,
     Pad,
@@ -220,7 +221,7 @@ class _Printer:
             case Reduce():
                 start = format_constant(identity(op.reducer, [result.dtype])[0])
                 options = f"op = {op.reducer}, initial value = {start}, allreduce = false"
-                return f"reduction( {x}, {options} )"
+                return f"reduction( {x}, {options}{', matmul = true' * isinstance(op, Matmul)} )"
             case Scan():
                 options = f"dim={op.axis}, op_type={op.reducer}"
                 if len(op.row.parts) == 1:

@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from contextlib import suppress
 from math import prod
 from pathlib import Path
 from random import Random
@@ -11,12 +12,15 @@ from fusec.cuda import print_cuda
 from fusec.cuda.nvrtc import build
 from fusec.errors import Fault, Refusal
 from fusec.ir.dtypes import DType
+from fusec.ir.fusion import StepText
+from fusec.ir.ops import Matmul
+from fusec.ir.sizes import bind_sizes
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.reference.compare import Tolerance, compare_array
 from fusec.reference.evaluate import evaluate
 from fusec.reference.layout import with_strides
-from fusec.schedule import apply_steps, format_schedule
+from fusec.schedule import apply_steps, format_schedule, format_step
 from fusec.simulator.simulate import simulate
 from fusec.target import Target
 from fusec.write import print_fusion
@@ -63,6 +67,7 @@ class Case(NamedTuple):
         options = self.options
         flags = [f"--bind {name}={value}" for name, value in options.bind.items()]
         flags += [f"--hint {name}={value}" for name, value in options.hints.items()]
+        flags += [f"--{format_step(each)}" for each in options.steps]
         notes = [f"flags: {' '.join(flags)}", f"sizes: {self.sizes}"]
         notes += [f"target: {options.target}"] * (options.target != Target())
         notes += [f"runners-up: {dict(options.tuning)}"] * bool(options.tuning)
@@ -145,7 +150,7 @@ def check(case, device="sim", round_trips=True):
 def check_round_trips(case, source, steps, cuda):
     """What fusec prints must read back. Returns the math as it was read back."""
     emitted = read_source(case.text + format_schedule(steps), "fuzz.fir")
-    same = print_cuda(compile_source(emitted, case.options).program) == cuda
+    same = print_cuda(compile_source(emitted, case.options._replace(steps=())).program) == cuda
     assert same, "the emitted schedule compiles to other text"
     if case.steps:
         printed = print_fusion(apply_steps(source.fusion, source.steps))
@@ -174,6 +179,21 @@ def with_runners_up(random, case):
     return case.options._replace(tuning={key: random.randrange(RUNNERS_UP) for key in keys})
 
 
+def with_calls(random, case):
+    """Cost keeps products as small as these from cuBLAS, so steps give them to it."""
+    fusion, steps = read_source(case.text, "fuzz.fir").fusion, []
+    for name in [n for n, op in fusion.definitions.items() if isinstance(op, Matmul)]:
+        reader = random.choice([name, *fusion.consumers(name)])
+        parts = StepText("bfloat16-parts", (name,)), StepText("cublas", (f"{name}.parts",))
+        ways = [[StepText("cublas", (each,))] for each in (reader, name)]
+        for way in [parts, *ways][random.choice([0, 1, 1, 1, 3]) :]:
+            with suppress(Refusal):
+                apply_steps(bind_sizes(fusion, case.options.bind), [*steps, *way])
+                steps += way
+                break
+    return case.options._replace(steps=tuple(steps))
+
+
 def run_case(seed, device="sim"):
     """Draw and check a case. Returns how it went, such as "steps: refused", or a Failure."""
     random = Random(seed)
@@ -199,7 +219,9 @@ def run_case(seed, device="sim"):
             scheduler = Scheduler(random, read_source(case.math, "fuzz.fir").fusion, sizes)
             steps = scheduler.steps
             (scheduler.tangle if elements == TINY else scheduler.generate)()
-        elif random.random() < 0.4:
+        else:
+            case = case._replace(options=with_calls(random, case))
+        if not by_steps and random.random() < 0.4:
             case = case._replace(options=with_runners_up(random, case))
         # Of a schedule that is refused as a whole, a leading part may well be legal.
         for _ in range(3):
@@ -255,6 +277,7 @@ def _smaller(case):
     yield case._replace(inputs=plain)
     yield case._replace(misaligned=(), options=options._replace(aligned=True))
     yield case._replace(options=options._replace(tuning={}))
+    yield case._replace(options=options._replace(steps=options.steps[:-1]))
     yield case._replace(options=options._replace(target=Target()))
     yield case._replace(options=options._replace(bind=case.sizes, hints={}))
 

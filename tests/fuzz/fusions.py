@@ -214,11 +214,23 @@ class Generator(Draft):
 
     def matmul(self, x):
         self.need(x.shape and not x.error)
-        depth, shape = x.shape[-1], [x.shape[-1], self.new_size(x.shape[-1:])]
-        form, shape = self.pick([("{} @ {}", shape), ("linear({}, {})", shape[::-1])])
-        total = 4 * x.bound * depth.evaluate(self.sizes)
-        self.need(total < 2**24)
-        self.add(form.format(f"({x.name} * 1.0)", self.new_input(shape, "float").name))
+        depth, width = x.shape[-1], self.new_size(x.shape[-1:])
+        batch = [self.pick([size, size, ONE]) for size in x.shape[self.pick([0, 1]) : -2]]
+        forms = [("{} @ {}", [depth, width]), ("linear({}, {})", [width, depth])]
+        forms += [
+            (
+                "{} @ {}",
+                [*(batch if x.shape[2:] else [self.new_size([depth, width])]), depth, width],
+            )
+        ]
+        forms += [("{} @ {}", [depth]), ("linear({1}, {0})", [width, depth])]
+        form, shape = self.pick(forms)
+        self.need(4 * x.bound * depth.evaluate(self.sizes) < 2**24)
+        is_stored = x.dtype.is_float and self.chance(0.7)
+        other = self.new_input(
+            shape, self.pick([x.dtype.short] * is_stored + ["float", "bfloat16"])
+        )
+        self.add(form.format(x.name if is_stored else f"({x.name} * 1.0)", other.name))
 
     def mask(self, x):
         """Positions against lengths, or against each other, which may spare loads."""

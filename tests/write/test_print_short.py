@@ -102,7 +102,7 @@ def test_a_schedule_is_left_out_or_refused(cli):
 
 
 def test_a_product_shows_no_casts():
-    assert "y = sum(h[:, None, :] * h, axis=2);" in short_form_of(file("y = linear(h, h);"))
+    assert "y = linear(h, h);" in short_form_of(file("y = linear(h, h);"))
 
 
 def test_the_values_and_indices_of_a_top_k_come_from_one_sort():

@@ -15,6 +15,7 @@ from fusec.ir.ops import (
     Eye,
     Gather,
     Iota,
+    Matmul,
     Op,
     Operand,
     Pad,
@@ -372,7 +373,9 @@ class OpReader(CompositeReader):
             self._define(Reduce(tuple(statement.results), operands, reducer), *results)
         else:
             start_value = statement.options.get("initial")
-            self._from(start_value, results[0], lambda r: Reduce((r,), operands, reducer))
+            is_matmul = "matmul" in statement.options and self._flag(statement, "matmul")
+            kind = Matmul if is_matmul else Reduce
+            self._from(start_value, results[0], lambda r: kind((r,), operands, reducer))
 
     def _from(
         self, node: Node | None, result: Tensor, make: Callable[[str], Reduce | Scan]

@@ -16,6 +16,7 @@ from fusec.ir.ops import (
     Eye,
     Gather,
     Iota,
+    Matmul,
     Op,
     Operand,
     Pad,
@@ -287,6 +288,8 @@ class Speller(PointwiseSpeller):
         return None
 
     def _reduction(self, op: Reduce, result: Tensor, keepdims: bool) -> Phrase:
+        if isinstance(op, Matmul) and not keepdims and (product := self._matmul(op, result)):
+            return product
         first, part = self.fusion[op.results[0]], op.results.index(result.name)
         reducer = _ON_BOOLS.get(op.reducer, op.reducer) if first.dtype is DType.BOOL else op.reducer
         x, dtype = self._accumulated(op.operands[0], first, reducer)
@@ -320,6 +323,42 @@ class Speller(PointwiseSpeller):
             self._lacks(f"a reduction with {reducer}", result)
             value = over(reducer, x)
         return cast(value, dtype, result.dtype)
+
+    def _matmul(self, op: Matmul, result: Tensor) -> Phrase | None:
+        """As `linear` or `@`, if its factors still are as the builder made them."""
+        fusion, terms = self.fusion, self.temporary(op.operands[0])
+        is_plain = result.root == result.logical and _reduced(result)[:-1] == (False,) * len(
+            result.axes
+        )
+        if not (is_plain and isinstance(terms, Elementwise) and terms.function == "mul"):
+            return None
+        factors, places = [], []
+        for name in map(str, terms.operands):
+            kept = list(range(-len(result.logical), 0))
+            while isinstance(made := self.temporary(name), Broadcast):
+                kept = [place for place, new in zip(kept, made.flags, strict=True) if not new]
+                name = str(made.operands[0])
+            if not fusion.is_tensor(name) or fusion[name].dtype is not result.dtype:
+                return None
+            factors.append(name)
+            places.append(kept)
+        is_vector = min(map(len, places)) == 1
+        skipped = (0, 0) if is_vector else (-2, -3)
+        for kept, gap in zip(places, skipped, strict=True):
+            if not kept or kept != [n for n in range(-len(kept) - bool(gap), 0) if n != gap]:
+                return None
+        rank, b = len(places[1]), factors[1]
+        turn = [*range(rank - 2), rank - 1, rank - 2]
+        made = self.temporary(b)
+        is_turned = isinstance(made, Rearrange) and rank > 1
+        is_turned &= is_turned and fusion[b].logical == tuple(fusion[b].root[n] for n in turn)
+        factors[1] = str(made.operands[0]) if made and is_turned else b
+        bare = [self.uncast(each, result.dtype) for each in factors]
+        is_implied = result.dtype.is_float and fusion.promoted_type(bare).math is result.dtype
+        x, y = map(self.value, bare if is_implied else factors)
+        if not is_turned and rank < 3:
+            return call("linear", x, y)
+        return call("matmul", x, y if is_turned else call("permute", y, listed(turn)))
 
     def _counts(self, index: Operand, result: Tensor) -> bool:
         """Whether `index` is the row-major position among the axes that `result` reduces."""
