@@ -1,6 +1,7 @@
 """The builder's ops that make, rearrange and index tensors. All keep their operand's type."""
 
 from collections.abc import Sequence
+from functools import partialmethod
 
 from fusec.errors import Refusal
 from fusec.ir import transforms
@@ -281,7 +282,7 @@ class ShapeBuilder(ValueBuilder):
         src: Value,
         *,
         axis: int,
-        accumulate: bool = False,
+        accumulate: bool | str = False,
         mask: Value | None = None,
     ) -> str:
         x = self._tensor(x)
@@ -296,6 +297,9 @@ class ShapeBuilder(ValueBuilder):
         result = self._result(dtype, self._shape(self.shape(x)))
         loop = tuple(self.fusion.new_axis(AxisKind.ITERATION, size) for size in self.shape(index))
         self.fusion.put(self.fusion[result]._replace(loop=loop, scatter_loop=loop))
-        return self._define(
-            Scatter((result,), tuple(operands), axis, "add" if accumulate else None)
-        )
+        combine = accumulate if isinstance(accumulate, str) else "add" if accumulate else None
+        return self._define(Scatter((result,), tuple(operands), axis, combine))
+
+    scatter_max = partialmethod(scatter, accumulate="max")
+    scatter_min = partialmethod(scatter, accumulate="min")
+    scatter_mul = partialmethod(scatter, accumulate="mul")

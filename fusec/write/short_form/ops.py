@@ -396,15 +396,13 @@ class Speller(PointwiseSpeller):
         return call("gather", x, self._spanning(index, sizes), axis=op.axis)
 
     def _scatter(self, op: Scatter, result: Tensor) -> Phrase:
-        if op.accumulate not in (None, "add"):
-            self._lacks(f"a scatter that accumulates with {op.accumulate}", result)
         base, index, source, *mask = op.operands
         return call(
-            "scatter",
+            "scatter" if op.accumulate in (None, "add") else f"scatter_{op.accumulate}",
             self._spanning(base, result.shape),
             self._spanning(index, sizes_of(result.initial_loop)),
             self.value(self.uncast(source, result.dtype), result.dtype),
             axis=op.axis,
-            accumulate={None: None, "add": "true"}.get(op.accumulate, op.accumulate),
+            accumulate=_flag(op.accumulate == "add"),
             mask=self.value(mask[0]) if mask else None,
         )
