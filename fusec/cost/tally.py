@@ -58,6 +58,16 @@ class _Value(NamedTuple):
     is_product: bool = False
 
 
+class _Work(NamedTuple):
+    """What was paid for a value."""
+
+    cost: Instructions
+    times: float
+    function: str
+    loops: int
+    operands: list[int]
+
+
 _FROM_SHARED = symbol("shared"), True  # the origin of a value that other threads made
 
 
@@ -74,6 +84,7 @@ class Tally:
 
         self._paid: dict[Instructions, float] = {_START: 1}
         self._times: dict[Hashable, float] = {}  # how often each value has been paid for
+        self._work: dict[int, _Work] = {}
         self._numbers: dict[Hashable, int] = {}
         self._named: dict[str, _Value] = {}  # variables, derived indices and register buffers
         self._loops: tuple[Loop, ...] = ()
@@ -319,17 +330,46 @@ class Tally:
                 origin = each.origin
         number = self._number((function, apply.dtype.size, *[each.number for each in operands]))
         if times := self._once(number, loops):
-            dtype = apply.operands[function == "where"].dtype
+            dtype, cost = apply.operands[function == "where"].dtype, Instructions()
             if function == "cast":
-                self._pay(cast_cost(dtype, apply.dtype), times, function)
+                cost = cast_cost(dtype, apply.dtype)
+            elif function == "where" and (share := self._decided(apply.operands[0])) is not None:
+                self._fold(operands[1], operands[2], share)
             elif function not in ("add", "sub") or not any(each.is_product for each in operands):
                 dtype = apply.dtype if function.startswith("random") else dtype
-                by_constant = operands[-1].number < 0
-                cost = function_cost(function, dtype, apply.approximate, by_constant)
-                self._pay(cost, times, function)
+                cost = function_cost(function, dtype, apply.approximate, operands[-1].number < 0)
+            self._pay(cost, times, function)
+            self._work[number] = _Work(cost, times, function, loops, [a.number for a in operands])
         result = _Value(number, loops, ready, origin, function == "mul")
         self._wait(result)
         return result
+
+    def _decided(self, test: ir.Value) -> float | None:
+        """The part of the iterations in which a test holds, if unrolling decides it."""
+        if not isinstance(test, ir.Holds):
+            return None
+        unrolled = {loop.name for loop in self._loops if loop.is_unrolled}
+        if not all(each.names <= unrolled for each in test.guard):
+            return None
+        return 1 - self.sample.holds(test.guard, self.sample.launched).count(0) / WARPS
+
+    def _fold(self, first: _Value, second: _Value, share: float) -> None:
+        """What only one side of a decided select reads is computed only where that is taken."""
+        one, other = self._upstream(first.number), self._upstream(second.number)
+        for own, taken in ((one - other, share), (other - one, 1 - share)):
+            for number in own:
+                work = self._work[number]
+                self._pay(work.cost, work.times * (taken - 1), work.function)
+                self._work[number] = work._replace(times=work.times * taken)
+
+    def _upstream(self, number: int) -> set[int]:
+        """The values of the innermost loop that one is made from."""
+        found, pending, bit = set[int](), [number], self._loops[-1].bit if self._loops else 0
+        for each in pending:
+            if each not in found and (work := self._work.get(each)) and work.loops & bit:
+                found.add(each)
+                pending += work.operands
+        return found
 
     # Registers
 

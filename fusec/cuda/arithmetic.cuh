@@ -221,9 +221,10 @@ __device__ __forceinline__ float divisor_scale(float d) {
 }
 
 //: normal_reciprocal
-// One step of Newton's method, which gives NaN for 0 and infinity.
+// One step of Newton's method, which gives NaN for 0 and infinity. Unlike PTX, the intrinsic is
+// computed once for all the loops that repeat it.
 __device__ __forceinline__ float normal_reciprocal(float d) {
-  const float near = flushing_reciprocal(d), better = fmaf(fmaf(-d, near, 1), near, near);
+  const float near = __fdividef(1, d), better = fmaf(fmaf(-d, near, 1), near, near);
   return better == better ? better : near;
 }
 

@@ -76,6 +76,7 @@ class Code:
         self.shared: list[Buffer] = []
         self.private: list[Buffer] = []  # workspace that stands in for registers
         self.index_depths: dict[str, int] = {}
+        self.same_picks: dict[str, Expr] = {}  # indices from memory that equal an earlier one
         self.needed: Facts = ()  # see `only_where`
         self.vectorized = False  # some stage has a Vectorize loop, so buffers may need alignment
         self.finishers: list[Callable[[], None]] = []  # fill the places, and `resolved`

@@ -28,6 +28,7 @@ from fusec.lower.windows import Layout, Read, Window
 from fusec.symbolic import ZERO, Expr, as_expr, exact_quotient, guard, product, residue, within
 
 _UNPACKED_TILE = 32  # up to this many elements of a tile may stay in registers as floats
+_KEPT_TILE = 16  # elements of a cached tensor
 _WINDOWS_TRIED = 16  # the latest, so that many reads of one buffer take linear time
 
 
@@ -70,6 +71,8 @@ class Loads:
         """The element, and the depth at which memory is read, which is at least `floor`."""
         code, lane = self.code, self.code.lane
         in_global = access.buffer.space is Space.GLOBAL
+        if access.steady and not access.at.names.isdisjoint(code.same_picks):
+            access = access.moved(code.same_picks)
         access = access._replace(last_use=in_global and not repeated and code.rereading)
         if any(each.range[1] < 0 for each in code.needed) and in_global:
             return Placed(Constant(0, access.buffer.dtype), 0), floor
@@ -86,7 +89,8 @@ class Loads:
         prefetched = in_global and code.frames[depth].prefetched and not code.picks(names, depth)
         if not in_global or (repeated and not (stays_in_loop or prefetched)):
             # It comes from the cache, so loading early would only cost registers.
-            while tile and not self._is_short_run(access, tile):
+            kept = in_global and tile and self._is_kept(tile, depth)
+            while tile and not (kept or self._is_short_run(access, tile)):
                 tile = tile[1:]
             depth = max(floor, self._depth(names - {loop.name for loop in tile}))
         # What is needed may not hold up the load, nor keep it from leaving its loops.
@@ -110,6 +114,14 @@ class Loads:
         count = product(loop.extent for loop in inside if loop).range[1]
         is_short = len(tile) == len(inside) == 1 or count <= _UNPACKED_TILE
         return code.vectorized and is_short and list(near_run(access, tile).loops) == tile
+
+    def _is_kept(self, tile: list[Loop], depth: int) -> bool:
+        """Whether the tile is small, and a loop around it repeats it. The compiler would not
+        merge the copies of a load that has a guard.
+        """
+        is_repeated = self.code.index_depths[tile[0].name] > max(depth, self.code.tile_depth) + 1
+        is_small = product(loop.extent for loop in tile).range[1] <= _KEPT_TILE
+        return self.code.vectorized and is_repeated and is_small
 
     def _depth(self, names: frozenset[str]) -> int:
         return max((self.code.index_depths.get(name, 0) for name in names), default=0)
@@ -288,10 +300,12 @@ class Loads:
             row, at = layout.row_start(read.rows, window.far), read.start - layout.origin
             again = frame is not fetch.readers[0].frame
             opaque = again and held.dtype.size < 4 and layout.size > _UNPACKED_TILE
+            has_row = layout.has_row(read.rows) if read.taken_rows != read.rows else ()
             if read not in layout.inexact and not fetch.ahead:  # or it may be the last tile's
                 self.code.zeroed.add(value)
-            if layout.shift == 0 and not opaque:
-                self.code.resolved[value] = Load(held, row + layout.slot(read.run.offset + at))
+            if layout.shift == 0 and (has_row or not opaque):
+                slot = row + layout.slot(read.run.offset + at)
+                self.code.resolved[value] = Load(held, slot, has_row)
                 continue
             places = sorted({(at + each) // width * width for each in read.run.offsets})
             if (key := (frame, row, *places)) not in moved:

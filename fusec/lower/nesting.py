@@ -63,7 +63,7 @@ def _tasks(stage: Stage) -> list[Task]:
     if not stage.reduces:
         for tile in stage.tiles:
             add(nest[: tile.depth], Phase.START)
-        add(nest, Phase.BODY)
+        add(nest if stage.op.direction else nest[: stage.tile_start], Phase.BODY)
         return tasks
     add(nest[: stage.tile_start], Phase.BODY)
     if isinstance(stage.op, Reduce) and stage.launched(carried=True) and not stage.op.direction:

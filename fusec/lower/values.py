@@ -32,7 +32,7 @@ from fusec.ir.ops import (
 from fusec.lower.arithmetic import Arithmetic, constant
 from fusec.lower.arithmetic import tolerant_tensors as tolerant_tensors
 from fusec.lower.code import Code, Placed, converted
-from fusec.lower.kernel_ir import Apply, Holds, LetIndex, Variable
+from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
 from fusec.lower.lanes import in_pieces, split_by_lane
 from fusec.lower.masks import as_mask, index_value, on_indices, skipping_where_masked
 from fusec.lower.patterns import clamped, copied, fields, function_of
@@ -174,7 +174,14 @@ class Values:
                 position = self._math(use).apply("where", keep, wide, constant(-1, DType.INT64))
             self.code.add(LetIndex(name, position.value, extent), depth=position.depth)
             self.code.index_depths[name] = position.depth
-            self.code.frames[position.depth].values[name] = position
+            known = self.code.frames[position.depth].values
+            known[name] = position
+            self.code.same_picks.pop(name, None)
+            if isinstance(position.value, Variable):  # so that reads of one table's row are shared
+                own = Placed(IndexValue(use.picked), position.depth)
+                first = known.setdefault((position.value, extent), own).value
+                if isinstance(first, IndexValue) and first.expr != use.picked:
+                    self.code.same_picks[name] = first.expr
 
     def picked(self, use: Use) -> Expr:
         self._define_picks(use.picked)
@@ -196,6 +203,8 @@ class Values:
     def _select(self, use: Use, conditions: Facts, inside: Placed, outside: Placed) -> Placed:
         if not (needed := guard(conditions)):
             return inside
+        if needed[0].range[1] < 0:
+            return outside
         if lane := self.code.lane:
             needed = sum(split_by_lane(needed, lane), ())
         pieces = [in_pieces(each, lane) for each in needed]

@@ -30,6 +30,7 @@ from fusec.symbolic import (
     ONE,
     ZERO,
     Expr,
+    Guard,
     as_expr,
     floor_div,
     guard,
@@ -48,9 +49,11 @@ Box = tuple[range, ...]
 class Read(NamedTuple):
     access: Access
     run: Run
-    rows: Box
+    rows: Box  # one for each iteration
     start: int  # of its run, from the window's
     taken: tuple[int, ...]  # see `_taken`
+    taken_rows: Box  # see `_taken_rows`
+    met: Guard  # the conditions that hold throughout those
 
     @property
     def offsets(self) -> list[int]:
@@ -59,11 +62,24 @@ class Read(NamedTuple):
 
 def _taken(access: Access, run: Run) -> tuple[int, ...]:
     """The iterations of a run that no condition rules out for all threads."""
-    iterations, names = tuple(range(len(run.offsets))), {loop.name for loop in run.loops}
+    iterations = tuple(range(len(run.offsets)))
     for condition in access.conditions + access.needed:
-        if condition.names <= names and (parts := run.split(condition)):
-            iterations = tuple(k for k in iterations if parts[0].offset + parts[1][k] >= 0)
+        if condition.range[0] < 0 and (parts := run.split(condition)):
+            iterations = tuple(k for k in iterations if parts[0].range[1] + parts[1][k] >= 0)
     return iterations
+
+
+def _taken_rows(access: Access, loop: Loop) -> tuple[range, Guard]:
+    """The iterations of a far loop that no condition rules out for all threads, as a piece of a
+    cat does; and the conditions that hold throughout those.
+    """
+    every = range(loop.extent.constant or 0)
+    lines = {c: line for c in access.conditions if c.range[0] < 0 and (line := loop.as_line(c))}
+    taken = [k for k in every if all(at.range[1] + slope * k >= 0 for at, slope in lines.values())]
+    if len(taken) in (0, len(every)):
+        return every, ()
+    met = [c for c, (at, slope) in lines.items() if min(slope * k for k in taken) >= -at.range[0]]
+    return range(taken[0], taken[-1] + 1), tuple(met)
 
 
 def _hull(boxes: Sequence[Box]) -> Box:
@@ -76,12 +92,18 @@ def _hull(boxes: Sequence[Box]) -> Box:
 class Window:
     def __init__(self, access: Access, run: Run, far: Sequence[Loop]) -> None:
         self.buffer, self.far, self.start = access.buffer, far, access.at - run.offset
-        self.reads = [Read(access, run, self._rows([0] * len(far)), 0, _taken(access, run))]
+        self.reads = [self._read(access, run, [0] * len(far), 0)]
         self.low, self.high = min(run.offsets), max(run.offsets)
 
-    def _rows(self, steps: Sequence[int]) -> Box:
+    def _read(self, access: Access, run: Run, steps: Sequence[int], start: int) -> Read:
         pairs = zip(steps, self.far, strict=True)
-        return tuple(range(step, step + (loop.extent.constant or 0)) for step, loop in pairs)
+        rows = tuple(range(step, step + (loop.extent.constant or 0)) for step, loop in pairs)
+        if access.steady:  # a spare row does no harm, and the compiler drops its load
+            return Read(access, run, rows, start, _taken(access, run), rows, ())
+        found = [_taken_rows(access, loop) for loop in self.far]
+        own = tuple(all_[a.start : a.stop] for all_, (a, _) in zip(rows, found, strict=True))
+        met = tuple(each for _, some in found for each in some)
+        return Read(access, run, rows, start, _taken(access, run), own, met)
 
     @cached_property
     def _pitches(self) -> list[tuple[int, Expr]]:
@@ -103,7 +125,7 @@ class Window:
             apart -= pitch * steps[place]
         if apart.constant is None:
             return None
-        read = Read(access, run, self._rows(steps), apart.constant, _taken(access, run))
+        read = self._read(access, run, steps, apart.constant)
         low, high = min(read.offsets), max(read.offsets)
         if max(low - self.high, self.low - high) > self.buffer.dtype.elements_in(NEAR_BYTES):
             return None
@@ -116,7 +138,7 @@ class Window:
 
     @property
     def rows(self) -> Box:
-        return _hull([read.rows for read in self.reads])
+        return _hull([read.taken_rows for read in self.reads])
 
     def layout(self, vectorized: bool) -> Layout | None:
         """The width that takes the fewest loads; None if loading each element is no worse."""
@@ -137,7 +159,7 @@ class Window:
         if access.steady and self.start.varies and too_narrow and dtype.bits * width >= 32:
             choices.append(Layout(self, width, self.low, residue(self.start + self.low, width)))
         best = min(choices, key=lambda each: each.loads, default=None)
-        tiles = {(read.access.at, read.rows): len(read.taken) for read in self.reads}
+        tiles = {(read.access.at, read.taken_rows): len(read.taken) for read in self.reads}
         alone = sum(count * prod(map(len, rows)) for (_, rows), count in tiles.items())
         return best if best and best.loads < alone else None
 
@@ -189,7 +211,7 @@ class Layout:
                 for each in (place, place + width)[: 1 + (shift != 0)]:
                     touches.setdefault(each, []).append((read, iterations))
         self.columns = {
-            place: Column(_hull([read.rows for read, _ in some]), some)
+            place: Column(_hull([read.taken_rows for read, _ in some]), some)
             for place, some in sorted(touches.items())
         }
         # The reads that may give anything, and not 0, outside the tensor; `statements` adds more.
@@ -207,6 +229,12 @@ class Layout:
         sides = zip(loops, rows, self.rows, strict=True)
         places = [loop.counter + own.start - whole.start for loop, own, whole in sides]
         return flatten(places, [as_expr(len(each)) for each in self.rows]) * self.pitch
+
+    def has_row(self, rows: Box) -> Guard:
+        """In which iterations of the far loops the registers hold the row."""
+        sides = zip(self.window.far, rows, self.rows, strict=True)
+        places = [(loop.counter + own.start - whole.start, whole) for loop, own, whole in sides]
+        return guard(c for at, whole in places for c in within(at, as_expr(len(whole))))
 
     def shift_of(self, read: Read) -> Expr:
         first = self._first(self._at_rows(self.window.far, read.rows))
@@ -226,8 +254,8 @@ class Layout:
     @property
     def reads_no_spare_lane(self) -> bool:
         """Whether the thread reads every element of each vector, up to the buffer's end."""
-        same_rows = all(read.rows == self.rows for read in self.window.reads)
-        return same_rows and all(
+        pairs = zip(self.rows, self.window.far, strict=True)
+        return all(len(rows) <= loop.extent.range[0] for rows, loop in pairs) and all(
             self._guard(column, self.window.far, lambda access: access, True).every
             for column in self.columns.values()
         )
@@ -245,7 +273,8 @@ class Layout:
         for read, iterations in column.touches:
             sides = zip(column.rows, read.rows, strict=True)
             rows = tuple(range(whole.start - own.start, whole.stop) for whole, own in sides)
-            access = moved(read.access).moved(self._at_rows(loops, rows))
+            open_ = tuple(each for each in read.access.conditions if each not in read.met)
+            access = moved(read.access._replace(conditions=open_)).moved(self._at_rows(loops, rows))
             conditions = [each for each in access.conditions if not is_nonnegative(each)]
             bounds = [read.run.bound(each, iterations) for each in (*conditions, *access.needed)]
             own: dict[Expr, int] = {}
@@ -264,7 +293,7 @@ class Layout:
         valid = {
             (row, read.start + read.run.offsets[k])
             for read, iterations in in_range
-            for row in itertools.product(*read.rows)
+            for row in itertools.product(*read.taken_rows)
             for k in iterations
         }
         count = prod(map(len, column.rows))

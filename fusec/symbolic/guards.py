@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from math import gcd
 
 from fusec.symbolic.bounds import is_nonnegative, scaled_margin
 from fusec.symbolic.expr import Call, Expr, as_expr
@@ -22,11 +23,25 @@ def guard(conditions: Iterable[Expr]) -> Guard:
     for condition in (each for given in undecided for each in _without_division(given)):
         if condition.range[1] < 0:
             return (as_expr(-1),)
-        if is_nonnegative(condition):
+        if is_nonnegative(condition := _coarsest(condition)):
             continue
         if not any(_implies(other, condition) for other in kept):
             kept = [other for other in kept if not _implies(condition, other)] + [condition]
     return tuple(kept)
+
+
+@lru_cache(maxsize=1 << 12)
+def _coarsest(condition: Expr) -> Expr:
+    """Without the small terms that cannot decide it: 8 * a + r < 32 is a < 4, if 0 <= r < 8."""
+    terms = sorted((term for term in condition.terms if term[0]), key=lambda term: -abs(term[1]))
+    g = 0
+    for count, (_, coefficient) in enumerate(terms[:-1], 1):
+        g = gcd(g, coefficient)
+        large = Expr.sum_of(terms[:count])
+        low, high = (condition - large).range
+        if high - low < g and low // g == high // g:
+            return Expr(tuple((monomial, c // g) for monomial, c in large.terms)) + int(low // g)
+    return condition
 
 
 @lru_cache(maxsize=1 << 12)

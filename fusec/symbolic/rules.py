@@ -65,6 +65,11 @@ def exact_quotient(x: Expr, d: Expr) -> Expr | None:
 
 
 def _below(r: Expr, d: Expr, facts: Facts) -> bool:
+    # p + y / e < d is p * e + y < d * e, of which a fact may speak.
+    if facts and r.varies and (nested := _lone_call(r, "div")):
+        p, (y, e) = nested[0], nested[1].args
+        if e.constant and _below(p * e + y, d * e, facts):
+            return True
     return is_nonnegative(r, facts, True) and is_nonnegative(d - 1 - r, facts, True)
 
 

@@ -77,6 +77,7 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
   return result;
 }
 
+#define __fdividef(a, b) (float(a) / (b))
 #define __log2f log2f
 #define __sinf sinf
 #define __cosf cosf

@@ -74,6 +74,22 @@ def test_shared_loads_are_right_at_the_edges(math, sizes, bound, order):
     checked(tiled("x: half[M, N]", math, 2, 8, order=order), bound, sizes)
 
 
+@pytest.mark.parametrize("half", [8, 32])
+@pytest.mark.parametrize("own", ["x * cat([c, c], axis=1)", "0"])
+def test_halves_in_place_and_their_table_are_read_once_as_vectors(half, own):
+    math = f"c = index_select(table, at, axis=0); y = {own} + cat([-x[:, {half}:] * c, "
+    math += f"x[:, :{half}] * c], axis=1)"
+    steps = f"recompute; split y,1,{half}; split y,2,4; reorder y,0,2,1,3"
+    steps += "; par y 0:BIDx 1:TIDx 2:Unroll 3:Vectorize"
+    inputs = f"x: float[M, {2 * half}]; table: float[N, {half}]; at: int[M]"
+    program = checked(text_of(inputs, "y: float inplace(x)", math, steps), True, SIZES)
+    (kernel,) = program.variants[0].kernels
+    assert not [each for each in nodes(program, ir.Load) if each.buffer.name in ("x", "table")]
+    assert sum(each.source.name == "x" for each in nodes(program, ir.VectorLoad)) <= 2
+    assert accesses(kernel.body, ir.VectorStore) == 2
+    assert not nodes(program, ir.Barrier)
+
+
 def test_pairs_in_place_are_read_as_vectors():
     math = "y = reshape(stack([x[:, 1::2], x[:, 0::2]], axis=2), [M, N])"
     program = checked(tiled("x: float[M, N]", math, 2, 4, "y inplace(x)"), True, SIZES)

@@ -184,6 +184,21 @@ def test_a_bound_carries_over_a_split_exactly_where_it_holds(factor, whole, part
     assert sym.is_nonnegative(in_whole, (in_part,)) == ((part + 1) * factor <= whole)
 
 
+@pytest.mark.parametrize("end", range(30, 35))
+def test_a_guard_drops_only_the_terms_that_cannot_decide_it(end):
+    outer, inner = sym.symbol("o", limit=as_expr(9)), sym.symbol("i", limit=as_expr(7))
+    (kept,) = sym.guard([end - 1 - outer * 8 - inner])
+    assert (kept == 3 - outer) == (end in (31, 32))
+    points = [{"o": o, "i": i} for o in range(9) for i in range(7)]
+    assert all((kept.evaluate(p) >= 0) == (p["o"] * 8 + p["i"] < end) for p in points)
+
+
+def test_a_fact_on_a_dividend_bounds_its_quotient():
+    block, at = sym.symbol("b", limit=as_expr(99)), sym.symbol("at", limit=as_expr(30))
+    row, facts = block * 4 + sym.floor_div(at, 7), (27 - at,)
+    assert sym.mod(row, 12, facts) == sym.mod(block, 3) * 4 + sym.floor_div(at, 7)
+
+
 @thorough
 @given(seeds)
 def test_a_split_then_a_merge_recombines(seed):
