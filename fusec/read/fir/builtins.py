@@ -40,6 +40,7 @@ SIGNATURES = {
     **dict.fromkeys(("rand", "randn"), "shape, seed, offset?, dtype?"),
     **dict.fromkeys(("index_select", "gather"), "x, index, *, axis"),
     "scatter": "x, index, src, *, axis, accumulate?, mask?",
+    **dict.fromkeys(("scatter_max", "scatter_min", "scatter_mul"), "x, index, src, *, axis, mask?"),
     **dict.fromkeys(("shape", "dtype"), "x"),
     "size": "x, *, axis",
     "len": "parts",
