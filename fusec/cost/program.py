@@ -208,13 +208,14 @@ def _counted(
     if min(*grid, *block) <= 0:  # it is not launched
         return KernelCost(Counts(0, 0, 0, 0), NOT_LAUNCHED, kernel.writes, {}, [], {}, {})
     tally, threads = Tally(Sample(sizes, grid, block), cached), prod(block)
-    tally.run(kernel.body)
+    tally.run([] if kernel.written <= kernel.seldom else kernel.body)
+    accesses = [each for each in tally.accesses if each.buffer.name not in kernel.seldom]
     shared_bytes = sum(each.dtype.bytes_of(each.size.evaluate(sizes)) for each in kernel.shared)
     held = -(-threads // WARP) * WARP * (kernel.resident_blocks or 1)
     registers = min(tally.registers, _MOST_REGISTERS, max(32, target.registers // held // 8 * 8))
     resident = resident_blocks(threads, registers, shared_bytes, target)
     launch = Launch(grid, block, resident, shared_bytes)
-    traffic = KernelTraffic(tally.accesses, tally.derived, launch, sizes, target)
+    traffic = KernelTraffic(accesses, tally.derived, launch, sizes, target)
     buffers = traffic.by_buffer()
     total = summed(buffers.values())
     counts = Counts(
@@ -238,5 +239,5 @@ def _counted(
         shared_bytes=shared_bytes,
         cluster=prod(kernel.cluster),
     )
-    details = tally.accesses, tally.by_function, tally.conflicts
+    details = accesses, tally.by_function, tally.conflicts
     return KernelCost(counts, NOT_LAUNCHED, kernel.writes, buffers, *details)

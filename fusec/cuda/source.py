@@ -158,7 +158,8 @@ def _describe_launches(program: Program, variants: Sequence[Sequence[Entry]]) ->
         conditions += ["the pointers are aligned"] if variant.alignment else []
         conditions += ["the sizes are within its limits"] if variant.limits else []
         conditions += ["the device can run them"] if asks_device(variant) else []
-        if number + 1 < len(variants):
+        is_last = number + 1 == len(variants) or not conditions
+        if not is_last:
             yield f"Launches{', otherwise,' if number else ''} if {' and '.join(conditions)}:"
         else:
             yield "Launches otherwise:" if number else "Launches:"
@@ -167,6 +168,8 @@ def _describe_launches(program: Program, variants: Sequence[Sequence[Entry]]) ->
         for entry in entries:
             writes = ", ".join(entry.kernel.writes)
             yield f"  {entry.kernel.call or entry.name}, which writes {writes}"
+        if is_last:
+            break
 
 
 def _headed_kernels(

@@ -143,6 +143,8 @@ class KernelBuilder:
         limits.append(Requirement(needed, "<=", as_expr(most), reason, fusion.blame(*in_shared)))
         resident = [fusion[name].resident_blocks or 0 for name in part.leaders]
         x, y, z = (launch.cluster.get(kind, 1) for kind in BLOCK_TYPES)
+        repeats = self.storage.repeats
+        seldom = [*repeats.values(), *map(self.storage.owner, repeats.keys() & part.stored)]
         kernel = Kernel(
             writes=tuple(part.stored),
             buffers=tuple(sorted(buffers.values(), key=lambda b: order.get(b.name, len(order)))),
@@ -159,6 +161,7 @@ class KernelBuilder:
             index_bits=self._index_bits(indices, limits),
             resident_blocks=max(resident) or None,
             computes=frozenset([*part.leaders, *part.recomputed, *part.stored]),
+            seldom=frozenset(seldom),
             overlaps=self.target.arch >= 90,
         )
         if (size := parameter_bytes(kernel, indices)) > MAX_PARAMETER_BYTES:

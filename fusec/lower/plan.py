@@ -48,6 +48,7 @@ class Kernel(NamedTuple):
     after: frozenset[str] = frozenset()  # it must follow the kernels that store these
     computes: frozenset[str] = frozenset()  # all tensors, stored or not
     jobs: tuple[tuple[Kernel, ...], ...] = ()  # of a shared launch: the kernels of each phase
+    seldom: frozenset[str] = frozenset()  # buffers that it touches only where an index repeats
     call: Gemm | None = None  # of cuBLAS
 
     @property

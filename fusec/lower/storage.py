@@ -39,6 +39,7 @@ class Storage:
         self.overwritten = {home.owner for home in self.homes.values()} | set(apart)
         self.late: set[str] = set()  # what has been put off to a kernel of its own
         self.distinct: set[str] = set()  # scatters whose rows are known to differ
+        self.repeats: dict[str, str] = {}  # scatters left with repeated rows, and their staging
         self.sparse: set[str] = set()  # tensors of which most is never written
         self._counts: dict[tuple[Operand, Expr], Count] = {}  # by index, and the rows it may name
         self.arguments = {*fusion.inputs, *(n for n in fusion.outputs if n not in fusion.inplace)}
@@ -156,6 +157,7 @@ class Storage:
             earlier += [distinct] * (name in earlier)
         self.after[name] = [*self.after[name], distinct]
         self.distinct.add(distinct)
+        self.repeats[name] = repeated
         self.late.add(name)
         return [*added, distinct, repeated], name
 

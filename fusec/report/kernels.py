@@ -5,6 +5,8 @@ from typing import Any
 
 from fusec.auto.choice import KernelChoice
 from fusec.cost.program import program_cost
+from fusec.ir.fusion import Fusion
+from fusec.ir.ops import Scan, Sort
 from fusec.lower.kernel_ir import Buffer
 from fusec.lower.plan import Kernel, Variant
 from fusec.pipeline import Compilation
@@ -29,11 +31,22 @@ def kernel_choices(compilation: Compilation, variant: int = 0) -> list[tuple[Ker
         passed = [buffer.name for buffer in kernel.buffers if buffer.name in earlier]
         if choice is None:
             cuts = dict.fromkeys(passed, "an earlier kernel stores it, and this one reads it")
-            scheduler = "cublas" if kernel.call else "copy" if choices else "manual"
+            added = _added_for(compilation.scheduled[variant], kernel.writes[0])
+            scheduler = "cublas" if kernel.call else added if choices else "manual"
             choice = KernelChoice(scheduler, (), (), {}, cuts, {}, {})
         pairs.append((kernel, choice))
         earlier.update(dict.fromkeys(kernel.writes))
     return pairs
+
+
+def _added_for(fusion: Fusion, name: str) -> str:
+    """What a kernel of lowering's own is a pass of, by the tensor that it is named after."""
+    while name and name not in fusion.definitions:
+        name, _, suffix = name.rpartition(".")
+        if suffix.startswith("staged"):
+            return "copy"
+    op = fusion.definitions.get(name)
+    return "sort" if isinstance(op, Sort) else "scan" if isinstance(op, Scan) else "copy"
 
 
 def kernels_json(compilation: Compilation, costed: Costed) -> dict[str, Any]:

@@ -133,6 +133,14 @@ def test_a_ragged_row_counts_at_its_full_length():
     assert megabytes(cost.kernels[0]) == approx((128, 128), rel=0.01)
 
 
+def test_the_rows_of_an_index_count_as_distinct():
+    math = "new = pool; new[slot] = pool[slot] * 2;"
+    inputs, sizes = "pool: float[M, N], slot: int[B]", {"B": 4096, **LARGE}
+    cost = cost_of(inputs, "new inplace(pool)", math, **sizes)
+    assert len(cost.kernels) > 1, "no rows are staged"
+    assert sum(sum(megabytes(each)) for each in cost.kernels) == approx(128, rel=0.05)
+
+
 def test_kernels_that_share_a_launch_add_their_traffic_but_wait_together():
     steps = f"segment y; segment z; {flat()}; {flat('z')}"
     source = source_of(X + ", w: float[M, N]", "y, z", "y = -x; z = -w;", steps)
