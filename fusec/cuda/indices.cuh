@@ -28,6 +28,17 @@ template <class X, class D> __host__ __device__ __forceinline__ auto mod_unsigne
   return x - div_unsigned(x, d) * d;
 }
 
+//: div_small
+// For x and D under 2^16. The compiler would divide in 16 bits, which takes six instructions.
+template <unsigned D> __device__ __forceinline__ int div_small(int x) {
+  return __umulhi(x, ~0u / D + 1);
+}
+
+//: mod_small
+template <unsigned D> __device__ __forceinline__ int mod_small(int x) {
+  return x - div_small<D>(x) * D;
+}
+
 //: div_floor
 template <class X, class D> __host__ __device__ __forceinline__ auto div_floor(X x, D d) {
   const X sign = x >> (8 * sizeof x - 1);

@@ -183,6 +183,10 @@ class Indices:
             by = max(by, 1)
             tail = f">> {by.bit_length() - 1}" if function == "div" else f"& {by - 1}"
             return f"{operand(first, UNARY)} {tail}", BITS
+        low, high = dividend.range
+        is_launched = any("Idx." in name for name in dividend.names)  # others fold to constants
+        if by and function != "ceilDiv" and is_launched and 0 <= low <= high < 2**16 > by:
+            return call(f"{function}_small<{by}>", first)
         if function == "ceilDiv":
             helper = "div_ceil"
         else:
