@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from fusec.ir.dtypes import DType
+from fusec.lower.atomics import added_in_runs, moving_pick
 from fusec.lower.code import Code, apply, converted, over, position_in, when
 from fusec.lower.kernel_ir import (
     Apply,
@@ -74,10 +75,14 @@ class Accesses:
         # A grid that walks the rows keeps its partial results and weights in L2 for longer.
         walking = code.rereading or any(frame.prefetched for frame in code.frames)
         last_use = walking and target.space is Space.GLOBAL and not combine
-        stores: list[Statement] = [
-            VectorStore(target, start + k, lanes, row + k, width, scattered, last_use, combine)
-            for k in map(as_expr, range(0, count, width))
-        ]
+
+        def whole_run(at: Expr, source: Buffer) -> list[Statement]:
+            return [
+                VectorStore(target, at + k, source, row + k, width, scattered, last_use, combine)
+                for k in map(as_expr, range(0, count, width))
+            ]
+
+        stores = whole_run(start, lanes)
         uniform, partial, whole = [], [], [-residue(start, width)]
         for condition in guard(access.conditions):
             bound = run.bound(condition, range(count))
@@ -87,12 +92,15 @@ class Accesses:
             else:
                 partial.append(condition)
                 whole.append(bound.key + bound.least)
+        is_sum = combine and lanes.dtype is DType.FLOAT and not far
         if guard(whole):
             element: Value = Load(lanes, slot)
             if lanes.dtype is not target.dtype:
                 element = apply(narrowing, element, dtype=target.dtype)
             one = Store(target, access.at, element, combine, scattered)
             stores = [If(Holds(guard(whole)), stores, over(run.loops, when(guard(partial), [one])))]
+        elif is_sum and (pick := moving_pick(code, start, code.depth - len(tile))):
+            stores, uniform = added_in_runs(code, pick, start, guard(uniform), lanes, whole_run), []
         code.frames[-len(tile)].after += over(far, when(guard(uniform), stores))
 
     def _tile(self, access: Access) -> list[Loop]:

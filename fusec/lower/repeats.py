@@ -178,7 +178,11 @@ class _Picks:
 
 
 def _unguarded(node: Any) -> Any:
-    """Loads of one element differ only where one of them is not needed."""
+    """Loads of one element differ only where one of them is not needed.
+
+    Where a guard's 0 is a pad's value, the select stays in what is compared. It is dropped only
+    for a read of a window's registers, and two reads of one register are equal.
+    """
     return node._replace(guard=()) if isinstance(node, Load) else node
 
 

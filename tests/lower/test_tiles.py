@@ -188,3 +188,24 @@ def test_nothing_is_computed_past_a_row_s_end(mask):
     taken = np.arange(4096) < n[:, None] if "<" in mask else (n > np.arange(4))[:, None]
     y = simulate(program, {"x": x, "n": n}, {})["y"]
     np.testing.assert_allclose(y, np.where(taken, np.exp(x * 0.001), 0), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["Serial", "Unroll"])
+def test_sums_that_go_to_one_row_several_times_running_are_added_once(monkeypatch, kind):
+    math = "y = scatter(base, expand(ids[:, None], [10, 8]), x, axis=0, accumulate=true)"
+    steps = f"recompute; split y,0,4; split y,2,4; reorder y,0,2,1,3; par y 0:BIDx 1:TIDx 2:{kind}"
+    inputs = "base: float[5, 8]; ids: int[10]; x: float[10, 8]"
+    program = compiled(text_of(inputs, "y: float inplace(base)", math, f"{steps} 3:Vectorize"))
+    ids, x = np.int32([3, 3, 0, 3, 3, 7, 7, 3, 1, 1]), np.float32(np.arange(80).reshape(10, 8))
+    added, store = [], interpreter.Interpreter.vector_store
+
+    def counted(self, statement, mask):
+        added.append(np.broadcast_to(True if mask is None else mask, self.lanes.shape).sum())
+        store(self, statement, mask)
+
+    monkeypatch.setattr(interpreter.Interpreter, "vector_store", counted)
+    got = simulate(program, {"base": np.ones((5, 8), np.float32), "ids": ids, "x": x}, {})
+    expected = np.ones((5, 8))
+    np.add.at(expected, ids[ids < 5], x[ids < 5])
+    np.testing.assert_array_equal(got["y"], expected)
+    assert sum(added) == 2 * (3 + 2 + 1)
