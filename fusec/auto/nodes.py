@@ -34,7 +34,7 @@ Form = dict[str, Expr]
 """How far a step of each index moves a position."""
 
 _MOST_CUTS = 8
-_MOST_PIECES = 8  # of all the cats that one thread takes whole
+MOST_PIECES = 8  # along all the selectors of a thread
 _COMPARISONS = 40  # that a sort makes for each element, roughly
 _RARE = 1 / 32
 
@@ -49,10 +49,11 @@ class Access(NamedTuple):
 
 
 class Link(NamedTuple):
-    """A read of another node. An axis has a form if its index is no more than that."""
+    """A read of another node. An axis has a form if its index is that plus a constant."""
 
     producer: str
     axes: tuple[Form | None, ...]
+    offsets: tuple[int, ...]
 
 
 class Run(NamedTuple):
@@ -156,7 +157,7 @@ class _Describer:
         """Find the index that says which piece a position is in, or cut one off."""
         width, count = op.ends[0], len(op.ends)
         taken = set(self.selectors.values())
-        has_room = (product(self.extents[each] for each in taken) * count).range[1] <= _MOST_PIECES
+        has_room = (product(self.extents[each] for each in taken) * count).range[1] <= MOST_PIECES
         form = self._form(self._seen(position)) or {}
         is_plain = list(form.values()) == [1] and self.extents[min(form)] == op.ends[-1]
         if has_room and width != 1 and is_plain and taken.isdisjoint(form):
@@ -272,6 +273,12 @@ class _Describer:
     def _forms(self, read: Read) -> tuple[Form | None, ...]:
         return tuple(self._form(self._seen(at)) for at in read.at)
 
+    def _link(self, read: Read) -> Link:
+        terms = [self._terms(self._seen(at, read)) for at in read.at]
+        forms = tuple(None if rest.constant is None else form for form, rest in terms)
+        offsets = tuple(rest.constant or 0 for _, rest in terms)
+        return Link(self.context.fusion.siblings(read.name)[0], forms, offsets)
+
     def node(self, tolerant: set[str]) -> Node:
         anchor, fusion = self.anchor, self.context.fusion
         tensor, op = anchor.tensor, anchor.op
@@ -298,7 +305,7 @@ class _Describer:
             self.runs,
             frozenset(self.carried).intersection(self.extents),
             tuple(self._form(self._seen(each)) for each in at),
-            [Link(fusion.siblings(read.name)[0], self._forms(read)) for read in links],
+            [*map(self._link, links)],
             [self._access(r.name, r.at, r) for r in reads if not self._is_rare(r)],
             stores,
             work,

@@ -16,9 +16,11 @@ from fusec.auto.space import Member
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
+from fusec.ir.ops import Reduce
 from fusec.schedule import STEPS, apply_steps, hoist_candidates, one_pass_candidates
 from fusec.target import VECTOR_BYTES
 
+SIMPLIFY = StepText("simplify", (), AUTOMATIC)
 _BUSY = 0.6  # arithmetic that takes this part of a kernel's time begins to hold it up
 _CLOSE = 1.06  # to the time of its traffic
 _MOST_REWRITES = 256
@@ -70,13 +72,31 @@ def _without_waiting(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> It
     if not (names := _waiting(plans)):
         return
     fusion, sizes = apply_steps(math, so_far.steps), plans[0].layout.space.context.fusion
-    filled = [name for name in names if all(a.size.range[0] > 0 for a in sizes[name].logical)]
+    filled = [name for name in names if _is_filled(sizes, name)]
     hoisted = fusion.copy()
     if hoists := _taken(hoisted, "hoist", sorted(set(filled) & set(hoist_candidates(fusion)))):
         sums = [*names, *(f"{each.arguments[0]}.sum" for each in hoists)]
         yield so_far.then(hoists + _taken(hoisted, "one-pass", _among(hoisted, sums)))
     if steps := _taken(fusion, "one-pass", _among(fusion, names)):
         yield so_far.then(steps)
+
+
+def _without_welford(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """Two plain sums cost a kept row less. Else a mean beside the Welford may join it."""
+    ops = (member.node.anchor.op for _, member in _members(plans))
+    names = [op.results[1] for op in ops if isinstance(op, Reduce) and op.reducer == "welford"]
+    if not names:
+        return
+    fusion, sizes = apply_steps(math, so_far.steps), plans[0].layout.space.context.fusion
+    names = [name for name in names[:_MOST_REWRITES] if _is_filled(sizes, name)]
+    if steps := _taken(fusion, "two-pass", names):
+        yield (two := so_far.then([*steps, SIMPLIFY]))
+        if STEPS["simplify"].apply(fusion, ()):
+            yield two.then(_taken(fusion, "one-pass", names))
+
+
+def _is_filled(fusion: Fusion, name: str) -> bool:
+    return all(axis.size.range[0] > 0 for axis in fusion[name].logical)
 
 
 def _among(fusion: Fusion, names: Sequence[str]) -> list[str]:

@@ -13,7 +13,7 @@ from fusec.auto.context import AUTOMATIC, Context, Goal
 from fusec.auto.explanation import explain_kernels
 from fusec.auto.nodes import describe
 from fusec.auto.plans.plan import Plan, Scope
-from fusec.auto.rewrites import PROPOSALS, Rewrite
+from fusec.auto.rewrites import PROPOSALS, SIMPLIFY, Rewrite
 from fusec.auto.segment.segmenter import Segment, Segmenter
 from fusec.auto.sizes import assumptions, sample_sizes
 from fusec.auto.steps.kernel import KernelSteps
@@ -29,7 +29,6 @@ from fusec.schedule import apply_steps
 from fusec.symbolic import product
 from fusec.target import WARP, Target
 
-_SIMPLIFY = StepText("simplify", (), AUTOMATIC)
 _TRIES = 4  # plans for one kernel, after which its nodes are no longer kept together
 _GAIN = 0.995  # a rewrite that saves less is not worth a change in rounding
 
@@ -157,8 +156,8 @@ class Planner:
     """The schedule of a fusion that has none. `goal.sample` need only hold the hints."""
 
     def __init__(self, fusion: Fusion, goal: Goal, target: Target, tuning: Tuning) -> None:
-        simpler = apply_steps(fusion, [_SIMPLIFY])
-        self._common = [_SIMPLIFY] * bool(simpler.history[-1][2])
+        simpler = apply_steps(fusion, [SIMPLIFY])
+        self._common = [SIMPLIFY] * bool(simpler.history[-1][2])
         fusion = simpler if self._common else fusion
         unified = unify_sizes(fusion)
         names = [*size_names(unified), *shaping_scalars(unified)]

@@ -15,7 +15,7 @@ from math import prod
 
 from fusec.auto.anchors import Read
 from fusec.auto.context import Context, alignment_of
-from fusec.auto.nodes import Access, Form, Link, Node
+from fusec.auto.nodes import MOST_PIECES, Access, Form, Link, Node
 from fusec.cost.instructions import Instructions
 from fusec.lower.repeats import MOST_ROWS
 from fusec.symbolic import ZERO, Expr, exact_quotient
@@ -34,7 +34,7 @@ class Dimension:
         self.extent, self.size = extent, context.estimate(extent)
         self.multiple = alignment_of(extent, ALIGNMENT)
         self.users = users  # a bit for each member that has it
-        self.is_selector = False  # of a cat's pieces, all of which one thread takes
+        self.is_selector = False  # constants pick from it, so one thread takes all of it
         self.parts: tuple[Dimension, ...] = ()  # what it has become, outermost first
 
     def leaves(self) -> tuple[Dimension, ...]:
@@ -96,6 +96,17 @@ class Stream:
         return min(self.bytes, count * self.bits // 8)
 
 
+def _picks_from_few(strides: dict[Dimension, Expr], offset: int) -> bool:
+    """Whether an offset is a position along these dimensions, and a thread can hold them all."""
+    sizes = [(stride.constant, each.extent.constant) for each, stride in strides.items()]
+    if not all(stride and size for stride, size in sizes):
+        return False
+    for each in sorted(strides, key=lambda each: -(strides[each].constant or 0)):
+        stride = strides[each].constant or 1
+        offset -= stride * min(each.size - 1, max(0, offset // stride))
+    return offset == 0 and prod(each.size for each in strides) <= MOST_PIECES
+
+
 class Space:
     def __init__(self, context: Context, nodes: Sequence[Node]) -> None:
         """`nodes` has producers first."""
@@ -126,6 +137,7 @@ class Space:
             member.carried = frozenset(d for index in node.carried for d in member.indices[index])
             is_output = any(name in context.fusion.outputs for name in node.anchor.op.results)
             member.is_stored = is_output or any(each not in by_name for each in node.readers)
+        self.selectors = {d for m in self.members for i in m.node.selectors for d in m.indices[i]}
         for reader, producer, link in links:
             self._connect(reader, producer, link)
         listed = (d for member in self.members for dims in member.indices.values() for d in dims)
@@ -146,10 +158,8 @@ class Space:
         scattered = [self._scattered(member) for member in self.members]
         self.counted = [each for each in scattered if prod(d.size for d in each) > MOST_ROWS]
         self.apart = {d for each in scattered if each not in self.counted for d in each}
-        selecting = (d for m in self.members for i in m.node.selectors for d in m.indices[i])
-        self.selectors = set(selecting).difference(*scattered)
-        innermost = (m.in_order[-1] for m in self.members if m.node.selectors)
-        for each in self.selectors.difference(innermost):  # along those, lanes take the pieces
+        self.selectors.difference_update(*scattered)
+        for each in self.selectors:
             each.is_selector = True
 
     def _scattered(self, member: Member) -> Dimensions:
@@ -240,10 +250,14 @@ class Space:
         reader.sources += [producer] * (producer not in reader.sources)
         producer.is_read = True
         held = set()
-        for theirs, ours in zip(producer.node.axes, link.axes, strict=True):
+        for theirs, ours, offset in zip(producer.node.axes, link.axes, link.offsets, strict=True):
             if theirs is not None and ours is not None:
-                steps = dict(self.steps(producer, theirs))
-                held |= set(steps) if steps == dict(self.steps(reader, ours)) else set()
+                steps, used = dict(self.steps(producer, theirs)), dict(self.steps(reader, ours))
+                if used.items() <= steps.items():
+                    picked = {each: steps[each] for each in steps if each not in used}
+                    if _picks_from_few(picked, offset):
+                        held |= set(steps)
+                        self.selectors |= set(picked)
         # Lowering leaves a sort's results where all threads of the block can read them.
         is_gathered = producer.node.is_reduction or producer.node.is_sort
         kept = producer.dimensions - (producer.carried if is_gathered else set())

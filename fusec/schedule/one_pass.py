@@ -1,13 +1,15 @@
-"""Two reductions, of which one waits for the other, as one pass over their operand."""
+"""Two reductions, of which one waits for the other, as one pass over their operand; and back."""
 
 from fusec.errors import Refusal
+from fusec.ir.axes import AxisKind
 from fusec.ir.dtypes import DType
-from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Constant, Elementwise, Operand, Reduce, Squeeze
+from fusec.ir.fusion import Fusion, Requirement
+from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Reduce, Squeeze
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule.editing import add_like, has_schedule, remove_unused, unreduced
-from fusec.schedule.step import read_tensor, step
+from fusec.schedule.step import read_tensor, rely_on, step
 from fusec.schedule.waiting_sums import Wait, find_wait, reduced_count
+from fusec.symbolic import ONE
 
 
 def one_pass_candidates(fusion: Fusion) -> dict[str, str]:
@@ -48,6 +50,49 @@ def one_pass(fusion: Fusion, name: str) -> list[str]:
         touched = _max_and_sum(fusion, total, first, wait.weights)
     remove_unused(fusion, summed)
     return [name for name in touched if name in fusion.tensors]
+
+
+@step("T")
+def two_pass(fusion: Fusion, name: str) -> list[str]:
+    """Compute a Welford's mean first, and then the squares around it: less work for a kept row.
+
+    a, T, n = welford(x)  ->  a = sum(x) / N; T = sum((x - a) * (x - a))
+    """
+    op = fusion.definitions.get(read_tensor(fusion, name).name)
+    if not (op and _is_plain_welford(fusion, op)):
+        legal = ", ".join(o.results[1] for o in fusion.ops() if _is_plain_welford(fusion, o))
+        problem = f"{name} is not from an unscheduled Welford whose count is unused"
+        raise Refusal(f"{problem}; two-pass applies to {legal or 'no tensor here'}")
+    average, squares, count = map(fusion.__getitem__, op.results)
+    x, dtype, like = op.operands[0], squares.dtype, _element_like(fusion, squares)
+    rely_on(fusion, Requirement(ONE, "<=", reduced_count(squares), f"{name} must reduce something"))
+    total = add_like(fusion, average, f"{squares.name}.sum", dtype)
+    fusion.define(Reduce((total,), (x,), "add"))
+    fusion.put(unreduced(average))
+    fusion.define(Elementwise((average.name,), (total, reduced_count(squares)), "div"))
+    flags = tuple(axis.is_reduction for axis in squares.logical)
+    axes = tuple(
+        fusion.new_axis(AxisKind.BROADCAST, ONE, None) if flag else axis
+        for axis, flag in zip(like.axes, flags, strict=True)
+    )
+    row = like._replace(root=axes, logical=axes, loop=axes)
+    centre = add_like(fusion, row, f"{squares.name}.centre", dtype)
+    fusion.define(Broadcast((centre,), (average.name,), flags))
+    gap = _temporary(fusion, like, f"{squares.name}.gap", dtype, "sub", x, centre)
+    square = _temporary(fusion, like, f"{squares.name}.square", dtype, "mul", gap, gap)
+    fusion.define(Reduce((squares.name,), (square,), "add"))
+    fusion.remove(count.name)
+    return [total, average.name, centre, gap, square, squares.name]
+
+
+def _is_plain_welford(fusion: Fusion, op: Op) -> bool:
+    if not (isinstance(op, Reduce) and op.reducer == "welford" and len(op.operands) == 1):
+        return False
+    squares, count = fusion[op.results[1]], op.results[2]
+    if fusion.is_read(count) or count in fusion.outputs or has_schedule(squares):
+        return False
+    is_computed_so = fusion.dtype_of(op.operands[0]) is squares.dtype is squares.dtype.math
+    return is_computed_so and squares.root == squares.logical
 
 
 def _welford(fusion: Fusion, total: Tensor, summed: Tensor, elements: str) -> list[str]:

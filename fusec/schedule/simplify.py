@@ -12,7 +12,8 @@ from fusec.ir.ops import Broadcast, Elementwise, Operand, Reduce, Squeeze
 from fusec.ir.tensor import Tensor
 from fusec.schedule.editing import add_like, has_schedule, remove_unused, unreduced
 from fusec.schedule.step import read_tensor, rely_on, step
-from fusec.symbolic import ONE, product
+from fusec.schedule.waiting_sums import reduced_count, softmax_total
+from fusec.symbolic import ONE
 
 _COMMUTING = ("add", "mul", "eq", "ne", "and", "or", "bitwise_and", "bitwise_or", "bitwise_xor")
 _DEPTH = 8  # how far factors are followed, which keeps the search linear
@@ -82,16 +83,24 @@ def hoist(fusion: Fusion, name: str) -> list[str]:
     """Move a factor that waits for another sum out of a sum along which it does not change.
 
     T = sum(e / s * v)  ->  T.sum = sum(e * v); T = T.sum / s
+    T = max(e / sum(e))  ->  T = 1 / sum(e), if e = exp(x - max(x)), whose maximum is 1
     """
     total = read_tensor(fusion, name)
-    found = _waiting_factor(fusion, total)
-    if found is None:
+    if not _can_hoist(fusion, total):
         legal = ", ".join(hoist_candidates(fusion)) or "no tensor here"
         raise Refusal(f"{total.name} is no sum with such a factor; hoist applies to {legal}")
-    *path, factor = found
-    count = product(axis.size for axis in total.logical if axis.is_reduction)
-    rely_on(fusion, Requirement(ONE, "<=", count, f"{total.name} must sum something"))
+    reason = f"{total.name} must reduce something"
+    rely_on(fusion, Requirement(ONE, "<=", reduced_count(total), reason))
+    if found := _waiting_factor(fusion, total):
+        return _hoist_factor(fusion, total, found[:-1], found[-1])
+    divisor, unused = str(softmax_total(fusion, total)), fusion.producers(total.name)
+    fusion.put(unreduced(total))
+    fusion.define(Elementwise((total.name,), (divisor,), "reciprocal"))
+    remove_unused(fusion, unused)
+    return [total.name]
 
+
+def _hoist_factor(fusion: Fusion, total: Tensor, path: list[str], factor: str) -> list[str]:
     last = fusion.definitions[path[-1]]
     assert isinstance(last, Elementwise)
     rest = last.operands[0] if last.operands[1] == factor else last.operands[1]
@@ -115,7 +124,12 @@ def hoist(fusion: Fusion, name: str) -> list[str]:
 
 
 def hoist_candidates(fusion: Fusion) -> list[str]:
-    return [name for name in fusion.ordered() if _waiting_factor(fusion, fusion[name])]
+    return [name for name in fusion.ordered() if _can_hoist(fusion, fusion[name])]
+
+
+def _can_hoist(fusion: Fusion, tensor: Tensor) -> bool:
+    is_peak = softmax_total(fusion, tensor) and not has_schedule(tensor)
+    return bool(is_peak or _waiting_factor(fusion, tensor))
 
 
 def _waiting_factor(fusion: Fusion, total: Tensor) -> list[str] | None:

@@ -206,6 +206,18 @@ def _exponentials(fusion: Fusion, total: Tensor, factors: list[_Factor]) -> Wait
     return None
 
 
+def softmax_total(fusion: Fusion, peak: Tensor) -> str | None:
+    """s, if `peak` is max(e / s), where e = exp(x - max(x)) and s = sum(e)."""
+    op = fusion.definitions.get(peak.name)
+    if not (isinstance(op, Reduce) and op.reducer == "max" and peak.root == peak.logical):
+        return None
+    if len(pair := _operands(fusion, op.operands[0], "div")) != 2:
+        return None
+    total = _reduction(fusion, _unbroadcast(fusion, pair[1], peak), ("add",), pair[0], peak)
+    wait = total and fusion[total].dtype is peak.dtype and find_wait(fusion, total)
+    return total if wait and wait.reducer == "max_and_sum" and not wait.weights else None
+
+
 def _squares(fusion: Fusion, total: Tensor, factors: list[_Factor]) -> Wait | None:
     """The sum of (x - c) ** 2, perhaps under a mask, where c waits for a sum of x."""
     masks, gaps = list[Mask](), list[_Factor]()

@@ -13,11 +13,11 @@ from fusec.auto.space import Dimension, Member, Space
 from fusec.cost.instructions import Instructions, total_of
 from fusec.cost.model import Counts, resident_blocks
 from fusec.cost.planning import Shape
-from fusec.lower.sort_passes import KEYS_PER_BARRIER
 from fusec.lower.sort_tiling import key_bytes
 from fusec.target import WARP
 
 _SETTING_UP = 25  # instructions of each thread
+_MERGING = 24  # instructions to move states of several parts to a common centre
 _CROSSED_LANE = 5  # registers for the address of a lane that reads another thread's element
 _WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
 _SLACK = 1.2  # registers that the compiler takes for each that holds a tile
@@ -153,7 +153,10 @@ class Counter:
         for member in self.layout.space.members:
             parts = len(member.node.anchor.op.results)
             if member.node.is_sort:
-                keys = elements(self.bands_of[member]) + KEYS_PER_BARRIER * threads
+                each = tiling[next(b for b in self.bands_of[member] if member in b.carriers)]
+                # Threads merge runs there, with the best so far, and may leave the result there.
+                copies = 1 + (each.serial > 1) + (not each.is_spread)
+                keys = copies * elements(self.bands_of[member]) + threads
                 count += keys * key_bytes(member.node.anchor.tensor.dtype.size)
             elif member.crossed:
                 count += 8 * parts * elements(self.bands_of[member])
@@ -166,15 +169,17 @@ class Counter:
 
     def _along(self, member: Member, tiling: Tiling) -> tuple[int, int, int]:
         """Who shares what a member carries: lanes of a warp, such groups of a block, and blocks."""
-        first = next((b for b in self.layout.bands if tiling[b].threads > 1), None)
-        width = threads = blocks = 1
-        for band in self.bands_of[member]:
-            if member in band.carriers:
-                each = tiling[band]
+        width = threads = blocks = stride = 1
+        carried = {b.lender or b for b in self.bands_of[member] if member in b.carriers}
+        for band in self.layout.bands:
+            each = tiling[band]
+            if band in carried:
                 threads *= each.threads
-                blocks *= each.blocks if each.scope is Scope.CLUSTER else 1
-                if (band.lender or band) is first:
-                    width = min(WARP, each.threads & -each.threads)
+                blocks *= (
+                    each.blocks if each.scope is Scope.CLUSTER and member in band.carriers else 1
+                )
+                width *= 1 if WARP % stride else min(WARP // stride, each.threads & -each.threads)
+            stride *= each.threads
         return width, threads // width, blocks
 
     def counts(self, tiling: Tiling, registers: int, prefetch: bool) -> tuple[Counts, Shape]:
@@ -243,7 +248,8 @@ class Counter:
                 shuffles += min(width, others - 1).bit_length()
                 through_memory = 12
             through_memory += 3 * ceil_ratio(blocks, width) * (blocks > 1)
-            instructions += rounds * kept * parts * (2 * shuffles + through_memory)
+            merging = _MERGING * (parts > 1) * ((width > 1) + (others > 1))
+            instructions += rounds * kept * (parts * (2 * shuffles + through_memory) + merging)
             barriers = (groups > 1 and blocks == 1) * (1 + (width == 1 and others > 8))
             wait = rounds * shuffles * min(2, parts), rounds * barriers, rounds * (blocks > 1)
             key = self.work.levels[member], frozenset(member.carried)

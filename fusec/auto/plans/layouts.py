@@ -45,7 +45,7 @@ class _Layouts:
                 tuple(m for m in space.members if each in m.carried),
                 each in space.tied or any(each in m.crossed for m in space.members),
                 each in space.apart,
-                each.is_selector,
+                each.is_selector and each,
             )
             for each in space.dimensions
         }

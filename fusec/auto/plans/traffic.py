@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fusec.auto.context import ceil_ratio
 from fusec.auto.plans.accesses import Reach
-from fusec.auto.plans.plan import Band, Factors, Layout
+from fusec.auto.plans.plan import Band, Factors, Layout, Scope
 from fusec.auto.plans.tiles import Tile, footprint, spread
 from fusec.auto.space import Dimension, Stream
 from fusec.cost.model import CACHED_TRIP, LINE_BYTES, SECTOR_BYTES, kept_in_l2
@@ -61,6 +61,7 @@ class Traffic:
         turns = prod(tiling[band].serial for band in layout.bands)
         rereads = any(band.is_confined and not each.is_held for band, each in tiling.items())
         hits = self._second_pass_hits(tiling, blocks, resident) if rereads else 1
+        is_clustered = any(each.scope is Scope.CLUSTER for each in tiling.values())
         shapes = self._shapes(tiling)
         read = written = l2 = l1 = instructions = trips = cached = split = 0.0
         fragments, runs, ragged = [0.0, 0.0], 0.0, [0.0, 0.0]  # a pair is of loads and of stores
@@ -78,8 +79,11 @@ class Traffic:
             passes = reach.passes if rereads or not reach.is_streamed else 1
             l1 += pattern.l1_cycles * tiles * rounds * passes
             instructions += pattern.instructions * tiles * rounds * passes
-            l2 += pattern.l2_bytes * reach.alike * rounds * passes * blocks
-            fragments[stream.is_store] += pattern.fragments * reach.alike * rounds * passes * blocks
+            # A block of a cluster empties its SM's cache when it starts.
+            is_near = stream.bytes <= _L1_BYTES and not (stream.is_store or is_clustered)
+            requests = reach.alike * rounds * passes * blocks * (not is_near)
+            l2 += pattern.l2_bytes * requests
+            fragments[stream.is_store] += pattern.fragments * requests
             device = reach.alike * reach.device_bytes
             runs += device * pattern.runs[0]
             ragged[stream.is_store] += device * pattern.runs[1]
@@ -200,8 +204,6 @@ class Traffic:
             through_l2 = max(through_l2, runs * length * each_store)
             fragments = min(2 * (through_l2 - runs * length), through_l2) / SECTOR_BYTES
             fragments += runs * length / size / row * 2 * (first.lanes - 1) * bool(ends)
-        elif stream.bytes <= _L1_BYTES:
-            through_l2 = fragments = 0
         l1 = reach.accesses * min(WARP, max(1, lines)) + 2 * ends
         issued = 3 * (reach.accesses + ends) + reach.extra
         return _Pattern(l1, issued, through_l2, breaks, fragments, warp_length < SECTOR_BYTES)

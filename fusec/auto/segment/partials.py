@@ -60,12 +60,13 @@ def _merging(plan: Plan, member: Member, partial: str) -> Node:
         runs=[*runs, Run((PARTS,), (PARTS,))],
         carried=frozenset([PARTS]),
         axes=tuple(None if form is None else renamed(form) for form in node.axes),
-        links=[Link(partial, ())],
+        links=[Link(partial, (), ())],
         loads=[
             Access(f"{partial}.{n}", strides | {PARTS: ONE * inside}, frozenset())
             for n in range(len(stores))
         ],
         stores=stores,
         work={(node.name, 0): (node.work[node.name, 0][0], everything)},
+        selectors=frozenset(),
         origins=origins,
     )
