@@ -7,17 +7,17 @@ from warnings import warn
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 from torch.utils._pytree import tree_leaves
 
 from fusec.errors import Refusal
 from fusec.torch.decompositions import decompositions
+from fusec.torch.decompositions.functions import FUNCTIONS
 from fusec.torch.graphs import compile_aten
 from fusec.torch.library_calls import simplify_attention_masks
-from fusec.torch.nodes import aten, gaps_of, memory_order, shape_and_strides
+from fusec.torch.nodes import gaps_of, memory_order, shape_and_strides
 from fusec.torch.options import read_options
-from fusec.torch.preparation import merge_equal_nodes
+from fusec.torch.saving import partition
 
 
 def compile_graph(
@@ -42,13 +42,14 @@ def compile_graph(
         forward: Callable[..., Any] = module.forward
         return forward
     simplify_attention_masks(module)
+    _respell_functions(module)
     _keep_memory_orders(module)
     module.recompile()
     compiled: Callable[..., Any] = aot_autograd(
         inference_compiler=partial(compile_aten, "inference", chosen),
         fw_compiler=partial(compile_aten, "forward", chosen),
         bw_compiler=partial(compile_aten, "backward", chosen),
-        partition_fn=_partition,
+        partition_fn=partition,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, examples)
@@ -60,15 +61,29 @@ def _warn_once(message: str) -> None:
     warn(message, stacklevel=2)
 
 
-def _partition(joint: GraphModule, inputs: Any, **options: Any) -> Any:
-    """Autograd detaches each result that it saves, and the partitioner recomputes no detach."""
-    for node in joint.graph.find_nodes(op="call_function", target=aten.detach.default):
-        if all(user.op != "output" for user in node.users):
-            node.replace_all_uses_with(node.args[0])
-            joint.graph.erase_node(node)
-    merge_equal_nodes(joint.graph, is_inference=False)
-    with torch._functorch.config.patch(cse=False):  # its own takes a second to import
-        return min_cut_rematerialization_partition(joint, inputs, **options)
+def _respell_functions(module: GraphModule) -> None:
+    for original in FUNCTIONS:
+        for node in module.graph.find_nodes(op="call_function", target=original):
+            if _is_plain(tensor := node.meta.get("example_value")):
+                with module.graph.inserting_before(node):
+                    respelled = _respelled(original, memory_order(tensor))
+                    call = module.graph.call_function(respelled, node.args, node.kwargs)
+                node.replace_all_uses_with(call, propagate_meta=True)
+                module.graph.erase_node(node)
+
+
+def _respelled(original: Callable[..., Any], order: list[int]) -> Callable[..., Any]:
+    def respelled(*arguments: Any, **named: Any) -> torch.Tensor:
+        result = FUNCTIONS[original](*arguments, **named)
+        return (
+            original(*arguments, **named) if result is NotImplemented else _in_order(result, order)
+        )
+
+    return respelled
+
+
+def _is_plain(tensor: Any) -> bool:
+    return type(tensor) is torch._subclasses.FakeTensor and tensor.layout == torch.strided
 
 
 def _keep_memory_orders(module: GraphModule) -> None:
@@ -77,9 +92,12 @@ def _keep_memory_orders(module: GraphModule) -> None:
     output = graph.output_node()
     for node in output.all_input_nodes:
         tensor = node.meta.get("example_value")
-        if type(tensor) is not torch._subclasses.FakeTensor or tensor.layout != torch.strided:
-            continue
-        if node.op != "placeholder" and tensor.ndim > 1 and not gaps_of(tensor):
+        if (
+            _is_plain(tensor)
+            and node.op != "placeholder"
+            and tensor.ndim > 1
+            and not gaps_of(tensor)
+        ):
             with graph.inserting_before(output):
                 ordered = graph.call_function(_in_order, (node, memory_order(tensor)))
             ordered.meta.update(node.meta)

@@ -27,6 +27,10 @@ def merge_equal_nodes(graph: Graph, is_inference: bool) -> None:
     }
     returned = {aliased_by(each) for each in graph.output_node().all_input_nodes}
     first: dict[str, Node] = {}
+    for node in graph.find_nodes(op="call_function", target=aten.view_as_real.default):
+        if node.args[0].target is aten.view_as_complex.default:
+            node.replace_all_uses_with(node.args[0].args[0])
+    graph.eliminate_dead_code()
     for node in list(graph.nodes):
         if node.op != "call_function" or not row_of(node) or node.target in RANDOM:
             continue

@@ -1,18 +1,18 @@
 """PyTorch's symbolic sizes: as expressions for a fusion, and as Python that computes them."""
 
+import math
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
 
 import torch
-from torch.fx import Graph, Node, Proxy
-from torch.utils._sympy.interp import sympy_interp
-from torch.utils._sympy.reference import PythonReferenceAnalysis
+from torch.fx import Graph, Node
+from torch.utils._sympy.printers import PythonPrinter
 
 from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DType
 from fusec.symbolic import ZERO, Expr, as_expr, floor_div, maximum, minimum, mod, product, symbol
-from fusec.torch.nodes import aten, hint_of_expression, tensors_of, value_of
+from fusec.torch.nodes import hint_of_expression, tensors_of, value_of
 
 _DIVISIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     **dict.fromkeys(("FloorDiv", "CleanDiv"), floor_div),
@@ -114,11 +114,13 @@ class Origins:
 
     def compute(self, expression: Any, graph: Graph, copy_of: Callable[[Node], Node]) -> Any:
         """Add the nodes that compute an expression to `graph`. Returns a node or a number."""
-        tracer, values = torch.fx.proxy.GraphAppendingTracer(graph), {}
-        for each in expression.free_symbols:
-            origin, axis = self._origins[each]
+        symbols, values = [*expression.free_symbols], []
+        for origin, axis in map(self._origins.__getitem__, symbols):
             node = copy_of(origin)
-            size = node if axis is None else graph.call_function(aten.sym_size.int, (node, axis))
-            values[each] = Proxy(size, tracer)
-        result = sympy_interp(PythonReferenceAnalysis, values, expression)
-        return result.node if isinstance(result, Proxy) else result
+            values.append(node if axis is None else graph.call_method("size", (node, axis)))
+        if expression.is_Symbol:
+            return values[0]
+        text = f"lambda {', '.join(map(str, symbols))}: {PythonPrinter().doprint(expression)}"
+        function = eval(text, {"math": math, "torch": torch, "__name__": __name__})
+        function.__name__ = "size"  # FX takes no lambda
+        return graph.call_function(function, tuple(values)) if values else function()

@@ -54,10 +54,10 @@ def test_bad_options_are_refused(options, message):
 
 def test_an_op_that_fusec_lacks_is_left_and_listed_unless_strict(device, tmp_path):
     def smooth(x):
-        return torch.fft.irfft(torch.fft.rfft(x * 2)) + x.median()
+        return torch.fft.irfft(torch.fft.rfft(x * 2)) + x.mode().values
 
     assert_as_eager(smooth, torch.randn(8), strict=False, dump=tmp_path)
-    assert "aten.median.default: fusec lacks this op" in left_to_pytorch(tmp_path)
+    assert "aten.mode.default: fusec lacks this op" in left_to_pytorch(tmp_path)
     assert len(regions(tmp_path)) == 2
     torch.compiler.reset()
     with pytest.raises(FAILED, match=r"may not be left to PyTorch:\naten\._fft_r2c"):
@@ -94,6 +94,15 @@ def test_new_sizes_and_numbers_need_no_new_compilation(device, tmp_path):
         x = torch.randn(shape, requires_grad=True)
         assert_as_eager(gate, x, number + 0.5, 3 - 5 * number, fast=fast)
     assert len(regions(tmp_path)) == 2
+
+
+def test_a_size_that_is_rounded_from_a_float(device):
+    def resize(x):
+        return functional.interpolate(x, scale_factor=1.5)
+
+    fast = compiled(resize, dynamic=True)
+    for length in (5, 8):
+        assert_as_eager(resize, torch.randn(2, 3, length), fast=fast)
 
 
 def test_a_dumped_region_runs_from_the_command_line(cli, tmp_path):

@@ -68,7 +68,7 @@ def _gather(c: Context, x: str, axis: int, index: str, _: bool) -> str:
 
 @row(aten.scatter.src, aten.scatter.value)
 def _scatter(
-    c: Context, x: str, axis: int, index: str, source: Any, accumulate: bool = False
+    c: Context, x: str, axis: int, index: str, source: Any, combine: str | None = None
 ) -> str:
     if 0 in c.builder.shape(index):
         return x
@@ -77,10 +77,10 @@ def _scatter(
         builder, rank = c.builder, c.rank(x)
         if builder.fusion.is_tensor(source):
             source = builder.slice(source, dict(enumerate((ZERO, n) for n in builder.shape(index))))
-        new = c.apply("add", x, source) if accumulate else builder.cast(source, c.dtype)
+        new = c.apply(combine, x, source) if combine else builder.cast(source, c.dtype)
         here = c.along(builder.iota(builder.shape(x)[axis]), axis % rank, rank)
         return builder.reshape(c.apply("where", c.apply("eq", here, index), new, x), c.shape)
-    changed = c.builder.scatter(x, index, source, axis=axis, accumulate=accumulate)
+    changed = c.builder.scatter(x, index, source, axis=axis, accumulate=combine or False)
     return c.builder.reshape(changed, c.shape)
 
 
@@ -93,14 +93,15 @@ def _is_one_in_each_row(c: Context, x: str, axis: int, index: str) -> bool:
 
 @row(aten.scatter_add.default)
 def _scatter_add(c: Context, x: str, axis: int, index: str, source: str) -> str:
-    return _scatter(c, x, axis, index, source, accumulate=True)
+    return _scatter(c, x, axis, index, source, "add")
 
 
 @row(aten.scatter_reduce.two)
 def _scatter_reduce(c: Context, x: str, axis: int, index: str, source: str, *how: Any) -> str:
-    if how != ("sum", True):
-        raise Refusal("our scatters only add to what is there")
-    return _scatter_add(c, x, axis, index, source)
+    if c.dtype is DType.BOOL:
+        raise Refusal("it reduces bools")
+    combine = {"sum": "add", "prod": "mul", "amax": "max", "amin": "min"}[how[0]]
+    return _scatter(c, x, axis, index, source, combine)
 
 
 @row(aten.masked_scatter.default)

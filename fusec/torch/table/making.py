@@ -8,10 +8,17 @@ from fusec.ir.ops import Operand
 from fusec.torch.nodes import aten, prims
 from fusec.torch.table.rows import Context, row
 
+_INTEGERS = (
+    aten.randint.default,
+    aten.randint.low,
+    aten.randint_like.default,
+    aten.randint_like.low_dtype,
+)
 RANDOM = {
     aten.rand.default,
     aten.rand_like.default,
     aten.randn.default,
+    *_INTEGERS,
     aten.randn_like.default,
     aten.uniform.default,
     aten.bernoulli.p,
@@ -74,6 +81,17 @@ def _rand(c: Context, *_: Any) -> Operand:
 @row(aten.randn.default, aten.randn_like.default)
 def _randn(c: Context, *_: Any) -> Operand:
     return c.builder.randn(c.shape, *_state(c))
+
+
+@row(*_INTEGERS)
+def _randint(c: Context, *given: Any) -> Operand:
+    named = dict(zip((each.name for each in c.node.target._schema.arguments), given, strict=True))
+    low = named.get("low", 0)
+    if not all(isinstance(n, int) for n in (low, named["high"])) or named["high"] - low > 1 << 32:
+        raise Refusal("its range is symbolic, or too wide")
+    drawn = c.builder.rand(c.shape, *_state(c)[:2], DType.DOUBLE)
+    scaled = c.apply("mul", drawn, float(named["high"] - low))
+    return c.apply("add", c.builder.cast(scaled, DType.INT64), low)
 
 
 @row(aten.uniform.default)

@@ -7,16 +7,19 @@ from typing import Any
 import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
+from fusec.torch.decompositions.complex_numbers import COMPLEX
+from fusec.torch.decompositions.indexing import INDEXING
+from fusec.torch.decompositions.order import ORDER
+from fusec.torch.decompositions.pooling import POOLING
 from fusec.torch.nodes import aten
-from fusec.torch.pooling import POOLING
 from fusec.torch.table.rows import ROWS
 
-_BEYOND_THE_CORE = """_adaptive_avg_pool2d _addmm_activation _batch_norm_no_update
-_batch_norm_with_update _batch_norm_with_update_functional _log_softmax _native_batch_norm_legit
-_native_batch_norm_legit_functional _native_batch_norm_legit_no_training _softmax
-adaptive_max_pool2d adaptive_max_pool3d addmv batch_norm_backward bucketize copysign dist elu
-exponential gelu grid_sampler_2d hardtanh lcm leaky_relu linalg_vector_norm narrow_copy
-native_batch_norm native_group_norm native_layer_norm permute_copy unbind_copy upsample_bicubic2d
+_BEYOND_THE_CORE = """_addmm_activation _batch_norm_no_update _batch_norm_with_update
+_batch_norm_with_update_functional _log_softmax _native_batch_norm_legit
+_native_batch_norm_legit_functional _native_batch_norm_legit_no_training _softmax addmv
+batch_norm_backward cauchy copysign dist elu exponential gelu geometric grid_sampler_2d hardtanh
+lcm ldexp leaky_relu linalg_vector_norm log_normal narrow_copy native_batch_norm native_group_norm
+native_layer_norm permute_copy tril_indices triu_indices unbind_copy upsample_bicubic2d
 upsample_bilinear2d upsample_trilinear3d view_copy"""
 _FOREACH = """abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul
 neg norm pow reciprocal rsqrt sigmoid sign sqrt sub tanh zero"""
@@ -46,9 +49,14 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     chosen = {op: f for op, f in theirs.items() if kept.isdisjoint((op, op.overloadpacket))}
     return {
         **chosen,
+        **COMPLEX,
+        **INDEXING,
+        **ORDER,
         **POOLING,
         **dict(_foreach_ops()),
         aten.native_dropout.default: _dropout,
+        aten.multinomial.default: _multinomial,
+        aten.frexp.Tensor: _mantissa_and_exponent,
         aten.convolution.default: _convolution,
         aten.convolution_backward.default: _convolution_backward,
     }
@@ -77,6 +85,24 @@ def _dropout(x: torch.Tensor, p: float, is_training: bool | None) -> Any:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
     kept = torch.rand_like(x, dtype=torch.float32) >= p
     return x * kept * (0.0 if p == 1 else 1 / (1 - p)), kept
+
+
+def _multinomial(odds: torch.Tensor, count: Any, replacement: bool = False, **how: Any) -> Any:
+    """The winners of a race between exponential clocks."""
+    if how.get("generator") is not None or (replacement and count != 1):
+        return NotImplemented
+    drawn = torch.rand_like(odds, dtype=torch.promote_types(odds.dtype, torch.float32))
+    speeds = odds / (-torch.log1p(-drawn)).clamp(min=1e-9)
+    return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count).indices
+
+
+def _mantissa_and_exponent(x: torch.Tensor) -> Any:
+    """As a double, every narrower number is normal."""
+    if x.dtype is torch.float64:
+        return NotImplemented
+    bits, is_plain = x.double().view(torch.int64), x.isfinite() & (x != 0)
+    exponent = torch.where(is_plain, (bits >> 52 & 2047) - 1022, 0)
+    return (bits - (exponent << 52)).view(torch.float64).to(x.dtype), exponent.int()
 
 
 def _convolution(x: torch.Tensor, weight: torch.Tensor, bias: Any, *rest: Any) -> Any:

@@ -10,12 +10,25 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._meta_registrations import pooling_output_shape
-from torch._prims_common import suggest_memory_format
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn.functional import pad
 
+from fusec.torch.decompositions.windows import (
+    Spans,
+    adaptive_average,
+    adaptive_average_backward,
+    adaptive_largest,
+    laid_out_like,
+    largest,
+    repeated,
+    summed,
+    to_the_largest,
+    wide,
+)
 from fusec.torch.nodes import aten
 
-_MOST_TAPS = 64  # each is an op of its own
+_NARROW = torch.uint8, torch.int16
+_MOST_TAPS = 64  # each is an op of its own; larger windows are reduced one axis at a time
 
 
 class _Axis(NamedTuple):
@@ -40,6 +53,16 @@ class _Axis(NamedTuple):
     def starts(self, like: Tensor) -> Tensor:
         return self.counting(self.windows, like) * self.stride - self.padding
 
+    @property
+    def overlap(self) -> int:
+        """How many windows may cover one input."""
+        return -(-self.reach // self.stride)
+
+    def spans(self, like: Tensor) -> "Spans":
+        starts = self.starts(like).view(-1)
+        stops = (starts + self.taps).clamp(max=self.size)
+        return Spans(self.at, starts.clamp(min=0), stops, self.taps)
+
 
 def _axes(rank: int, x: Tensor, ceil_mode: bool, *lists: Sequence[Any]) -> list[_Axis] | None:
     """`lists` are the op's kernel size, stride, padding and dilation. None if it is not for us."""
@@ -48,11 +71,14 @@ def _axes(rank: int, x: Tensor, ceil_mode: bool, *lists: Sequence[Any]) -> list[
     ]
     if not x.is_floating_point() or not all(type(n) is int for each in columns for n in each):
         return None
-    axes = [
+    return [
         _Axis(at, x.shape[at], pooling_output_shape(x.shape[at], k, p, s, d, ceil_mode), k, s, p, d)
         for at, k, s, p, d in zip(range(-rank, 0), *columns, strict=True)
     ]
-    return axes if prod(axis.taps for axis in axes) <= _MOST_TAPS else None
+
+
+def _has_many_taps(axes: list[_Axis]) -> bool:
+    return prod(axis.taps for axis in axes) > _MOST_TAPS
 
 
 def _taps(x: Tensor, axes: list[_Axis], fill: float) -> list[Tensor]:
@@ -70,27 +96,17 @@ def _taps(x: Tensor, axes: list[_Axis], fill: float) -> list[Tensor]:
     return parts
 
 
-def _repeated(y: Tensor, at: int, count: Any) -> Tensor:
-    shape = [*y.shape]
-    shape.insert(y.ndim + at + 1, count)
-    return y.unsqueeze(at).expand(shape).flatten(at - 1, at)
-
-
 def _covering(y: Tensor, axes: list[_Axis], fill: int) -> Iterator[tuple[Tensor, tuple[int, ...]]]:
     """At each input's position, the value of the last window that starts at or before it, of the
     window before that, and so on; each with how many windows it lies back."""
     for axis in axes:
-        y = _repeated(y, axis.at, axis.stride)
-    for backs in product(*(range(-(-axis.reach // axis.stride)) for axis in axes)):
+        y = repeated(y, axis.at, axis.stride)
+    for backs in product(*(range(axis.overlap) for axis in axes)):
         widths = []
         for axis, back in zip(reversed(axes), reversed(backs), strict=True):
             shift = back * axis.stride - axis.padding
             widths += [shift, axis.size - axis.windows * axis.stride - shift]
         yield pad(y, widths, value=fill), backs
-
-
-def _like(value: Tensor, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    return value.to(dtype or x.dtype).contiguous(memory_format=suggest_memory_format(x))
 
 
 def _max_pool(
@@ -104,38 +120,43 @@ def _max_pool(
 ) -> Any:
     if (axes := _axes(rank, x, ceil_mode, taps, stride, padding, dilation)) is None:
         return NotImplemented
+    if _has_many_taps(axes):
+        is_dilated = any(axis.dilation > 1 for axis in axes)
+        return NotImplemented if is_dilated else largest(x, [axis.spans(x) for axis in axes])
     # A window of nothing but -inf chooses its first element that is no padding.
-    tap: Any = 0
+    corner: Any = 0
+    chosen: Any = 0
+    offsets: list[Any] = [0]
     for axis in axes:
         skipped = (axis.dilation - 1 - axis.starts(x)).clamp(min=0) // axis.dilation
-        tap = tap * axis.taps + skipped
-    tap, best = tap.to(torch.int8), x.new_full((), -inf)
-    for number, value in enumerate(_taps(x, axes, -inf)):
-        tap = torch.where((value > best) | value.isnan(), number, tap)
+        corner = corner * axis.size + axis.starts(x)
+        chosen = chosen * axis.size + skipped * axis.dilation
+        offsets = [
+            n * axis.size + at for n in offsets for at in range(0, axis.reach, axis.dilation)
+        ]
+    # Backward saves the narrow offset from the window's corner, and not the index.
+    fitting = (
+        each for each in _NARROW if statically_known_true(offsets[-1] <= torch.iinfo(each).max)
+    )
+    chosen, best = chosen.to(next(fitting, torch.int32)), x.new_full((), -inf)
+    for offset, value in zip(offsets, _taps(x, axes, -inf), strict=True):
+        chosen = torch.where((value > best) | value.isnan(), offset, chosen)
         best = torch.maximum(best, value)
-    # Backward then saves the byte, and not the index.
-    index, rest, inside = 0, tap.int(), 1
-    for axis in reversed(axes):
-        own = rest.fmod(axis.taps) if axis is not axes[0] else rest
-        index = index + (axis.starts(x) + own * axis.dilation) * inside
-        rest, inside = rest.div(axis.taps, rounding_mode="trunc"), inside * axis.size
-    return _like(best, x), _like(index, x, torch.int64)
+    return laid_out_like(best, x), laid_out_like(corner + chosen, x, torch.int64)
 
 
 def _max_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: Any) -> Any:
     *lists, ceil_mode, index = arguments
     if (axes := _axes(rank, x, ceil_mode, *lists)) is None:
         return NotImplemented
+    if _has_many_taps(axes):
+        return to_the_largest(rank, gradient, x, index)
     position: Any = 0
     for axis in axes:
         position = position * axis.size + axis.counting(axis.size, x)
-    pairs = zip(_covering(_wide(gradient), axes, 0), _covering(index.int(), axes, -1), strict=True)
+    pairs = zip(_covering(wide(gradient), axes, 0), _covering(index.int(), axes, -1), strict=True)
     parts = [torch.where(chosen == position, value, 0) for (value, _), (chosen, _) in pairs]
-    return _like(reduce(add, parts), x)
-
-
-def _wide(x: Tensor) -> Tensor:
-    return x if x.dtype is torch.float64 else x.float()
+    return laid_out_like(reduce(add, parts), x)
 
 
 def _divisor(x: Tensor, axes: list[_Axis], counts_padding: bool, given: int | None) -> Any:
@@ -163,42 +184,37 @@ def _average_pool(
         return NotImplemented
     if counts_padding and not ceil_mode:
         divisor = divisor or prod(axis.taps for axis in axes)
-    total = reduce(add, _taps(_wide(x), axes, 0))
-    return _like(total / _divisor(x, axes, counts_padding, divisor), x)
+    if _has_many_taps(axes):
+        total = reduce(summed, [axis.spans(x) for axis in axes], wide(x))
+    else:
+        total = reduce(add, _taps(wide(x), axes, 0))
+    return laid_out_like(total / _divisor(x, axes, counts_padding, divisor), x)
 
 
 def _average_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: Any) -> Any:
     *lists, ceil_mode, counts_padding, divisor = arguments
-    if (axes := _axes(rank, x, ceil_mode, *lists, (1,))) is None:
+    axes = _axes(rank, x, ceil_mode, *lists, (1,))
+    if axes is None or prod(axis.overlap for axis in axes) > _MOST_TAPS:
         return NotImplemented
     if counts_padding and not ceil_mode:
         divisor = divisor or prod(axis.taps for axis in axes)
-    share, parts = _wide(gradient) / _divisor(x, axes, counts_padding, divisor), []
+    share, parts = wide(gradient) / _divisor(x, axes, counts_padding, divisor), []
     for part, backs in _covering(share, axes, 0):
         for axis, back in zip(axes, backs, strict=True):
             if (room := axis.taps - back * axis.stride) < axis.stride:
                 offset = (axis.counting(axis.size, x) + axis.padding).fmod(axis.stride)
                 part = torch.where(offset < room, part, 0)
         parts.append(part)
-    return _like(reduce(add, parts), x)
-
-
-def _adaptive_average_pool_backward(rank: int, gradient: Tensor, x: Tensor) -> Any:
-    """Only where the windows tile the input."""
-    pairs = list(zip(x.shape[-rank:], gradient.shape[-rank:], strict=True))
-    if any(windows == 0 or size % windows != 0 for size, windows in pairs):
-        return NotImplemented
-    taps = [size // windows for size, windows in pairs]
-    share = _wide(gradient) / prod(taps)
-    for at, count in zip(range(-rank, 0), taps, strict=True):
-        share = _repeated(share, at, count)
-    return _like(share, x)
+    return laid_out_like(reduce(add, parts), x)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "max_pool{}d_with_indices": _max_pool,
     "max_pool{}d_with_indices_backward": _max_pool_backward,
-    "_adaptive_avg_pool{}d_backward": _adaptive_average_pool_backward,
+    "_adaptive_avg_pool{}d": adaptive_average,
+    "_adaptive_avg_pool{}d_backward": adaptive_average_backward,
+    "adaptive_max_pool{}d": adaptive_largest,
+    "adaptive_max_pool{}d_backward": to_the_largest,
     "avg_pool{}d": _average_pool,
     "avg_pool{}d_backward": _average_pool_backward,
 }
