@@ -12,6 +12,7 @@ from fusec.ir.sizes import bind_sizes
 from fusec.lower.lowering import KernelRefusal, lower
 from fusec.lower.plan import Program
 from fusec.schedule import apply_steps, is_scheduled, split_variants, steps_of
+from fusec.schedule.products import calls_of
 from fusec.target import Target
 
 _RESET = StepText("reset", ())
@@ -71,7 +72,8 @@ def compile_source(source: Source, options: Options, after: AfterStep | None = N
 def _lower(plan: _Plan, options: Options, after: AfterStep | None) -> Compilation:
     scheduled = tuple(apply_steps(plan.math, each, after) for each in split_variants(plan.steps))
     kinds = (kind for each in scheduled[0].tensors.values() for kind in each.parallel.values())
-    if not plan.planner and not any(kind.is_launched for kind in kinds):
+    is_serial = not any(kind.is_launched for kind in kinds) and not calls_of(scheduled[0])
+    if not plan.planner and is_serial:
         advice = "parallelize a loop as BIDx or TIDx, or use --scheduler auto"
         scheduled[0].warn(f"as scheduled, the fusion runs on one thread: {advice}")
     program = lower(options.name, plan.math, scheduled, options.target)

@@ -13,6 +13,7 @@ from fusec.auto.context import AUTOMATIC, Context, Goal
 from fusec.auto.explanation import explain_kernels
 from fusec.auto.nodes import describe
 from fusec.auto.plans.plan import Plan, Scope
+from fusec.auto.products import around_calls, ways_to_multiply
 from fusec.auto.rewrites import PROPOSALS, SIMPLIFY, Rewrite
 from fusec.auto.segment.segmenter import Segment, Segmenter
 from fusec.auto.sizes import assumptions, sample_sizes
@@ -41,6 +42,7 @@ class _Draft(NamedTuple):
     graph: Graph
     segmenter: Segmenter
     segments: list[Segment]
+    calls_us: float
 
     @property
     def plans(self) -> list[Plan]:
@@ -49,7 +51,7 @@ class _Draft(NamedTuple):
     @property
     def us(self) -> float:
         """A kernel's time includes that of the kernels that merge its partial results."""
-        return sum(plan.estimate.us for plan in self.plans)
+        return self.calls_us + sum(plan.estimate.us for plan in self.plans)
 
 
 class _Variant:
@@ -64,7 +66,9 @@ class _Variant:
             for each in assumptions(unify_sizes(self.fusion), self.goal)
         ]
         first += piece_steps(apply_steps(self.fusion, first)) if self.fusion.inplace else []
-        self.draft = draft = self._draft(Rewrite(tuple(first)), {})
+        ways = ways_to_multiply(self.fusion, self.goal, self.target)
+        drafts = (self._draft(Rewrite((*first, *way)), {}) for way in ways)
+        self.draft = draft = min(drafts, key=lambda each: each.us)
         for propose in PROPOSALS:
             for rewrite in propose(draft.rewrite, self.fusion, draft.plans):
                 if (other := self._draft(rewrite, {})).us < _GAIN * self.draft.us:
@@ -78,6 +82,7 @@ class _Variant:
     def _draft(self, rewrite: Rewrite, tuning: Tuning) -> _Draft:
         # Plan on the very sizes that lowering will reason with.
         assumed, derived = apply_assumptions(unify_sizes(apply_steps(self.fusion, rewrite.steps)))
+        assumed, calls = around_calls(assumed, self.goal.sample, derived, self.target)
         tied: dict[str, set[Axis]] = {}
         if assumed.inplace:
             tied, assumed = tied_axes(assumed), as_stored(assumed)
@@ -86,8 +91,8 @@ class _Variant:
         apart = {names for names, count in self.dropped.items() if count >= _TRIES}
         choose = partial(self._choose, tuning)
         nodes = describe(context, graph, tied, rewrite.whole_cats)
-        segmenter = Segmenter(context, graph, nodes, apart, choose)
-        return _Draft(rewrite, context, graph, segmenter, segmenter.run())
+        segmenter = Segmenter(context, graph, nodes, apart, choose, calls.levels)
+        return _Draft(rewrite, context, graph, segmenter, segmenter.run(), calls.us)
 
     def _choose(self, tuning: Tuning, segment: Segment) -> Plan:
         rank = tuning.get(segment.name, 0)
@@ -147,7 +152,8 @@ class _Variant:
     @property
     def restricts_sizes(self) -> bool:
         def restricts(step: StepText) -> bool:
-            return step.name == "resize" or (step.name == "assume" and "%" in step.arguments[0])
+            signs = step.arguments[0].split() if step.name == "assume" else ()
+            return step.name == "resize" or "%" in signs or "<=" in signs
 
         return any(map(restricts, self.steps))
 

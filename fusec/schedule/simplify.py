@@ -11,6 +11,7 @@ from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Broadcast, Elementwise, Operand, Reduce, Squeeze
 from fusec.ir.tensor import Tensor
 from fusec.schedule.editing import add_like, has_schedule, remove_unused, unreduced
+from fusec.schedule.products import called
 from fusec.schedule.step import read_tensor, rely_on, step
 from fusec.schedule.waiting_sums import reduced_count, softmax_total
 from fusec.symbolic import ONE
@@ -28,9 +29,10 @@ def simplify(fusion: Fusion) -> list[str]:
     known: dict[object, tuple[str, ...]] = {}
     equal: dict[Operand, str] = {}  # a tensor, and the first that has its values
     touched: list[str] = []
+    in_calls = called(fusion)
     for op in fusion.ops():
         tensors = [fusion[name] for name in op.results]
-        if any(map(has_schedule, tensors)):
+        if any(map(has_schedule, tensors)) or op.results[0] in in_calls:
             continue
         operands = tuple(equal.get(x, x) if isinstance(x, str) else x for x in op.operands)
         if operands != op.operands:

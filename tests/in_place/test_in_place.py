@@ -120,7 +120,8 @@ def test_only_what_changes_is_staged(touched):
     [
         ("par y 0:BIDx 1:TIDx", [Barrier()]),
         ("par y 0:TIDx 1:Unroll", []),
-        ("split y,1,4; par y 0:BIDx 1:Unroll 2:TIDx", [Barrier()]),
+        ("split y,1,4; par y 0:BIDx 1:Unroll 2:TIDx", []),
+        ("split y,1,8; par y 0:BIDx 1:Unroll 2:TIDx", [Barrier()]),
         ("split y,1,4; par y 1:TIDx 2:Vectorize", [Barrier()]),
         ("split y,1,32; par y 0:BIDy 1:BIDx 2:TIDx; cluster y,1", [Barrier(cluster=True)]),
     ],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count, pairwise
@@ -52,10 +52,11 @@ class Segmenter:
         nodes: dict[str, Node],
         apart: Set[frozenset[str]],
         choose: Callable[[Segment], Plan],
+        levels: Mapping[str, int],
     ) -> None:
         """`apart` are kernels that lowering has refused; `choose` settles a kernel's plan."""
         self.context, self.graph, self.apart, self.choose = context, graph, apart, choose
-        self.nodes = dict(nodes)
+        self.nodes, self.levels = dict(nodes), levels  # calls of cuBLAS part the levels
         self.places = {name: 2 * place for place, name in enumerate(nodes)}
         self.homes: dict[str, Segment] = {}
         self.reasons: dict[tuple[str, str], str] = {}  # why a reader is not with its producer
@@ -110,6 +111,8 @@ class Segmenter:
                 yield [self.nodes[name] for name in sorted(names, key=self.places.__getitem__)]
 
     def _search(self, nodes: list[Node]) -> Search:
+        if len({self.levels.get(node.anchor.name) for node in nodes}) > 1:
+            raise Unfusible("a call of cuBLAS runs between them")
         if len(nodes) > _MOST_NODES:
             raise Unfusible(f"a kernel takes at most {_MOST_NODES} tensors with loops of their own")
         if len(nodes) > 1 and frozenset(node.name for node in nodes) in self.apart:
@@ -266,11 +269,12 @@ class Segmenter:
         """Producers first; otherwise what overwrites an input comes after what may read it."""
         segments = self._segments()
         waiting = {each: len(each.needs) for each in segments}
-        ready: list[tuple[bool, int, Segment]] = []
+        ready: list[tuple[int, bool, int, Segment]] = []
 
         def release(segment: Segment) -> None:
             overwrites = any(node.name in self.context.fusion.inplace for node in segment.nodes)
-            heappush(ready, (overwrites, self._place(segment), segment))
+            level = self.levels.get(segment.nodes[0].anchor.name, 0)
+            heappush(ready, (level, overwrites, self._place(segment), segment))
 
         for segment in segments:
             if not waiting[segment]:
