@@ -121,7 +121,7 @@ def load_for_timing(
 
 
 def gpu_target(request: Request) -> Target:
-    card = card_target(request.exact_math).with_math(request.exact_math, request.fast_math)
+    card = card_target().with_math(request.exact_math, request.fast_math)
     if request.arch and all(parse_target(a).arch != card.arch for a in request.arch.split(",")):
         problem = f"this GPU is {card.name}: leave the flag out, or run with --device sim"
         raise Refusal(problem, Location(f"--arch {request.arch}"))

@@ -33,7 +33,8 @@ def kernel_graph(compilation: Compilation) -> str:
         nodes, edges = _contents(fusion, kernel, f"kernel {number}", statements, stored)
         title = [f"kernel {number}: {choice.scheduler}"]
         title += [f"reference {name}" for name in choice.references]
-        title += [_wrapped(f"grid {list(kernel.grid)}"), _wrapped(f"block {list(kernel.block)}")]
+        launch = f"grid {list(kernel.grid)}", f"block {list(kernel.block)}"
+        title += map(_wrapped, [str(kernel.call)] if kernel.call else launch)
         # The title is a node, since edges run through the label of a cluster.
         note = attributes(label="\n".join(title), shape="note", fillcolor="#e2e2e2", color="gray")
         nodes.insert(0, f"{quoted(f'kernel {number}')} {note}")

@@ -58,10 +58,10 @@ def card_name() -> str:
     return driver.device_name(driver.current_device())
 
 
-def card_target(exact_math: bool = False) -> Target:
+def card_target() -> Target:
     """The resources of the current device."""
     _require(_why_no_card())
-    return _device_target(driver.current_device()).with_math(exact_math, False)
+    return _device_target(driver.current_device())
 
 
 @cache
