@@ -35,6 +35,7 @@ def compile(
     name: str | None = None,
     exact_math: bool = False,
     fast_math: bool = False,
+    batch_invariant: bool = False,
 ) -> "Kernel":
     """Compile a .fir file, or its text, for the current GPU or for the simulator.
 
@@ -53,11 +54,12 @@ def compile(
         source, stem = read_source(path_or_text, "<text>"), "fusion"
     else:
         source, stem = read_source(*read_file(os.fspath(path_or_text))), Path(path_or_text).stem
+    card = card_target() if device == "cuda" else Target()
     options = Options(
         name=name or stem,
         bind=_sizes(source.fusion, "bind", bind or {}),
         hints={**source.hints, **_sizes(source.fusion, "hints", hints or {})},
-        target=(card_target() if device == "cuda" else Target()).with_math(exact_math, fast_math),
+        target=card.with_math(exact_math, fast_math)._replace(batch_invariant=batch_invariant),
     )
     return Kernel(source, options, device)
 

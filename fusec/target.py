@@ -34,6 +34,7 @@ class Target(NamedTuple):
     double_lanes: int = 64  # operations on doubles, for each multiprocessor and cycle
     launch_us: float = 0.85  # of an empty kernel that overlaps the one before it
     cluster_limit: int = 16  # a device may run smaller clusters than its architecture does
+    batch_invariant: bool = False  # no result's bits depend on the sizes that it does not reduce
 
     @property
     def name(self) -> str:
@@ -73,6 +74,11 @@ class Target(NamedTuple):
         """On one SM, each quarter of which has its own registers and holds whole warps."""
         warps = self.registers // 4 // WARP // (-(-registers // 8) * 8)
         return 4 * warps // -(-threads // WARP)
+
+    def with_rules_of(self, other: "Target") -> "Target":
+        """This card, with the arithmetic that `other` allows."""
+        same = self.with_math(other.exact_math, other.fast_math)
+        return same._replace(batch_invariant=other.batch_invariant)
 
     def with_math(self, exact_math: bool, fast_math: bool) -> "Target":
         if exact_math and fast_math:

@@ -70,7 +70,7 @@ def ways_to_multiply(fusion: Fusion, goal: Goal, target: Target) -> list[list[St
     A variant that is not tuned takes any size, so it is planned for many rows. The tuned one
     passes those on, if it keeps a product for itself that they would make slow.
     """
-    is_allowed = goal.scheduler == "auto" and not calls_of(fusion)
+    is_allowed = goal.scheduler == "auto" and not (target.batch_invariant or calls_of(fusion))
     if not is_allowed or Matmul not in map(type, fusion.definitions.values()):
         return [[]]
     fusion = unify_sizes(fusion)

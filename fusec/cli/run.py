@@ -106,5 +106,5 @@ def _run(workload: Workload, device: str, request: Request) -> tuple[dict[str, A
         return evaluate(fusion, inputs, sizes), "Evaluated the math in NumPy (numpy)"
     if device == "sim":
         return simulate(job.compile().program, inputs, sizes), "Ran on the simulator (sim)"
-    program = job.with_options(target=gpu_target(request)).compile().program
+    program = job.with_options(target=gpu_target(request, job)).compile().program
     return run_on_gpu(program, inputs, sizes), f"Ran on {card_name()} (cuda)"

@@ -110,7 +110,7 @@ def load_for_timing(
 ) -> Workload:
     """A workload for this machine's GPU, at sizes that the user has chosen."""
     job = request.open(file)
-    job = job.with_options(target=gpu_target(request))
+    job = job.with_options(target=gpu_target(request, job))
     if inputs is None:
         fusion = job.source.fusion
         given = {**given_sizes([fusion], request.hints)[0], **job.options.bind}
@@ -120,8 +120,8 @@ def load_for_timing(
     return load_workload(job, request, inputs, dynamic, seed)
 
 
-def gpu_target(request: Request) -> Target:
-    card = card_target().with_math(request.exact_math, request.fast_math)
+def gpu_target(request: Request, job: Job) -> Target:
+    card = card_target().with_rules_of(job.options.target)
     if request.arch and all(parse_target(a).arch != card.arch for a in request.arch.split(",")):
         problem = f"this GPU is {card.name}: leave the flag out, or run with --device sim"
         raise Refusal(problem, Location(f"--arch {request.arch}"))

@@ -79,7 +79,7 @@ def target_for(arch: int, target: Target) -> Target:
     """What a variant is lowered for, if `arch` is its own and `target` its program's."""
     if arch in (0, target.arch):
         return target
-    return usual_card(arch).with_math(target.exact_math, target.fast_math)
+    return usual_card(arch).with_rules_of(target)
 
 
 class Program(NamedTuple):

@@ -17,7 +17,7 @@ from fusec.schedule import (
     sizes,
     storage,
 )
-from fusec.schedule.one_pass import one_pass
+from fusec.schedule.one_pass import one_pass, two_pass
 from fusec.schedule.rfactor import RFACTOR
 from fusec.schedule.step import Step, step
 
@@ -54,6 +54,7 @@ STEPS: dict[str, Step] = {
         simplify.simplify,
         simplify.hoist,
         one_pass,
+        two_pass,
         products.cublas,
         products.bfloat16_parts,
         loops.resize,

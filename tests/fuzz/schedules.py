@@ -103,7 +103,15 @@ class Scheduler:
 
     def as_a_person_would(self):
         """Tile a reference, spread that to the others, bind loops to threads, and inline."""
-        for name in ("simplify", "cublas", "hoist", "cache-after", "cache-before", "one-pass"):
+        for name in (
+            "simplify",
+            "cublas",
+            "hoist",
+            "cache-after",
+            "cache-before",
+            "one-pass",
+            "two-pass",
+        ):
             self.sometimes(0.2, name)
         reference = self.tensor().name
         for _ in range(self.random.randint(1, 5)):

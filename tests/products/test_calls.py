@@ -10,6 +10,7 @@ from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.schedule import format_schedule
 from fusec.simulator.simulate import simulate
+from fusec.target import Target
 from fusec.write import print_fusion, print_short
 from tests.products.cases import CASES, HALVES, LINEAR, SIZES, Case, checked, pair
 
@@ -51,6 +52,7 @@ def planned(case, text=None, **options):
         (LINEAR, "y: bfloat16", "y = linear(a, b)", {"bind": {"M": 1}}, "k"),
         (pair(), "y", "y = a @ b", {"bind": {"M": 9, "N": 9, "K": 9}}, "k"),
         (pair(), "y", "y = a @ b", {"scheduler": "reduction"}, "k"),
+        (pair(), "y", "y = a @ b", {"target": Target(batch_invariant=True)}, "k"),
         (pair(), "y", "y = sum(a[..., None] * b, axis=1)", {}, "k"),
         (pair("int8"), "y", "y = a @ b", {}, "k"),
     ],
