@@ -20,7 +20,7 @@ def threads(program):
 @pytest.fixture(autouse=True)
 def card(monkeypatch):
     """The more threads in a block, the faster."""
-    monkeypatch.setattr("fusec.cli.workload.card_target", lambda exact_math: Target())
+    monkeypatch.setattr("fusec.cli.workload.card_target", lambda: Target())
     monkeypatch.setattr("fusec.cli.bench.measure_limits", lambda: Limits(1e9, 1e9))
     for module in ("fusec.cli.bench", "fusec.cli.tune"):
         monkeypatch.setattr(f"{module}.card_name", lambda: "a card")
