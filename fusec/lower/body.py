@@ -20,12 +20,13 @@ from fusec.lower.collectives import all_reduce
 from fusec.lower.kernel_ir import Barrier, Buffer, Load, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.memory import GlobalMemory
+from fusec.lower.merges import Key, merge_runs
 from fusec.lower.nesting import Item, Nest, Phase, Task
 from fusec.lower.reducers import State, absorb_tile
 from fusec.lower.runs import Access
 from fusec.lower.scans import Scanner
 from fusec.lower.sort_passes import MergeRuns, SortRuns
-from fusec.lower.sorts import Key, Sorter, merge_runs
+from fusec.lower.sorts import Sorter
 from fusec.lower.stages import Loop, Stage
 from fusec.lower.values import Values
 from fusec.symbolic import ZERO, Expr, Facts, guard, product

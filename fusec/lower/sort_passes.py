@@ -2,7 +2,7 @@
 
 Note [A sort is scheduled like a reduction]. The keys hold their positions, so it does not matter
 which thread loads which. The innermost unrolled loops over the sorted axis, and one thread axis,
-make a tile that a network sorts. If the tile is the whole axis, the keys are left in shared
+make a tile that is sorted at once. If the tile is the whole axis, the keys are left in shared
 memory, where any thread of the block can read any of them. Otherwise each iteration of the other
 loops stores a run, and further kernels merge the runs. If slices read only the first keys, only
 so many are kept of every run, and serial loops merge tile after tile into one.
@@ -23,11 +23,12 @@ from fusec.symbolic import ONE, Expr, as_expr, ceil_div, minimum, product
 from fusec.target import power_of_two_above
 
 MOST_KEYS = 64  # in one thread's registers
-KEYS_PER_BARRIER = 8  # a thread passes so many through shared memory at once
-MERGED_AT_ONCE = 4  # runs: each key is looked for in all the others
 _MOST_ROWS = 16  # whose least keys one thread keeps at once
-_PASSES_FOR_ANY_LENGTH = 3
-_THREADS = 256
+_RANKED_AT_ONCE = 4  # runs: each key is looked for in all the others
+_RUNS_OF_ANY_LENGTH = 16  # with no bound on a row, so many become one before the last merge
+_FEW_KEYS = 1 << 19  # launches then cost more than searches
+_RANKING_THREADS = 256
+_TILE_THREADS, _TILE_KEYS = 128, 16  # of a block that merges a pair, and of each of its threads
 
 
 @record
@@ -51,13 +52,18 @@ class SortRuns(Sort):
 
 @record
 class MergeRuns(Sort):
-    """Merges groups of sorted runs. Rows are the axes before `axis`; the rest count as one."""
+    """Merges groups of sorted runs. Rows are the axes before `axis`; the rest count as one.
+
+    If its threads have a loop, each block makes a tile of a pair's merge. Otherwise each thread
+    finds the rank of one key, which is more work, but takes any number of runs in one launch.
+    """
 
     rank: int = 0  # of its operands
     size: Expr = ONE  # of their rows
     stride: int = 1  # from one run to the next
     length: int = 1  # of a run, unless the row ends first
     group: Expr = ONE
+    kept: int = 1  # of a pair's merge
 
     runs_alone = True
 
@@ -209,32 +215,41 @@ def _sort_runs(fusion: Fusion, op: Sort, words: list[str], wanted: int | float) 
 def _merge_runs(fusion: Fusion, words: list[str], rows: int, wanted: int | float) -> list[str]:
     first = fusion[words[0]]
     runs, length = product(first.shape[rows:-1]), first.shape[-1].constant or 1
-    size, stride, passes = runs * length, length, 0
-    while runs.range[1] > 1:
-        passes += 1
-        most = runs.range[1]
-        is_enough = most == inf and passes == _PASSES_FOR_ANY_LENGTH
-        is_last = is_enough or most < 2 * MERGED_AT_ONCE
-        group = runs if is_last else as_expr(MERGED_AT_ONCE)
+    size, stride, joined = runs * length, length, 1
+    has_tiles = length >= _TILE_THREADS * _TILE_KEYS  # so every run is whole tiles
+    while (most := runs.range[1]) > 1:
+        is_enough = most == inf and joined >= _RUNS_OF_ANY_LENGTH
+        is_many = (product(first.shape[:rows]) * size).range[1] > _FEW_KEYS
+        in_tiles = has_tiles and is_many and not is_enough
+        count = 2 if in_tiles else _RANKED_AT_ONCE
+        takes_all = is_enough or (most < 2 * count and not in_tiles)
+        group, left = (runs, ONE) if takes_all else (as_expr(count), ceil_div(runs, count))
+        kept = int(min(wanted, length * count))
         # The last run may be short. Beyond `length`, a run holds keys that nothing wants.
-        last = minimum(size - (runs - 1) * stride, length)
-        merged = size if stride == length else (runs - 1) * length + last
-        names = [_flat_rows(fusion, fusion[word], rows, merged) for word in words]
-        rank = len(fusion[words[0]].axes)
-        fusion.define(
-            MergeRuns(tuple(names), tuple(words), rows, False, rank, size, stride, length, group)
-        )
-        steps = [("merge", "0")] * rows + [("split", "0", str(_THREADS))]
-        for step, *arguments in (
-            *steps,
-            ("parallelize", "0", "BIDx"),
-            ("parallelize", "1", "TIDx"),
-            ("resident-blocks", "6"),  # with fewer registers, the searches would take turns
-        ):
-            STEPS[step].apply(fusion, [names[0], *arguments])
-        words, runs, size = names, ONE if is_last else ceil_div(runs, group), merged
-        stride, length = length * MERGED_AT_ONCE, int(min(wanted, length * MERGED_AT_ONCE))
+        if in_tiles:
+            last = minimum(size - (left - 1) * count * length, kept)
+            merged = size if kept > length else (left - 1) * kept + last
+        else:
+            last = minimum(size - (runs - 1) * stride, length)
+            merged = size if stride == length else (runs - 1) * length + last
+        names = tuple(_flat_rows(fusion, fusion[word], rows, merged) for word in words)
+        layout = len(fusion[words[0]].axes), size, stride, length, group, kept
+        fusion.define(MergeRuns(names, tuple(words), rows, False, *layout))
+        for step in _merge_schedule(rows, in_tiles):
+            STEPS[step[0]].apply(fusion, [names[0], *map(str, step[1:])])
+        words, runs, size, joined = list(names), left, merged, joined * count
+        stride, length = kept if in_tiles else length * count, kept
     return words
+
+
+def _merge_schedule(rows: int, in_tiles: bool) -> list[tuple[str, *tuple[object, ...]]]:
+    blocks = [("merge", 0)] * rows
+    launch = ("parallelize", 0, "BIDx"), ("parallelize", 1, "TIDx")
+    if in_tiles:
+        tile = ("split", rows, _TILE_KEYS), ("split", rows, _TILE_THREADS)
+        return [*tile, *blocks, *launch, ("parallelize", 2, "Unroll")]
+    # With fewer registers, the searches would take turns.
+    return [*blocks, ("split", 0, _RANKING_THREADS), *launch, ("resident-blocks", 6)]
 
 
 def _flat_rows(fusion: Fusion, like: Tensor, rows: int, size: Expr) -> str:

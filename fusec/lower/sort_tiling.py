@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from fusec.lower.sort_passes import KEYS_PER_BARRIER
 from fusec.target import Target, power_of_two_above
 
 _FEW_KEYS, _KEYS, _MANY_KEYS = 4, 16, 32  # of a thread; see `sort_tiling`
@@ -26,12 +25,10 @@ def key_bytes(element_bytes: int) -> int:
     return max(8, element_bytes + 4)
 
 
-def _most_threads(keys: int, element_bytes: int, target: Target) -> int:
-    """A thread needs registers for its keys and for as many of another's."""
-    size = key_bytes(element_bytes)
-    by_registers = target.registers // max(64, 2 * keys * size // 4)
-    by_shared = target.shared_bytes // ((keys + KEYS_PER_BARRIER + 1) * size)
-    return power_of_two_above(min(_MOST_THREADS, by_registers, by_shared) + 1) // 2
+def _most_threads(keys: int, copies: int, element_bytes: int, target: Target) -> int:
+    """Shared memory holds `copies` of the tile: to merge, of the best so far, and as the result."""
+    by_shared = target.shared_bytes // (copies * (keys + 1) * key_bytes(element_bytes))
+    return power_of_two_above(min(_MOST_THREADS, by_shared) + 1) // 2
 
 
 def sort_tiling(
@@ -54,17 +51,20 @@ def sort_tiling(
     keys = min(whole, _KEYS, most_keys, max(_FEW_KEYS, whole // 4))
     is_little = rows * length < room * _FEW_KEYS
     keys = min(keys, _KEYS // 2) if is_little else keys
-    if wanted < whole and 2 * wanted <= keys * _MOST_THREADS:
+    most = _most_threads(keys, 3, element_bytes, target)
+    if wanted < whole and 2 * wanted <= keys * most:
         # Each thread more means one more run to merge at the end, so take only enough.
         enough = max(power_of_two_above(room // max(rows, 1) + 1) // 2, wanted // keys, _FEW_KEYS)
-        threads = min(whole // keys, enough, _most_threads(keys, element_bytes, target) // 2)
+        threads = min(whole // keys, enough, most // 2)
         tiles = -(-length // (threads * keys))
         blocks = max(1, min(tiles, enough // threads)) if tiles > _FEW_TILES else 1
+    elif whole <= keys * _most_threads(keys, 2, element_bytes, target):
+        threads, blocks, tiles = whole // keys, 1, 1
     else:
-        if whole >= _MANY_KEYS * _LEAST_BLOCK and element_bytes <= 4 and not is_little:
+        if whole >= _MANY_KEYS * _MOST_THREADS and element_bytes <= 4 and not is_little:
             keys = min(_MANY_KEYS, most_keys)
-        threads = min(whole // keys, _most_threads(keys, element_bytes, target))
-        if is_little and whole > threads * keys:  # merges come anyway, and more SMs can help
-            threads //= 2
-        blocks = tiles = max(1, -(-length // (threads * keys)))
+        threads = min(whole // keys // 2, _most_threads(keys, 1, element_bytes, target))
+        if is_little:  # merges come anyway, and more SMs can help
+            threads = min(threads, _MOST_THREADS // 2)
+        blocks = tiles = -(-length // (threads * keys))
     return SortTiling(blocks, -(-tiles // blocks), keys, threads, max(1, _LEAST_BLOCK // threads))

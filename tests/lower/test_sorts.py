@@ -5,6 +5,7 @@ import pytest
 
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DTYPE_NAMES
+from fusec.lower import sort_passes
 from fusec.lower.sort_tiling import sort_tiling
 from fusec.read import read_source
 from fusec.reference.numerics import convert
@@ -107,3 +108,11 @@ def test_the_advised_tiling_is_legal(size, count):
 @pytest.mark.parametrize("largest", [True, False])
 def test_keys_that_use_every_bit_stay_below_the_fillers(largest):
     best("bfloat16", 2**15, 40, "BIDy:3 Serial TIDx:512 Unroll:4", largest)
+
+
+@pytest.mark.parametrize(("count", "bound"), [("N", True), ("N", False), (30, True), (100, False)])
+def test_blocks_merge_tiles_of_pairs(monkeypatch, count, bound):
+    """Runs are 32 keys long, and an odd one is left over in several passes."""
+    for name, value in ("_FEW_KEYS", 100), ("_TILE_THREADS", 4), ("_TILE_KEYS", 4):
+        monkeypatch.setattr(sort_passes, name, value)
+    assert best("float", 650, count, "BIDy TIDx:8 Unroll:4", bound=bound) >= 5
