@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 from fusec.ir.axes import ParallelType
 from fusec.lower.code import Code
 from fusec.lower.exchanges import (
+    BOARD_BYTES,
     READ_BY_ALL,
     Board,
     Digit,
@@ -30,7 +31,6 @@ from fusec.lower.stages import Loop
 from fusec.symbolic import Expr, as_expr, floor_div, product
 
 _MOST_ROUNDS = 2 * READ_BY_ALL  # parts that one thread merges; more are first made fewer
-_BOARD_BYTES = 32 << 10  # a larger exchange is made in pieces, so that several blocks fit an SM
 
 
 def all_reduce(
@@ -46,7 +46,7 @@ def all_reduce(
     near, far = ([each for each in every if bool(each.stride) is side] for side in (True, False))
     slots = floor_div(launch.threads, width_of(near)) * product(loop.extent for loop in loops)
     size = slots.range[1] * sum(part.dtype.size for state in states for part, _ in state.slots)
-    if far and loops and size > _BOARD_BYTES:
+    if far and loops and size > BOARD_BYTES:
         with code.loop(loops[0]):
             all_reduce(code, states, kinds, loops[1:])
         return

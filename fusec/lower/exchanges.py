@@ -20,6 +20,7 @@ from fusec.symbolic import ONE, ZERO, Expr, as_expr, ceil_div, floor_div, guard,
 from fusec.target import WARP
 
 READ_BY_ALL = 4  # so few parts are read by every thread, with no second shuffle
+BOARD_BYTES = 32 << 10  # the most for one exchange, so that several blocks fit an SM
 
 
 class Digit(NamedTuple):
@@ -174,6 +175,47 @@ class Board:
         for state, buffers in zip(self.states, self.buffers, strict=True):
             pairs = zip(buffers, state.values, strict=True)
             yield state, [converted(Load(each, at), like.dtype) for each, like in pairs]
+
+
+class Regrouping:
+    """Shared memory in which states that `threads` hold in turn become runs, one for each thread.
+
+    A thread has a state for each iteration of `loops`, and the last of those counts the turns.
+    """
+
+    def __init__(
+        self, code: Code, like: State, loops: Sequence[Loop], threads: Sequence[Digit]
+    ) -> None:
+        self.code, self.loops = code, loops
+        *outer, turn = loops
+        thread, count = number(threads)
+        group, groups = number(_apart(code.launch, (), {digit.kind for digit in threads}))
+
+        def slot(place: Expr) -> Expr:
+            return place + floor_div(place, WARP)  # a run starts in another bank than the last
+
+        size = slot(count * turn.extent)
+        start = (position_in(outer) * groups + group) * size
+        self._in_turn = start + slot(turn.counter * count + thread)
+        self._in_runs = start + slot(thread * turn.extent + turn.counter)
+        size *= groups * product(loop.extent for loop in outer)
+        parts = (part for part, _ in like.slots)
+        self._buffers = [code.allocate_shared(f"{p.name}.runs", p.dtype, size) for p in parts]
+
+    def forward(self, state: State) -> None:
+        """Another barrier must come before the next call, unless that is to `backward`."""
+        self._move(state, self._in_turn, self._in_runs)
+
+    def backward(self, state: State) -> None:
+        self._move(state, self._in_runs, self._in_turn)
+
+    def _move(self, state: State, written: Expr, read: Expr) -> None:
+        code, pairs = self.code, zip(self._buffers, state.values, strict=True)
+        with code.loops(self.loops):
+            code.add(*(Store(buffer, written, value) for buffer, value in pairs))
+        code.add(Barrier())
+        with code.loops(self.loops):
+            state.assign(code, [Load(buffer, read) for buffer in self._buffers])
 
 
 def _apart(launch: Launch, outer: Sequence[Digit], known: Collection[ParallelType]) -> list[Digit]:

@@ -17,8 +17,10 @@ from fusec.ir.axes import Axis, find_path, flatten
 from fusec.ir.ops import Constant, Reduce, Scan, identity
 from fusec.lower.code import Code, apply, position_in
 from fusec.lower.exchanges import (
+    BOARD_BYTES,
     Board,
     Digit,
+    Regrouping,
     digits,
     doubling,
     from_partner,
@@ -126,6 +128,7 @@ class Scanner:
         loops = every = [*kept, *(level for level in levels if isinstance(level, Loop))]
         totals = self._states("totals", loops)
         self._add_up(number + 1, tile.depth, totals)
+        regrouping, levels = _regrouped(code, totals, loops, levels)
         befores: list[State] = []
         alike: list[Digit] = []
         for place, level in reversed(list(enumerate(levels))):
@@ -148,6 +151,8 @@ class Scanner:
             with code.loops(every):
                 for earlier in [*befores[1:], *([carry] if carry else [])]:
                     befores[0].follow(code, earlier.values)
+            if regrouping:
+                regrouping.backward(befores[0])
         if carry:
             with code.loops(kept):
                 carry.absorb(code, totals.values)
@@ -176,6 +181,23 @@ class Scanner:
             parts.assign(code, totals.values)
             totals.absorb(code, part)
         return totals
+
+
+def _regrouped(
+    code: Code, totals: State, loops: list[Loop], levels: list[Level]
+) -> tuple[Regrouping | None, list[Level]]:
+    """A loop around the warps of a block would exchange in each iteration, so move it inside."""
+    place = max((k for k, level in enumerate(levels) if isinstance(level, Loop)), default=-1)
+    threads = [digit for level in levels[place + 1 :] if isinstance(level, list) for digit in level]
+    are_warps = threads[-1].stride and not threads[0].stride
+    if place < 0 or not are_warps or any(digit.kind.is_block for digit in threads):
+        return None, levels
+    size = code.launch.threads * product(loop.extent for loop in loops)
+    if size.range[1] * sum(part.dtype.size for part, _ in totals.slots) > BOARD_BYTES:
+        return None, levels
+    regrouping = Regrouping(code, totals, loops, threads)
+    regrouping.forward(totals)
+    return regrouping, [*levels[:place], *levels[place + 1 :], levels[place]]
 
 
 def _in_two(level: Level) -> list[Level]:

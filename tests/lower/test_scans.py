@@ -23,6 +23,8 @@ SCANS = {
     [
         "Serial Unroll:2 TIDx:64 Vectorize:4",
         "Serial TIDx:8 Unroll:3",
+        "Serial Unroll:3 TIDy:6 TIDx:16",
+        "Serial Unroll:2 TIDy:2 cluster:2 TIDx:32",
         "Serial TIDy:6 TIDx:16",
         "Serial Unroll:2 TIDy:3 Unroll:2 TIDx:32",
         "Serial TIDx:5 TIDy:3",
@@ -56,7 +58,7 @@ def test_a_scan_between_reductions_reads_its_row_once():
     text = text_of("x: float[M, N]", "c; y", math, "; ".join(["recompute", *steps, "inline c,3"]))
     program = checked(text, bound=True, sizes={"M": 2, "N": 1000})
     assert len(program.variants[0].kernels) == 1
-    assert [len(nodes(program, kind)) for kind in (VectorLoad, VectorStore, Barrier)] == [1, 1, 3]
+    assert [len(nodes(program, kind)) for kind in (VectorLoad, VectorStore, Barrier)] == [1, 1, 5]
 
 
 def test_scans_in_opposite_directions_share_a_kernel_but_no_loop():
