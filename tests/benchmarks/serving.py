@@ -26,9 +26,8 @@ from fusec.api import Kernel
 from fusec.runtime.gpu import card_target
 from tests.benchmarks.cases import SAMPLES, Case, file_cases
 from tests.benchmarks.measures import copies
-from tests.benchmarks.survey import _spread, needed_traffic, timed
+from tests.benchmarks.survey import _spread, error_of, needed_traffic, timed
 from tests.benchmarks.torch_cases import CASES
-from tests.benchmarks.torch_speed import distance
 
 NEVER_COMPILED = "top_k_top_p_filter", "linear_recurrence"  # Inductor takes over 100 s
 LENGTHS = 8, 64, 512, 4096, 16384, 131072
@@ -67,6 +66,8 @@ def orderings():
         counts = sorted({min(8, length // 4), min(64, length // 4), min(8192, length // 4)})
         for rows, k in product((FEW_ROWS, MANY_ELEMENTS // length), (0, *counts)):
             yield _ordering(dtype, rows, length, k)
+        if length == LENGTHS[-1]:  # from 128 rows on, PyTorch sorts in another way
+            yield _ordering(dtype, 256, length, 0)
 
 
 def _draw(contest):
@@ -83,9 +84,9 @@ def _check(contest, kernel, fusion, args):
     got = [
         a if b.is_floating_point() else a.view(b.dtype) for a, b in zip(got, wanted, strict=True)
     ]
-    error = distance([*got, *args], [*wanted, *theirs])
-    if not error <= (0 if contest.oracle else 0.02):
-        raise ValueError(f"wrong result: {error:.2g}")
+    got, wanted = ([*filter(torch.is_tensor, each)] for each in (got + args, wanted + theirs))
+    if not (all(map(torch.equal, got, wanted)) if contest.oracle else error_of(got, wanted) < 1):
+        raise ValueError("wrong result")
 
 
 def _prepare(contest, compiles):
@@ -98,11 +99,10 @@ def _prepare(contest, compiles):
         named = dict(zip(source.fusion.inputs, args, strict=False))
         return kernel(*(named[name] for name in kernel.inputs))
 
-    ours(*draw())
     if compiles and not contest.oracle and case.name not in NEVER_COMPILED:
         peers["compile_us"] = torch.compile(contest.peer, dynamic=False, fullgraph=True)
-    for peer in peers.values():
-        peer(*draw())
+    for each in (ours, *peers.values(), contest.oracle or ours):  # builds and loads their kernels
+        each(*draw())
     traffic = needed_traffic(case, kernel._program, {})
 
     def measure(turn):
@@ -110,7 +110,9 @@ def _prepare(contest, compiles):
         us, each_us, _ = timed(ours, draw, False, turn, check)
         row = {name: timed(peer, draw, False, turn)[0] for name, peer in peers.items()}
         row |= {"us": us, "lead": min(row.values()) / us, "launches": len(each_us)}
-        return row | {"traffic": traffic, "each_us": "+".join(map(str, each_us))}
+        row["each_us"] = "+".join(map(str, each_us))
+        print(*_cells(case, row), sep="\t", file=sys.stderr)  # progress
+        return row | {"traffic": traffic}
 
     return measure
 
@@ -119,28 +121,36 @@ def _attempt(action, *arguments):
     try:
         return action(*arguments)
     except Exception as failure:
+        print(f"FAILED {failure!r:.200}", file=sys.stderr)
         return {"each_us": f"FAILED {failure!r:.200}"}
     finally:
         torch.cuda.empty_cache()
 
 
 def _work(compiles, compiled, share, turn):
-    """The rows of one process's contests. None is timed until all processes have compiled."""
+    """The rows of one process's contests. Inductor tunes on the GPU, so all wait for it first."""
     with turn:  # until the card's limits are measured
         torch.manual_seed(0)
-    ready = [_attempt(_prepare, each, compiles) for each in share]
-    compiled.wait()
+    ready = (_attempt(_prepare, each, compiles) for each in share)
+    if compiles:
+        ready = list(ready)
+        compiled.wait()
     return [_attempt(each, turn) if callable(each) else each for each in ready]
+
+
+def _cells(case, row):
+    row = row | {"group": case.group, "case": case.name, "shape": case.shape}
+    cells = (row.get(name, "") for name in COLUMNS.split())
+    return [f"{each:.4g}" if isinstance(each, float) else each for each in cells]
 
 
 def _report(contests, rows, limits):
     print(*COLUMNS.split(), sep="\t")
     for (case, *_), row in zip(contests, rows, strict=True):
-        row |= {"group": case.group, "case": case.name, "shape": case.shape}
+        row["group"] = case.group
         if "us" in row:
             row["share"] = limits.share(row["traffic"], row["us"] / 1e6)
-        cells = (row.get(name, "") for name in COLUMNS.split())
-        print(*(f"{x:.4g}" if isinstance(x, float) else x for x in cells), sep="\t")
+        print(*_cells(case, row), sep="\t")
     for group in dict.fromkeys(row["group"] for row in rows):
         if leads := [row["lead"] for row in rows if row["group"] == group and "lead" in row]:
             text = f"{geometric_mean(leads):.2f} times the better peer, least {min(leads):.2f}"
