@@ -90,17 +90,17 @@ class Use:
         self.users = 0
 
 
-def _counted_position(fusion: Fusion, use: Use) -> Expr | None:
+def counted_position(fusion: Fusion, name: str, roots: dict[Axis, Expr]) -> Expr | None:
     """The position that a take reads, if its index is an `iota` of sizes, as a flip's is."""
-    op = fusion.definitions[use.name]
+    op = fusion.definitions[name]
     iota = fusion.definitions.get(str(op.operands[1]))
-    if not isinstance(op, Take) or not isinstance(iota, Iota) or use.roots is None:
+    if not isinstance(op, Take) or not isinstance(iota, Iota):
         return None
     given = [each.value if isinstance(each, Constant) else each for each in iota.operands]
     ends = [as_expr(each) for each in given if isinstance(each, (int, Expr))]
     if len(ends) != 2 or fusion[iota.results[0]].dtype.size != 8:
         return None
-    *_, (_, (count,), _) = operand_reads(fusion, use.name, use.roots, ZERO)
+    *_, (_, (count,), _) = operand_reads(fusion, name, roots, ZERO)
     return ends[0] + ends[1] * count
 
 
@@ -130,7 +130,7 @@ def trace(fusion: Fusion, top: Use, facts: Facts, fresh_name: Callable[[str], st
             advice = "keep a tensor near it in memory, with set-memory"
             raise Refusal(f"{problem}: {advice}", fusion.blame(use.name))
         if (extent := indexed_extent(fusion, use.name)) is not None:
-            if (counted := _counted_position(fusion, use)) is not None:
+            if (counted := counted_position(fusion, use.name, use.roots)) is not None:
                 use.picked = counted
             else:
                 use.picked = symbol(fresh_name(f"{use.name}.at"), low=-1, limit=extent)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from fusec.ir.axes import ParallelType, flatten
@@ -66,6 +67,8 @@ class Frame:
         self.usual: dict[Value, list[Expr]] = {}  # tests, and when they hold in all iterations
         self.skip: tuple[Value, bool, Guard] | None = None  # see `Code.skipping`
         self.loads: list[Statement] | None = None  # the place of the loads for its next loop
+        self.passes: set[Loop] = set()  # the loops that have run in it
+        self.streams = False  # it loads tiles from global memory
         self.copies = 1  # how many times unrolling repeats its innermost statement
 
 
@@ -183,6 +186,11 @@ class Code:
         unroll = loop.extent.constant is not None and (
             loop.kind is not ParallelType.Serial or copies <= _UNROLLED_ITERATIONS
         )
+        # Unrolled, a later pass would keep all that the first loaded, and not read it again.
+        if unroll and loop.kind is ParallelType.Serial and loop in outer.passes and frame.streams:
+            unroll = _indexes_registers(frame.body + frame.foot, loop)
+        outer.passes.add(loop)
+        outer.streams |= frame.streams
         outer.copies = max(outer.copies, int(copies) if unroll else _UNROLLED_ITERATIONS)
         self.add(*frame.before)
         outer.loads = None
@@ -286,6 +294,14 @@ class Code:
     def allocate_shared(self, name: str, dtype: DType, size: Expr) -> Buffer:
         self.shared.append(Buffer(self.name(name), dtype, size, Space.SHARED))
         return self.shared[-1]
+
+
+def _indexes_registers(body: list[Statement], loop: Loop) -> bool:
+    for buffer, at in pairwise(walk(body)):
+        in_registers = isinstance(buffer, Buffer) and buffer.space is Space.REGISTER
+        if in_registers and isinstance(at, Expr) and loop.name in at.names:
+            return True
+    return False
 
 
 def when(conditions: Guard, body: list[Statement]) -> list[Statement]:

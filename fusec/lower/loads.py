@@ -223,6 +223,7 @@ class Loads:
         code, frame, access = self.code, self.code.frames[depth], window.reads[0].access
         names = access.names.union(*(each.names for each in access.needed))
         ahead = None
+        frame.streams |= access.buffer.space is Space.GLOBAL
         if prefetched and frame.loop:
             ahead = _Ahead(
                 frame.loop,
