@@ -10,7 +10,14 @@ from __future__ import annotations
 from collections.abc import Set
 from typing import NamedTuple
 
-from fusec.analysis.uses import Index, indexed_extent, operand_reads, root_indices
+from fusec.analysis.uses import (
+    Index,
+    Use,
+    _counted_position,
+    indexed_extent,
+    operand_reads,
+    root_indices,
+)
 from fusec.ir.axes import Axis, find_path, follow
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Elementwise, Rearrange, Squeeze
@@ -63,10 +70,14 @@ def find_anchors(fusion: Fusion, kept: Set[str] = frozenset()) -> Graph:
 
     def descend(anchor: Anchor, name: str, roots: dict[Axis, Expr], by: Read | None) -> None:
         extent, op = indexed_extent(fusion, name), fusion.definitions[name]
-        pick = f"pick.{len(picks)}"
-        picked = ZERO if extent is None else symbol(pick, low=-1, limit=extent)
-        found = list(operand_reads(fusion, name, roots, picked))
+        pick, counted = f"pick.{len(picks)}", None
         if extent is not None:
+            use = Use(name, ())
+            use.roots = roots
+            counted = _counted_position(fusion, use)
+        picked = ZERO if extent is None else counted or symbol(pick, low=-1, limit=extent)
+        found = list(operand_reads(fusion, name, roots, picked))
+        if extent is not None and counted is None:
             positions = (_followed(fusion, str(op.operands[1]), a) for n, a, _ in found if n == 1)
             used = frozenset[str]().union(*positions)
             picks[pick] = used.union(*(picks.get(each, ()) for each in used))
@@ -140,7 +151,9 @@ def _followed(fusion: Fusion, name: str, at: Index, depth: int = _PICK_DEPTH) ->
 
 def _too_costly(reads: list[Read], depth: int) -> str:
     weights = [sum(at.weight for at in read.at) for read in reads] if depth else []
-    if len(reads) > _FREE_READS and (len(reads) + sum(weights) // 100) * depth > _RECOMPUTE_BUDGET:
+    # A few anchors that read it alike are likely to share a kernel, and so the work.
+    ways = max(len({read.at for read in reads}), len(reads) // _FREE_READS)
+    if ways > _FREE_READS and (len(reads) + sum(weights) // 100) * depth > _RECOMPUTE_BUDGET:
         return f"it is read in {len(reads)} ways, too many to recompute it for each"
     if max(weights, default=0) > _INDEX_BUDGET:
         return "the index at which it is read has grown too long to recompute it there"

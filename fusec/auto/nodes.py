@@ -15,7 +15,7 @@ from fusec.auto.context import Context
 from fusec.cost.instructions import Instructions, cast_cost, function_cost
 from fusec.ir.axes import Axis, flatten, unflatten
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Cat, Elementwise, Iota, Pad, Random, Reduce, Sort
+from fusec.ir.ops import Cat, Elementwise, Iota, Pad, Random, Reduce, Scan, Sort
 from fusec.lower.memory import address
 from fusec.lower.values import tolerant_tensors
 from fusec.symbolic import (
@@ -90,6 +90,14 @@ class Node:
     @property
     def is_sort(self) -> bool:
         return isinstance(self.anchor.op, Sort)
+
+    @property
+    def rounds_by_order(self) -> bool:
+        """Whether its result depends on the order in which its elements are merged."""
+        op = self.anchor.op
+        if not (isinstance(op, Reduce | Scan) and self.anchor.tensor.dtype.is_float):
+            return False
+        return op.reducer not in ("max", "min", "fmax", "fmin") and op.row.tally != "position"
 
     @property
     def is_ordered(self) -> bool:

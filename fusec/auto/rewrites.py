@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from math import prod
@@ -11,13 +11,16 @@ from typing import NamedTuple
 from fusec.auto.context import AUTOMATIC
 from fusec.auto.nodes import even_cats
 from fusec.auto.plans.counts import Work
+from fusec.auto.plans.fixed_order import LONGEST_ROW
 from fusec.auto.plans.plan import Plan, Scope
 from fusec.auto.space import Member
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.ops import Reduce
+from fusec.ir.sizes import unify_sizes
 from fusec.schedule import STEPS, apply_steps, hoist_candidates, one_pass_candidates
+from fusec.schedule.waiting_sums import reduced_count
 from fusec.target import VECTOR_BYTES
 
 SIMPLIFY = StepText("simplify", (), AUTOMATIC)
@@ -164,9 +167,20 @@ def _with_whole_cats(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> It
             return
 
 
-PROPOSALS: tuple[Callable[[Rewrite, Fusion, Sequence[Plan]], Iterator[Rewrite]], ...] = (
+def in_one_pass(fusion: Fusion, sample: Mapping[str, int]) -> list[StepText]:
+    """What replaces the proposals that change rounding, where only a row's length may decide."""
+    fusion = unify_sizes(fusion)
+    lengths = {name: reduced_count(fusion[name]) for name in one_pass_candidates(fusion)}
+    names = [name for name, length in lengths.items() if length.evaluate(sample) > LONGEST_ROW]
+    return _taken(fusion, "one-pass", names[:_MOST_REWRITES])
+
+
+Proposal = Callable[[Rewrite, Fusion, Sequence[Plan]], Iterator[Rewrite]]
+EXACT_PROPOSALS: tuple[Proposal, ...] = (_kept_for_later,)
+PROPOSALS: tuple[Proposal, ...] = (
+    _without_welford,
     _without_waiting,
     _with_whole_cats,
     _in_two_stages,
-    _kept_for_later,
+    *EXACT_PROPOSALS,
 )

@@ -14,9 +14,9 @@ from fusec.auto.explanation import explain_kernels
 from fusec.auto.nodes import describe
 from fusec.auto.plans.plan import Plan, Scope
 from fusec.auto.products import around_calls, ways_to_multiply
-from fusec.auto.rewrites import PROPOSALS, SIMPLIFY, Rewrite
+from fusec.auto.rewrites import EXACT_PROPOSALS, PROPOSALS, SIMPLIFY, Rewrite, in_one_pass
 from fusec.auto.segment.segmenter import Segment, Segmenter
-from fusec.auto.sizes import assumptions, sample_sizes
+from fusec.auto.sizes import assumptions, sample_sizes, summed_sizes
 from fusec.auto.steps.kernel import KernelSteps
 from fusec.auto.steps.loops import Loops, Script
 from fusec.errors import Location, Refusal
@@ -66,10 +66,12 @@ class _Variant:
             for each in assumptions(unify_sizes(self.fusion), self.goal)
         ]
         first += piece_steps(apply_steps(self.fusion, first)) if self.fusion.inplace else []
+        is_invariant = self.target.batch_invariant
+        first += in_one_pass(self.fusion, self.goal.sample) if is_invariant else []
         ways = ways_to_multiply(self.fusion, self.goal, self.target)
         drafts = (self._draft(Rewrite((*first, *way)), {}) for way in ways)
         self.draft = draft = min(drafts, key=lambda each: each.us)
-        for propose in PROPOSALS:
+        for propose in EXACT_PROPOSALS if is_invariant else PROPOSALS:
             for rewrite in propose(draft.rewrite, self.fusion, draft.plans):
                 if (other := self._draft(rewrite, {})).us < _GAIN * self.draft.us:
                     self.draft = other
@@ -167,7 +169,8 @@ class Planner:
         fusion = simpler if self._common else fusion
         unified = unify_sizes(fusion)
         names = [*size_names(unified), *shaping_scalars(unified)]
-        goal = goal._replace(sample=sample_sizes(unified, names, goal.sample))
+        hints = {**(summed_sizes(unified) if target.batch_invariant else {}), **goal.sample}
+        goal = goal._replace(sample=sample_sizes(unified, names, hints))
         self.sample = goal.sample
         self._variants = [_Variant(fusion, goal, target, tuning)]
         if self._misfit(goal.scheduler):

@@ -12,7 +12,7 @@ from fusec.symbolic import Call, Symbol, product
 from fusec.target import VECTOR_BYTES, power_of_two_above
 
 _TYPICAL_ELEMENTS = 1 << 26
-_TYPICAL_ROW = 4096
+_TYPICAL_ROW, _TYPICAL_SIDE = 4096, 64
 
 
 def sample_sizes(fusion: Fusion, names: list[str], hints: Mapping[str, int]) -> dict[str, int]:
@@ -33,6 +33,16 @@ def sample_sizes(fusion: Fusion, names: list[str], hints: Mapping[str, int]) -> 
             else:
                 sample[name] = max(32, 1 << share)
     return dict.fromkeys(names, 32) | sample
+
+
+def summed_sizes(fusion: Fusion) -> dict[str, int]:
+    """Guesses of the sizes that are reduced or scanned, in which no other size has a part."""
+    found: dict[str, int] = {}
+    for op in fusion.ops():
+        axes = op.carried(fusion[op.results[0]])
+        names = sorted(name for axis in axes for name in axis.size.names)
+        found = dict.fromkeys(names, _TYPICAL_ROW if len(names) == 1 else _TYPICAL_SIDE) | found
+    return found
 
 
 def assumptions(fusion: Fusion, goal: Goal) -> list[str]:

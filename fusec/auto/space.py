@@ -17,6 +17,7 @@ from fusec.auto.anchors import Read
 from fusec.auto.context import Context, alignment_of
 from fusec.auto.nodes import MOST_PIECES, Access, Form, Link, Node
 from fusec.cost.instructions import Instructions
+from fusec.ir.ops import Scatter
 from fusec.lower.repeats import MOST_ROWS
 from fusec.symbolic import ZERO, Expr, exact_quotient
 
@@ -88,6 +89,16 @@ class Stream:
     @cached_property
     def element_bytes(self) -> int:
         return max(1, self.bits // 8)
+
+    @cached_property
+    def summed_along(self) -> frozenset[Dimension]:
+        """Along these, a scatter's neighbouring updates may be of one element, and added first."""
+        op = self.members[0].node.anchor.op
+        return (
+            self.irregular
+            if self.is_store and isinstance(op, Scatter) and op.accumulate
+            else frozenset()
+        )
 
     @cached_property
     def moved(self) -> int:

@@ -133,6 +133,7 @@ class Request(NamedTuple):
     card: str | None = None
     exact_math: bool = False
     fast_math: bool = False
+    batch_invariant: bool = False
     strict: bool = False
     print_after_all: bool = False
     diff: bool = False
@@ -143,6 +144,7 @@ class Request(NamedTuple):
 
     def open_all(self, files: Sequence[str]) -> list[Job]:
         target = parse_target(self.arch, self.exact_math, self.fast_math, self.card)
+        target = target._replace(batch_invariant=self.batch_invariant)
         sources = [read_source(*read_text(file)) for file in files]
         fusions = [source.fusion for source in sources]
         binds = given_sizes(fusions, self.bind, self.shapes)
@@ -213,6 +215,11 @@ def _compiler_options() -> list[click.Parameter]:
             ["--fast-math"],
             is_flag=True,
             help="Allow approximate instructions for outputs of every type.",
+        ),
+        click.Option(
+            ["--batch-invariant"],
+            is_flag=True,
+            help="Give a row the same bits whatever the sizes of the axes that are not reduced.",
         ),
         click.Option(["--strict"], is_flag=True, help="Refuse whatever gives a warning."),
         click.Option(

@@ -73,8 +73,11 @@ def _tile_cost(
     unpacking = 0.75 * elements * (size < 4)
     if stream.is_store and stream.bits < 8 and distinct < 2:
         return elements, size, _PART_OF_A_BYTE, elements, True
-    unbroken = min((_unbroken(layout, stream, band) for band in bands), default=VECTOR_BYTES)
     inner = innermost(stream)
+    # Lanes that each look up a row leave the vectors within those rows whole.
+    is_by_rows = stream.looks_up and inner in layout.bands[0].dimensions[-1:]
+    along = bands[:1] if is_by_rows else bands
+    unbroken = min((_unbroken(layout, stream, band) for band in along), default=VECTOR_BYTES)
     if unbroken < VECTOR_BYTES:
         lanes = max(band.lanes for band in bands)
         if not any(stream.strides.get(band.dimensions[-1]) for band in bands if band.lanes > 1):

@@ -9,6 +9,7 @@ from math import gcd, prod
 
 from fusec.auto.anchors import Graph
 from fusec.auto.context import alignment_of, ceil_ratio
+from fusec.auto.plans.fixed_order import fixed_lanes, runs_along_rows
 from fusec.auto.plans.plan import Band, Layout, Ragged
 from fusec.auto.plans.staging import stagings_for
 from fusec.auto.plans.tiles import halo_of, innermost, run_of
@@ -49,9 +50,14 @@ class _Layouts:
             )
             for each in space.dimensions
         }
+        self.fixed = [m for m in space.members if m.carried and m.node.rounds_by_order]
+        self.fixed *= self.context.target.batch_invariant
         self._bands: dict[Dimensions, Band] = {}
 
     def __iter__(self) -> Iterator[Layout]:
+        if self.fixed:
+            yield self._in_fixed_order()
+            return
         for order in self._orders():
             groups = self._by_role(order)
             for layout in self._with_vectors(groups):
@@ -64,6 +70,21 @@ class _Layouts:
                 yield from self._sharing(groups, order)
                 yield from self._with_split_role(groups, order)
                 yield from self._with_whole_rows(groups)
+
+    def _in_fixed_order(self) -> Layout:
+        """Each such member carries one whole band, the first if threads share it."""
+        groups = self._by_role(self._orders()[0])
+        for member in self.fixed:
+            place = next((n for n, each in enumerate(groups) if set(each) == member.carried), None)
+            if place is not None:
+                groups[place] = tuple(member.along)
+                groups.insert(0 if runs_along_rows(member) else place, groups.pop(place))
+        for member in self.fixed:
+            if tuple(member.along) not in groups[: 1 if runs_along_rows(member) else None]:
+                raise Unfusible(f"{member.node.name} would be summed in another order")
+        first = self._band(groups[0])
+        widest = alignment_of(first.extent, self._lanes(groups[0]))
+        return self._layout(groups, [fixed_lanes(first) if first.in_fixed_order else widest])
 
     def _orders(self) -> list[Dimensions]:
         """The main member's dimensions, outermost first, as each leading stream has them."""
@@ -109,8 +130,9 @@ class _Layouts:
             )
             confined = crossed or any(m.is_read or m.node.is_ordered for m in carriers)
             holds = crossed or self._elements_wait(members, carriers)
+            fixed = tuple(each for each in carriers if each in self.fixed)
             self._bands[dimensions] = Band(
-                dimensions, members, carriers, confined, crossed, holds, apart
+                dimensions, members, carriers, confined, crossed, holds, apart, fixed
             )
         band = self._bands[dimensions]
         return replace(band, lanes=1 if band.is_apart else lanes)
@@ -334,6 +356,7 @@ class _Layouts:
         for each in reversed(order[:-1]):
             repeated = [stream for stream in loads if each not in stream.strides]
             shifted = [stream for stream in loads if each in halo_of(stream).along]
+            shifted += [stream for stream in self.large if each in stream.summed_along]
             if (repeated or shifted) and not (self.roles[each][1] or self.roles[each][3]):
                 weight = sum(s.element_bytes * len(s.offsets) for s in (*repeated, *shifted))
                 saved[each] = weight * (1 - 1 / min(4, each.size))

@@ -23,6 +23,7 @@ class Band:
     is_crossed: bool  # its elements pass between threads, so it is confined to one block
     must_hold: bool  # elements wait for a result along it, so it can have no serial loop
     is_apart: bool  # each of its elements has blocks of its own
+    in_fixed_order: tuple[Member, ...]  # the carriers whose order no other size may change
     lanes: int = 1  # neighbouring elements that one thread takes
     lender: Band | None = None  # for a side band: the band whose threads it uses
 
@@ -158,7 +159,7 @@ class Plan(NamedTuple):
         step = layout.grid_step(band)
         if each.is_walked and not band.carriers and band.extent.constant is None and step == 1:
             return maximum(minimum(as_expr(each.blocks), needed), 1)
-        if not (each.is_walked and band.carriers and is_open):
+        if band.in_fixed_order or not (each.is_walked and band.carriers and is_open):
             return as_expr(each.blocks)
         room = each.blocks * prod(self.factors[other].blocks for other in others)
         taken = maximum(product(map(self.blocks, others)), 1)

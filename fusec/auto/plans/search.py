@@ -94,7 +94,7 @@ class Search:
         is_open = any(band.extent.constant is None for band in carried)
         if not (is_open and self.space.context.goal.any_size):
             yield Knobs(128, unroll, across, 1 if longest <= 4 * MAX_THREADS else cluster, 0, True)
-        if longest > WARP or is_open:
+        if longest > WARP or is_open or any(band.in_fixed_order for band in carried):
             yield Knobs(512 if longest > 4 * MAX_THREADS else 256, unroll, across, 1, 0, False)
         if longest > 4 * MAX_THREADS and cluster > 1 and any(b.is_confined for b in carried):
             yield Knobs(256, unroll, across, cluster, 0, False)

@@ -6,6 +6,7 @@ from math import inf, prod
 
 from fusec.auto.context import ceil_ratio
 from fusec.auto.plans.counts import Counter
+from fusec.auto.plans.fixed_order import fixed_factors
 from fusec.auto.plans.plan import Band, Factors, Knobs, Layout, Plan, Ragged, Scope
 from fusec.cost.model import memory_us, resident_blocks
 from fusec.cost.planning import PLANNING, estimate_plan
@@ -75,6 +76,16 @@ def _for_sorting(layout: Layout, band: Band, keys: int) -> Factors | None:
     )
 
 
+def _given(layout: Layout, band: Band, knobs: Knobs) -> Factors | None:
+    """The factors of a band that does not take what the others leave."""
+    if band.in_fixed_order:
+        may_hold = knobs.hold and not layout.space.context.goal.any_size
+        return None if band.sort or knobs.waves else fixed_factors(band, may_hold)
+    if band.sort:
+        return _for_sorting(layout, band, knobs.keys)
+    return Factors(Scope.GRID, band.size, 1, 1, 1, True)
+
+
 def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
     """Threads go to the innermost band, then to the carried ones, then to the rest."""
     goal, first = layout.space.context.goal, layout.bands[0]
@@ -83,7 +94,9 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
     whole = [b for b in carried if b is not walked and (b.is_confined or knobs.hold or not walked)]
     pieced = pieced_band(layout) if knobs.waves else None
     clustered = max(
-        (b for b in whole if not (b.is_crossed or b.sort)), key=lambda b: b.size, default=None
+        (b for b in whole if not (b.is_crossed or b.sort or b.in_fixed_order)),
+        key=lambda b: b.size,
+        default=None,
     )
     if knobs.cluster > 1 and (
         clustered in (None, pieced) or (layout.stagings and layout.stagings[0].in_shared)
@@ -97,12 +110,8 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
     found: dict[Band, Factors] = {}
     shuffles = False
     for band in dict.fromkeys(order):
-        if band.sort or band.is_apart:
-            given = (
-                _for_sorting(layout, band, knobs.keys)
-                if band.sort
-                else Factors(Scope.GRID, band.size, 1, 1, 1, True)
-            )
+        if band.sort or band.is_apart or band.in_fixed_order:
+            given = _given(layout, band, knobs)
             if (
                 given is None
                 or used * given.threads > MAX_THREADS
@@ -132,7 +141,7 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
         wanted = ceil_ratio(count, mine)
         if band in carried and used == 1:
             threads = min(_in_warps(wanted), limit if is_held and band is deepest else room_here)
-            shuffles = threads > 1
+            shuffles = threads > 1 and bool(band.carriers)
         elif is_held:
             threads = power_of_two_above(wanted) if shuffles and used < WARP else wanted
         elif shuffles or band in carried:

@@ -204,6 +204,8 @@ class Traffic:
             through_l2 = max(through_l2, runs * length * each_store)
             fragments = min(2 * (through_l2 - runs * length), through_l2) / SECTOR_BYTES
             fragments += runs * length / size / row * 2 * (first.lanes - 1) * bool(ends)
+            # Indices may come in runs or not, so half of the neighbours are taken to be equal.
+            through_l2 *= (1 + 1 / prod(thread.get(each, 1) for each in stream.summed_along)) / 2
         l1 = reach.accesses * min(WARP, max(1, lines)) + 2 * ends
         issued = 3 * (reach.accesses + ends) + reach.extra
         return _Pattern(l1, issued, through_l2, breaks, fragments, warp_length < SECTOR_BYTES)
