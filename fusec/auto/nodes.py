@@ -282,7 +282,7 @@ class _Describer:
         return tuple(self._form(self._seen(at)) for at in read.at)
 
     def _link(self, read: Read) -> Link:
-        terms = [self._terms(self._seen(at, read)) for at in read.at]
+        terms = [self._terms(self._seen(at)) for at in read.at]
         forms = tuple(None if rest.constant is None else form for form, rest in terms)
         offsets = tuple(rest.constant or 0 for _, rest in terms)
         return Link(self.context.fusion.siblings(read.name)[0], forms, offsets)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import takewhile
 from math import prod
 from typing import NamedTuple
 
+from fusec.auto.anchors import Read
 from fusec.auto.context import AUTOMATIC
 from fusec.auto.nodes import even_cats
 from fusec.auto.plans.counts import Work
@@ -17,7 +19,7 @@ from fusec.auto.space import Member
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
-from fusec.ir.ops import Reduce
+from fusec.ir.ops import Elementwise, Reduce
 from fusec.ir.sizes import unify_sizes
 from fusec.schedule import STEPS, apply_steps, hoist_candidates, one_pass_candidates
 from fusec.schedule.waiting_sums import reduced_count
@@ -25,7 +27,9 @@ from fusec.target import VECTOR_BYTES
 
 SIMPLIFY = StepText("simplify", (), AUTOMATIC)
 _BUSY = 0.6  # arithmetic that takes this part of a kernel's time begins to hold it up
-_CLOSE = 1.06  # to the time of its traffic
+_SMALLER, _COSTLY = 8, 5  # times, and ops, from which a broadcast tensor may be kept
+_LEAST_LOSS_US = 5
+_CLOSE, _SLOW = 1.06, 1.25  # to the time of its traffic
 _MOST_REWRITES = 256
 _FEW_THREADS = 512  # that exchange cheaply
 _LINE = 8 * VECTOR_BYTES
@@ -112,7 +116,7 @@ def _in_two_stages(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iter
     for plan, member in _members(plans):
         tensor = member.node.anchor.tensor
         streams = [s for s in plan.layout.space.streams if member in s.members and not s.is_store]
-        is_slow = plan.estimate.us > 1.25 * plan.estimate.memory_us or len(plans) > 1
+        is_slow = plan.estimate.us > _SLOW * plan.estimate.memory_us or len(plans) > 1
         if not (member.node.is_reduction and streams and is_slow) or tensor.root != tensor.loop:
             continue
         stream = max(streams, key=lambda each: each.moved)
@@ -155,7 +159,27 @@ def _kept_for_later(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Ite
             if is_last and not any(each in repeated for each in fusion.consumers(name)):
                 kept.add(name)
     if kept:
-        yield so_far._replace(kept=frozenset(kept))
+        yield so_far._replace(kept=so_far.kept | kept)
+
+
+def _kept_while_small(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """Keep a costly tensor that is then broadcast, so that an earlier kernel may compute it once."""
+    kept: set[str] = set()
+    for plan, member in _members(plans):
+        if plan.estimate.us < _SLOW * plan.estimate.memory_us + _LEAST_LOSS_US:
+            continue
+        context, costs = plan.layout.space.context, Counter[str]()
+        last: dict[Read | None, str] = {}  # the small tensor that each read is made for
+        for read in member.node.anchor.recomputes:
+            op = context.fusion.definitions[read.name]
+            weight = _COSTLY if op.indexed_axis is not None else isinstance(op, Elementwise)
+            is_small = 1 < context.elements_of(read.name) <= member.elements // _SMALLER
+            if name := last.get(read.by, read.name if weight and is_small else ""):
+                last[read] = name
+                costs[name] += weight
+        kept.update(name for name, cost in costs.items() if cost > _COSTLY)
+    if kept:
+        yield so_far._replace(kept=so_far.kept | kept)
 
 
 def _with_whole_cats(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
@@ -176,7 +200,7 @@ def in_one_pass(fusion: Fusion, sample: Mapping[str, int]) -> list[StepText]:
 
 
 Proposal = Callable[[Rewrite, Fusion, Sequence[Plan]], Iterator[Rewrite]]
-EXACT_PROPOSALS: tuple[Proposal, ...] = (_kept_for_later,)
+EXACT_PROPOSALS: tuple[Proposal, ...] = (_kept_while_small, _kept_for_later)
 PROPOSALS: tuple[Proposal, ...] = (
     _without_welford,
     _without_waiting,

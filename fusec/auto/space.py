@@ -295,7 +295,19 @@ class Space:
                 stream.offsets.add(access.offset)
                 stream.members += [member] * (member not in stream.members)
                 stream.reads += [access.read] if access.read else []
-        return list(found.values())
+        return [each for each in found.values() if not self._joins_wider(each, found.values())]
+
+    def _joins_wider(self, stream: Stream, streams: Iterable[Stream]) -> bool:
+        """Make it part of a load that has the same elements, along selectors that it picks from."""
+        for other in streams if self.selectors and not stream.is_store else ():
+            further = {d: ZERO + n for d, n in other.strides.items() if d not in stream.strides}
+            is_wider = further and stream.strides.items() <= other.strides.items()
+            if is_wider and other.name == stream.name and further.keys() <= self.selectors:
+                gaps = (offset - min(other.offsets) for offset in stream.offsets)
+                if not other.is_store and all(_picks_from_few(further, each) for each in gaps):
+                    other.members += [m for m in stream.members if m not in other.members]
+                    return True
+        return False
 
     def _stream(
         self,

@@ -83,7 +83,7 @@ def estimate_plan(
     mixed = 2 * min(read, written) / (read + written + 1)
     loss = fitted.last_wave / max(1, found.waves)
     loss += fitted.cluster * log2(counts.cluster) / sqrt(shape.turns)
-    loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES))
+    loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES)) / sqrt(shape.turns)
     if counts.barriers + counts.cluster_barriers:
         shorter = min(found.memory_us, found.arithmetic_us) / found.us
         loss += fitted.lone_block / found.resident_blocks**2

@@ -13,6 +13,8 @@ from fusec.cost.model import kept_in_l2
 from fusec.target import VECTOR_BYTES
 
 _STRIDED_BYTES = 64  # a thread's elements come from whole vectors up to this far apart
+_L1_BYTES = 64 << 10
+_RUNNING_ROWS = 4096  # more than the card works on at a time
 _PART_OF_A_BYTE = 200  # instructions' worth of the atomic loop that stores one
 _SHIFT, _DIVISION = 7, 5  # instructions to move a vector into place, and to divide an index
 
@@ -29,6 +31,7 @@ class Reach(NamedTuple):
     registers: float
     is_aligned: bool
     is_streamed: bool  # it brings new data with each element, rather than data from a cache
+    is_near: bool  # what the running blocks read of it stays in each SM's own cache
     passes: int  # over it, with a reduction between each two
     device_bytes: float  # in one pass
 
@@ -56,7 +59,9 @@ def reaches_of(layout: Layout, levels: dict[object, int]) -> list[Reach]:
         is_streamed = prod(each.size for each in space.selectors.union(stream.strides)) * 2 > most
         cost = _tile_cost(layout, stream, tile, bands)
         device = 0 if is_covered else _device_bytes(layout, stream, total)
-        reach = Reach(stream, 1, bands, *cost, is_streamed, passes, device)
+        reach = Reach(
+            stream, 1, bands, *cost, is_streamed, _is_near(layout, stream), passes, device
+        )
         found[key, stream in shared] = reach
     return list(found.values())
 
@@ -156,6 +161,16 @@ def _is_aligned(layout: Layout, stream: Stream, tile: dict[Dimension, float], wi
                 if not is_inside and stream.multiples[each] * steps % width:
                     return False
     return True
+
+
+def _is_near(layout: Layout, stream: Stream) -> bool:
+    touched, repeats = stream.element_bytes, 1
+    for each in (d for band in (*layout.sides, *layout.bands) for d in reversed(band.dimensions)):
+        if each not in stream.strides:
+            repeats *= each.size
+        elif repeats < _RUNNING_ROWS:
+            touched *= each.size
+    return not stream.is_store and min(touched, stream.bytes) <= _L1_BYTES
 
 
 def _is_covered(layout: Layout, stream: Stream, tile: dict[Dimension, float]) -> bool:

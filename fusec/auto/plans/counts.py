@@ -23,7 +23,7 @@ _WORKING_REGISTERS = 24  # what a thread needs beside the data that it holds
 _SLACK = 1.2  # registers that the compiler takes for each that holds a tile
 LARGE_TILE = 64  # registers from which the compiler is told how many it may take
 _MARGIN = 8
-_UNPACKED_TILE = 32  # elements up to which the compiler keeps a value for a later pass
+UNPACKED_TILE = 32  # elements up to which the compiler keeps a value for a later pass
 
 
 class Work:
@@ -90,6 +90,11 @@ class Counter:
         self.carriers = [member for member in layout.space.members if member.carried]
         self.traffic = Traffic(layout, self.reaches)
 
+    def _keeps_states(self, member: Member) -> bool:
+        """A scan across a thread's vectors keeps a state for each element, until it has exchanged."""
+        is_across = member.node.is_ordered and member not in self.layout.bands[0].carriers
+        return member.node.is_reduction or (is_across and not member.node.is_sort)
+
     def _result_registers(self, member: Member, tiling: Tiling) -> int:
         """For the elements of its result that a thread has at a time."""
         node, parts = member.node, len(member.node.stores)
@@ -101,7 +106,8 @@ class Counter:
             return elements * (parts if parts == 1 else 2 * parts)
         if node.is_sort:
             return elements * key_bytes(node.anchor.tensor.dtype.size) // 4
-        return elements * parts * (member.is_read and not member.crossed)
+        is_kept = self._keeps_states(member) or (member.is_read and not member.crossed)
+        return elements * parts * is_kept
 
     def held_registers(self, tiling: Tiling) -> float:
         """For the loads that are in flight, or that wait for a later pass."""
@@ -127,7 +133,7 @@ class Counter:
         waiting = states = 0
         for members in self.work.alive:
             held = [(member, self._result_registers(member, tiling)) for member in members]
-            states = max(states, sum(n for member, n in held if member.node.is_reduction))
+            states = max(states, sum(n for member, n in held if self._keeps_states(member)))
             waiting = max([waiting, *(n for member, n in held if not member.node.is_reduction)])
         first = self.layout.bands[0]
         count += states + _CROSSED_LANE * first.lanes * (first.is_crossed and not self.carriers)
@@ -178,7 +184,11 @@ class Counter:
                 blocks *= (
                     each.blocks if each.scope is Scope.CLUSTER and member in band.carriers else 1
                 )
-                width *= 1 if WARP % stride else min(WARP // stride, each.threads & -each.threads)
+                width *= (
+                    1
+                    if WARP % stride or (stride > 1 and member.node.is_ordered)
+                    else min(WARP // stride, each.threads & -each.threads)
+                )
             stride *= each.threads
         return width, threads // width, blocks
 
@@ -194,7 +204,7 @@ class Counter:
         exchanging, shuffles, barriers, cluster_barriers = self._exchanges(tiling)
 
         tile = prod(band.lanes * tiling[band].unroll for band in layout.bands)
-        recomputes = moved.rereads or tile > _UNPACKED_TILE
+        recomputes = moved.rereads or tile > UNPACKED_TILE
         parts = [
             (
                 in_each_pass if recomputes else once,
@@ -243,7 +253,7 @@ class Counter:
             )
             parts, others = len(member.node.anchor.op.results), groups * blocks
             shuffles = width.bit_length() - 1
-            through_memory = 0 if others == 1 else 8 + 2 * min(others, 12)
+            through_memory = 0 if others == 1 else 8 + 2 * min(others, 48 if ordered else 12)
             if others > 4 and width > 1:
                 shuffles += min(width, others - 1).bit_length()
                 through_memory = 12

@@ -21,6 +21,7 @@ _SMALL_BYTES = 1 << 17
 _THREAD_BYTES = 128  # the most of a row that one thread takes whole
 _SHORT_ROW = 128  # elements; a block can take many such rows as one run of memory
 _WINDOWS = (4, 2), (2, 2), (2, 4), (4, 4), (8, 2)  # a thread's steps along two dimensions
+_NEIGHBOURS = 4  # positions of a scatter that one thread takes
 _LARGEST_TILE = 1 << 15  # elements
 
 
@@ -70,6 +71,7 @@ class _Layouts:
                 yield from self._sharing(groups, order)
                 yield from self._with_split_role(groups, order)
                 yield from self._with_whole_rows(groups)
+                yield from self._in_slices(groups, order)
 
     def _in_fixed_order(self) -> Layout:
         """Each such member carries one whole band, the first if threads share it."""
@@ -190,14 +192,14 @@ class _Layouts:
         if lanes > 1 and not self.carries and len(groups) == 1:
             yield from self._with_aligned_runs(plain)
         if exact < lanes and len(groups) == 2 and not plain.sides:
-            if not any(member.node.is_ordered or member.crossed for member in self.space.members):
-                yield replace(plain, ragged=Ragged.ALIGN, slack=lanes - exact)
+            yield from self._aligned(plain)
             rows = plain.bands[1]
             is_spread = rows.carriers and not (rows.is_confined or inner.carriers)
             if is_spread and rows.members == inner.members == tuple(self.space.members):
                 yield replace(plain, ragged=Ragged.FOLD, phases=lanes // exact)
         elif exact < lanes and len(groups) > 1:
             yield plain
+            yield from self._aligned(plain)
         target = self.context.target
         is_small = self.main.elements < target.multiprocessors * target.resident_threads * lanes
         narrower = {lanes // 2, 1} if is_small else set()
@@ -207,6 +209,8 @@ class _Layouts:
         narrower |= {
             1 for s in self.large if s.looks_up and not s.irregular.isdisjoint(groups[0][-1:])
         }
+        if lanes > 4 and not inner.carriers and any(band.carriers for band in plain.bands):
+            narrower.add(lanes // 2)  # each lane has states of its own
         if self.space.selectors:  # a thread has that many vectors, or interleaves them
             narrower |= {lanes // 2, lanes // 4}
         if any(band.sort for band in plain.bands[1:]):  # its keys may fill the registers
@@ -252,6 +256,17 @@ class _Layouts:
             lanes = gcd(self._lanes(near), prod(d.multiple for d in near))
             is_whole = lanes == self._band(near).extent.constant and self.context.goal.vectors
             yield self._layout(rest, [lanes, max(1, is_whole * VECTOR_BYTES // (lanes * size))])
+            if lanes < self._lanes(near):
+                yield from self._aligned(self._layout(rest, [self._lanes(near)]))
+
+    def _aligned(self, plain: Layout) -> Iterator[Layout]:
+        """Each row's loop starts at an aligned address, which only the second band may move."""
+        inner, rows, *others = plain.bands
+        is_even = alignment_of(inner.extent * rows.extent, inner.lanes) == inner.lanes
+        is_free = not any(member.node.is_ordered or member.crossed for member in self.space.members)
+        if is_free and not plain.sides and (is_even or not others):
+            slack = inner.lanes - alignment_of(inner.extent, inner.lanes)
+            yield replace(plain, ragged=Ragged.ALIGN, slack=slack)
 
     def _with_whole_rows(self, groups: list[Dimensions]) -> Iterator[Layout]:
         """A thread takes whole rows: as many as make whole vectors, or one from a shared tile."""
@@ -270,6 +285,19 @@ class _Layouts:
             is_long = length * size > VECTOR_BYTES
             if is_long and (tiles := stagings_for(self.space, self.graph, whole, in_shared=True)):
                 yield replace(self._layout(groups, lanes), stagings=tiles)
+
+    def _in_slices(self, groups: list[Dimensions], order: Dimensions) -> Iterator[Layout]:
+        """Sums scattered over more than L2 holds are made a few columns at a time."""
+        tables = (s for s in self.space.streams if s.bytes > self.context.target.l2_bytes // 2)
+        positions = next((each.summed_along for each in tables if each.summed_along), ())
+        span = tuple(each for each in order if each in positions)
+        if span and span[-1] is not order[-1] and len({self.roles[each] for each in span}) == 1:
+            cut = self._cut(groups, span)
+            cut.insert(1, cut.pop(cut.index(span)))
+            lanes = alignment_of(self._band(cut[0]).extent, self._lanes(cut[0]))
+            layout = self._layout(cut, [lanes, _NEIGHBOURS])
+            layout.first = layout.bands[1]
+            yield layout
 
     def _is_turned(self, stream: Stream, group: Dimensions) -> bool:
         """Whether it follows the innermost dimension, but is contiguous along another."""

@@ -78,7 +78,7 @@ class Layout:
 
     def grid_step(self, band: Band) -> int:
         """What a fixed grid must be a multiple of: rows a vector apart are misaligned alike."""
-        is_rows = self.ragged is Ragged.ALIGN and band is not self.bands[0]
+        is_rows = self.ragged is Ragged.ALIGN and band in self.bands[1:2]
         return self.bands[0].lanes if is_rows else 1
 
     def vectors(self, band: Band) -> int:

@@ -239,7 +239,7 @@ def factors_for(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
         return None
     if layout.ragged is not Ragged.NOTHING and not layout.row:
         # A thread that sums columns must meet only rows that are misaligned alike.
-        columns, rows = layout.bands
+        columns, rows, *_ = layout.bands
         if not (found[rows].is_walked or set(rows.carriers) <= set(columns.carriers)):
             return None
     _within_grid_limits(layout, found)

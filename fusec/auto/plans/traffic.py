@@ -17,7 +17,6 @@ from fusec.target import VECTOR_BYTES, WARP
 Tiling = Mapping[Band, Factors]
 
 _STAGING = 4  # instructions for each element that passes through shared memory
-_L1_BYTES = 64 << 10  # a tensor of this size stays in each SM's own cache
 
 
 class Moved(NamedTuple):
@@ -80,13 +79,16 @@ class Traffic:
             l1 += pattern.l1_cycles * tiles * rounds * passes
             instructions += pattern.instructions * tiles * rounds * passes
             # A block of a cluster empties its SM's cache when it starts.
-            is_near = stream.bytes <= _L1_BYTES and not (stream.is_store or is_clustered)
+            is_near = reach.is_near and not is_clustered
             requests = reach.alike * rounds * passes * blocks * (not is_near)
             l2 += pattern.l2_bytes * requests
             fragments[stream.is_store] += pattern.fragments * requests
             device = reach.alike * reach.device_bytes
             runs += device * pattern.runs[0]
             ragged[stream.is_store] += device * pattern.runs[1]
+            if stream.summed_along:
+                missed = self._missed_updates(reach, tiling)
+                read, written = read + missed, written + missed
             if stream.is_store:
                 written += device
                 is_fresh = layout.space.context.fusion.inplace.get(stream.name) is None
@@ -112,6 +114,15 @@ class Traffic:
             split,
             (runs, ragged[0], ragged[1]),
         )
+
+    def _missed_updates(self, reach: Reach, tiling: Tiling) -> float:
+        """The bytes that a scatter adds to rows which L2 has let go, if half are at random."""
+        stream, first = reach.stream, self.layout.first
+        is_sliced = first and not stream.summed_along.isdisjoint(first.dimensions)
+        slices = prod(tiling[b].blocks for b in reach.bands if b is not first) if is_sliced else 1
+        updates = prod(each.size for each in stream.strides) * stream.element_bytes
+        again = max(0, updates - stream.bytes)
+        return again * (1 - kept_in_l2(stream.bytes / slices, self.target)) / 2
 
     def _second_pass_hits(self, tiling: Tiling, blocks: int, resident: int) -> float:
         """It runs backward, so it starts with what L2 has had for the shortest time."""

@@ -96,7 +96,7 @@ class Bands:
         loops.split(band, band.lanes, (band, "lanes"))
         loops.merge([(band, "rows"), band], band)
         # Rows that are a whole grid apart are misaligned alike.
-        interleaves = each.is_walked and layout.ragged is Ragged.ALIGN and not is_first
+        interleaves = each.is_walked and layout.grid_step(band) > 1
         if interleaves:
             loops.split(band, self.plan.blocks(band), (band, "blocks"))
         # A thread that scans neighbours exchanges one state for all of them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from math import prod
 
-from fusec.auto.plans.counts import LARGE_TILE
+from fusec.auto.plans.counts import LARGE_TILE, UNPACKED_TILE
 from fusec.auto.plans.plan import Plan, Staging
 from fusec.auto.space import Member
 from fusec.auto.steps.bands import Bands
@@ -92,9 +92,17 @@ class KernelSteps:
 
         Left to itself, it spills a few registers wherever that gains a block.
         """
-        plan = self.plan
-        is_tight = plan.prefetch or plan.registers >= LARGE_TILE
-        if is_tight or not self.layout.slack:
-            return plan.estimate.resident_blocks * is_tight
-        threads = prod(self.factors[band].threads for band in self.layout.bands)
-        return resident_blocks(threads, plan.registers + _ROW_ENDS, 0, self.script.context.target)
+        plan, bands = self.plan, self.layout.bands
+        threads = prod(self.factors[band].threads for band in bands)
+        tile = prod(band.lanes * self.factors[band].unroll for band in bands)
+        if plan.prefetch:
+            return plan.estimate.resident_blocks
+        if plan.registers >= LARGE_TILE:  # a short tile may wait unpacked
+            waits = any(band.is_confined for band in bands) and tile <= UNPACKED_TILE
+            more = tile // 2 * waits
+        elif self.layout.slack:
+            more = _ROW_ENDS
+        else:
+            return 0
+        fitting = resident_blocks(threads, plan.registers + more, 0, self.script.context.target)
+        return min(fitting, plan.estimate.resident_blocks)
