@@ -1,12 +1,14 @@
 """The whole pipeline: a fusion as read, through its schedule, to a launch plan."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import NamedTuple
 
 from fusec.auto.choice import KernelChoice, Tuning
 from fusec.auto.context import Goal
 from fusec.auto.scheduling import Planner
+from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.ir.sizes import bind_sizes
 from fusec.lower.lowering import KernelRefusal, lower
@@ -60,9 +62,27 @@ def apply_schedule(source: Source, options: Options, after: AfterStep | None = N
 
 def compile_source(source: Source, options: Options, after: AfterStep | None = None) -> Compilation:
     plan = _plan(source, options)
+    if not plan.planner:
+        return _lower(plan, options, after)
+    best = _lower_or_plan_again(plan, options)
+    if doubts := plan.planner.doubts(best.program):
+        tried = [(plan.planner.weigh(best.program), best)]
+        for tuning in doubts:
+            with suppress(Refusal):
+                other = _plan(source, options._replace(tuning=tuning))
+                compilation = _lower_or_plan_again(other, options)
+                assert other.planner
+                tried.append((other.planner.weigh(compilation.program), compilation))
+        best = min(tried, key=lambda each: each[0])[1]
+    for steps in split_variants(best.steps) if after else ():
+        apply_steps(plan.math, steps, after)
+    return best
+
+
+def _lower_or_plan_again(plan: _Plan, options: Options) -> Compilation:
     while True:
         try:
-            return _lower(plan, options, after)
+            return _lower(plan, options, None)
         except KernelRefusal as refusal:
             # Lowering's proofs are not complete, and only it knows a kernel's exact resources.
             if not (plan.planner and plan.planner.drop(refusal.variant, refusal.stored)):
@@ -84,7 +104,7 @@ def _lower(plan: _Plan, options: Options, after: AfterStep | None) -> Compilatio
         from fusec.auto.launches import with_shared_launches  # one kernel starts faster without it
 
         program, steps, added = with_shared_launches(program, steps, plan.planner.sample)
-        scheduled = (apply_steps(scheduled[0], added, after), *scheduled[1:])
+        scheduled = (apply_steps(scheduled[0], added), *scheduled[1:])
     return Compilation(program, tuple(steps), scheduled, plan.planner.choices)
 
 

@@ -163,7 +163,7 @@ def _kept_for_later(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Ite
 
 
 def _kept_while_small(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
-    """Keep a costly tensor that is then broadcast, so that an earlier kernel may compute it once."""
+    """Keep a costly tensor that is then broadcast, so that an earlier kernel may make it."""
     kept: set[str] = set()
     for plan, member in _members(plans):
         if plan.estimate.us < _SLOW * plan.estimate.memory_us + _LEAST_LOSS_US:

@@ -10,6 +10,7 @@ from fusec.analysis.in_place import as_stored, piece_steps, tied_axes
 from fusec.auto.anchors import Graph, find_anchors
 from fusec.auto.choice import KernelChoice, Tuning
 from fusec.auto.context import AUTOMATIC, Context, Goal
+from fusec.auto.doubts import other_layouts
 from fusec.auto.explanation import explain_kernels
 from fusec.auto.nodes import describe
 from fusec.auto.plans.plan import Plan, Scope
@@ -19,11 +20,13 @@ from fusec.auto.segment.segmenter import Segment, Segmenter
 from fusec.auto.sizes import assumptions, sample_sizes, summed_sizes
 from fusec.auto.steps.kernel import KernelSteps
 from fusec.auto.steps.loops import Loops, Script
+from fusec.cost.program import program_cost
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.sizes import shaping_scalars, size_names, unify_sizes
 from fusec.ir.tensor import Memory
+from fusec.lower.plan import Program
 from fusec.lower.prepare import apply_assumptions
 from fusec.lower.repeats import MOST_ROWS
 from fusec.schedule import apply_steps
@@ -31,6 +34,7 @@ from fusec.symbolic import product
 from fusec.target import WARP, Target
 
 _TRIES = 4  # plans for one kernel, after which its nodes are no longer kept together
+_LEAST_DOUBTED_US, _MOST_DOUBTED_TENSORS = 10, 400  # each doubt costs a whole compile
 _GAIN = 0.995  # a rewrite that saves less is not worth a change in rounding
 
 
@@ -201,6 +205,18 @@ class Planner:
     @property
     def choices(self) -> tuple[tuple[KernelChoice, ...], ...]:
         return tuple(each.choices for each in self._variants)
+
+    def weigh(self, program: Program) -> float:
+        """The product of both estimates, by which doubts are settled."""
+        return self._variants[0].draft.us * program_cost(program, self.sample, 0).us
+
+    def doubts(self, program: Program) -> list[Tuning]:
+        """Plans that are worth lowering too, now that these have been."""
+        first = self._variants[0]
+        if first.draft.us < _LEAST_DOUBTED_US or len(first.fusion.tensors) > _MOST_DOUBTED_TENSORS:
+            return []
+        cost = program_cost(program, self.sample, 0)
+        return other_layouts(first.draft.segments, first.stored, cost, first.tuning)
 
     def drop(self, variant: int, stored: Sequence[str]) -> bool:
         """Take the next plan for a kernel that lowering has refused. False if there is none."""

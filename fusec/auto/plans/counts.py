@@ -91,7 +91,7 @@ class Counter:
         self.traffic = Traffic(layout, self.reaches)
 
     def _keeps_states(self, member: Member) -> bool:
-        """A scan across a thread's vectors keeps a state for each element, until it has exchanged."""
+        """A scan across a thread's vectors keeps each element's state until its exchange."""
         is_across = member.node.is_ordered and member not in self.layout.bands[0].carriers
         return member.node.is_reduction or (is_across and not member.node.is_sort)
 
