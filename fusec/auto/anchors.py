@@ -12,8 +12,7 @@ from typing import NamedTuple
 
 from fusec.analysis.uses import (
     Index,
-    Use,
-    _counted_position,
+    counted_position,
     indexed_extent,
     operand_reads,
     root_indices,
@@ -70,11 +69,8 @@ def find_anchors(fusion: Fusion, kept: Set[str] = frozenset()) -> Graph:
 
     def descend(anchor: Anchor, name: str, roots: dict[Axis, Expr], by: Read | None) -> None:
         extent, op = indexed_extent(fusion, name), fusion.definitions[name]
-        pick, counted = f"pick.{len(picks)}", None
-        if extent is not None:
-            use = Use(name, ())
-            use.roots = roots
-            counted = _counted_position(fusion, use)
+        pick = f"pick.{len(picks)}"
+        counted = None if extent is None else counted_position(fusion, name, roots)
         picked = ZERO if extent is None else counted or symbol(pick, low=-1, limit=extent)
         found = list(operand_reads(fusion, name, roots, picked))
         if extent is not None and counted is None:

@@ -13,10 +13,12 @@ from typing import NamedTuple
 from fusec.auto.anchors import Anchor, Graph, Read
 from fusec.auto.context import Context
 from fusec.cost.instructions import Instructions, cast_cost, function_cost
+from fusec.cost.reducers import scan_cost, sort_cost
 from fusec.ir.axes import Axis, flatten, unflatten
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Cat, Elementwise, Iota, Pad, Random, Reduce, Scan, Sort
 from fusec.lower.memory import address
+from fusec.lower.sort_passes import keys_read
 from fusec.lower.values import tolerant_tensors
 from fusec.symbolic import (
     ZERO,
@@ -35,7 +37,6 @@ Form = dict[str, Expr]
 
 _MOST_CUTS = 8
 MOST_PIECES = 8  # along all the selectors of a thread
-_COMPARISONS = 40  # that a sort makes for each element, roughly
 _RARE = 1 / 32
 
 
@@ -332,8 +333,10 @@ class _Describer:
         if isinstance(op, Random):
             return function_cost(f"random_{op.distribution}", dtype.math)
         if isinstance(op, Sort):
-            return Instructions(logic=_COMPARISONS)
-        if op.needs_loops:  # a state of several parts takes two rounds; a scan, three
+            return sort_cost(min(keys_read(fusion, op), self.context.elements_of(name)))
+        if isinstance(op, Scan):  # each element goes into its thread's total, and into its result
+            return scan_cost(op.reducer, dtype, combines=2, finishes=True)
+        if op.needs_loops:  # a state of several parts takes two rounds
             rounds = 2 * len(op.results) - 1 if isinstance(op, Reduce) else 3
             return Instructions(plain=rounds, logic=len(op.results) - 1)
         return Instructions(logic=isinstance(op, Pad | Cat | Iota))

@@ -13,6 +13,8 @@ from fusec.auto.space import Dimension, Member, Space
 from fusec.cost.instructions import Instructions, total_of
 from fusec.cost.model import Counts, resident_blocks
 from fusec.cost.planning import Shape
+from fusec.cost.reducers import scan_cost
+from fusec.ir.ops import Scan
 from fusec.lower.sort_tiling import key_bytes
 from fusec.target import WARP
 
@@ -159,18 +161,16 @@ class Counter:
         for member in self.layout.space.members:
             parts = len(member.node.anchor.op.results)
             if member.node.is_sort:
-                each = tiling[next(b for b in self.bands_of[member] if member in b.carriers)]
+                along = [tiling[b] for b in self.bands_of[member] if member in b.carriers]
                 # Threads merge runs there, with the best so far, and may leave the result there.
-                copies = 1 + (each.serial > 1) + (not each.is_spread)
+                copies = 1 + sum((each.serial > 1) + (not each.is_spread) for each in along)
                 keys = copies * elements(self.bands_of[member]) + threads
                 count += keys * key_bytes(member.node.anchor.tensor.dtype.size)
             elif member.crossed:
                 count += 8 * parts * elements(self.bands_of[member])
             if member.carried:
-                along = self._along(member, tiling)
-                count += (
-                    8 * parts * (threads // along[0] * along[2] if along[1] * along[2] > 1 else 0)
-                )
+                width, groups, blocks = self._along(member, tiling)
+                count += 8 * parts * (threads // width * blocks if groups * blocks > 1 else 0)
         return count
 
     def _along(self, member: Member, tiling: Tiling) -> tuple[int, int, int]:
@@ -248,7 +248,7 @@ class Counter:
             ordered = member.node.is_ordered
             rounds = prod(tiling[b].serial for b in bands if ordered or member not in b.carriers)
             kept = prod(b.lanes * tiling[b].unroll for b in bands if member not in b.carriers)
-            kept *= prod(
+            turns = prod(
                 tiling[b].unroll for b in self.layout.bands[:1] if ordered and member in b.carriers
             )
             parts, others = len(member.node.anchor.op.results), groups * blocks
@@ -259,7 +259,15 @@ class Counter:
                 through_memory = 12
             through_memory += 3 * ceil_ratio(blocks, width) * (blocks > 1)
             merging = _MERGING * (parts > 1) * ((width > 1) + (others > 1))
-            instructions += rounds * kept * (parts * (2 * shuffles + through_memory) + merging)
+            each_time: float = (parts * (2 * shuffles + through_memory) + merging) * turns
+            if isinstance(op := member.node.anchor.op, Scan):
+                parts = len(op.row.parts)
+                merge = scan_cost(op.reducer, member.node.anchor.tensor.dtype, 1).total
+                exchange = parts * (shuffles + through_memory) + (2 * shuffles + 1) * merge
+                each_time = turns * exchange
+                if min(width, groups, turns) > 1:  # the totals are regrouped, for one exchange
+                    each_time = exchange + turns * (4 * parts + 3 * merge)
+            instructions += rounds * kept * each_time
             barriers = (groups > 1 and blocks == 1) * (1 + (width == 1 and others > 8))
             wait = rounds * shuffles * min(2, parts), rounds * barriers, rounds * (blocks > 1)
             key = self.work.levels[member], frozenset(member.carried)

@@ -26,7 +26,7 @@ _LARGEST_TILE = 1 << 15  # elements
 
 
 def layouts_of(space: Space, graph: Graph) -> list[Layout]:
-    found = list(_Layouts(space, graph))
+    found = list({each.key: each for each in _Layouts(space, graph)}.values())
     scheduler = space.context.goal.scheduler
     if scheduler in ("pointwise", "transpose"):
         return [each for each in found if bool(each.turned) == (scheduler == "transpose")] or found
@@ -324,7 +324,7 @@ class _Layouts:
 
     def _turning(self, groups: list[Dimensions], turned: list[Stream]) -> Iterator[Layout]:
         """Two layouts meet in a tile: one for each thread, or one for the block."""
-        if not turned:
+        if not turned or self.space.selectors:
             return
         first, run, length = turned[0], list[Dimension](), 0
         for each, stride in first.strides.items():

@@ -76,6 +76,12 @@ class Layout:
     turned: Stream | None = None  # the stream along which the second band runs
     first: Band | None = None  # blocks that differ only in this band run together
 
+    @property
+    def key(self) -> object:
+        """Equal for layouts that are the same."""
+        bands = [(band.dimensions, band.lanes, band is self.first) for band in self.bands]
+        return *bands, self.ragged, self.row, *((e.name, e.in_shared) for e in self.stagings)
+
     def grid_step(self, band: Band) -> int:
         """What a fixed grid must be a multiple of: rows a vector apart are misaligned alike."""
         is_rows = self.ragged is Ragged.ALIGN and band in self.bands[1:2]

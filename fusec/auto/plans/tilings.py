@@ -121,6 +121,7 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
             found[band], shuffles = given, shuffles or given.threads > 1
             room, used = max(1, room // given.threads), used * given.threads
             axes += given.threads > 1
+            depth = 1 if band.sort else depth  # one row's keys fill a thread
             continue
         blocks = knobs.cluster if band is clustered else 1
         count = ceil_ratio(layout.vectors(band), blocks)
