@@ -149,8 +149,9 @@ def _cut(
     if steps != 0:
         with code.loop(step := code.new_loop("step", steps), descending=True):
             further = code.let("further", plus(cut, shifted(1, step.counter)))
-            with code.guarded(apply("le", further, most, dtype=BOOL)):
-                is_taken = _less(key_at(minus(further, as_int(1))), key_at(minus(both, further)))
+            last = code.let("last", minus(further, as_int(1)))  # which cannot overflow
+            with code.guarded(apply("lt", last, most, dtype=BOOL)):
+                is_taken = _less(key_at(last), key_at(minus(both, further)))
                 code.add(Store(cut.buffer, ZERO, apply("where", is_taken, further, cut)))
     return code.let("cut", cut), code.let("cut", minus(both, cut))
 

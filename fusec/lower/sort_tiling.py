@@ -6,7 +6,6 @@ from fusec.target import Target, power_of_two_above
 
 _FEW_KEYS, _KEYS, _MANY_KEYS = 4, 16, 32  # of a thread; see `sort_tiling`
 _MOST_THREADS = 512
-_LEAST_BLOCK = 128
 _FEW_TILES = 4  # one block takes so many sooner than a kernel merges them
 
 
@@ -17,7 +16,6 @@ class SortTiling(NamedTuple):
     serial: int
     keys: int
     threads: int
-    rows: int  # of a block, along another thread axis
 
 
 def key_bytes(element_bytes: int) -> int:
@@ -67,4 +65,4 @@ def sort_tiling(
         if is_little:  # merges come anyway, and more SMs can help
             threads = min(threads, _MOST_THREADS // 2)
         blocks = tiles = -(-length // (threads * keys))
-    return SortTiling(blocks, -(-tiles // blocks), keys, threads, max(1, _LEAST_BLOCK // threads))
+    return SortTiling(blocks, -(-tiles // blocks), keys, threads)

@@ -101,7 +101,7 @@ def test_a_loop_over_rows_and_the_sorted_axis_is_refused():
 def test_the_advised_tiling_is_legal(size, count):
     tiling = sort_tiling(size, size if count == "N" else count, 3, Target())
     factors = f"BIDy:{tiling.blocks} Serial Unroll:{tiling.keys} TIDx:{tiling.threads}"
-    kernels = best("float", size, count, factors, rows=f"BIDx TIDy:{tiling.rows}")
+    kernels = best("float", size, count, factors)
     assert (kernels == 1) == (tiling.blocks == 1)
 
 
