@@ -131,6 +131,9 @@ class Tally:
             each = 3 if s.shift.constant is None else 1 if s.opaque or s.shift != ZERO else 0
             self._pay(_LOGIC, each * words * self._weight(-1), "indices")
             self._hold(s.target, s.target_at, self._held(s.source, s.source_at))
+        elif isinstance(s, ir.Prefetch):
+            self._pay(_PLAIN, self._weight(-1), "memory")
+            self._index(s.at, _ADDRESS)
         elif isinstance(s, ir.LetIndex):
             value = self._named[s.name] = self._value(s.value)
             is_known = value.origin not in (None, _FROM_SHARED)

@@ -52,6 +52,7 @@ template <class T> __device__ __forceinline__ void send(Mailbox box, int rank, T
 }
 
 //: receive
+// What it waits for is in its own shared memory. Acquiring for the cluster would empty L1.
 __device__ __forceinline__ void receive(Mailbox& box, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
   if ((threadIdx.x | threadIdx.y | threadIdx.z) == 0) {
@@ -59,7 +60,7 @@ __device__ __forceinline__ void receive(Mailbox& box, unsigned bytes) {
                  :: "r"(box.barrier()), "r"(bytes) : "memory");
   }
   asm volatile("{ .reg .pred done; again:"
-               "mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 done, [%0], %1;"
+               "mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"
                "@!done bra again; }" :: "r"(box.barrier()), "r"(box.turn / 2 % 2) : "memory");
 #endif
   ++box.turn;

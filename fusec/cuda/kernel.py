@@ -172,6 +172,8 @@ class _KernelPrinter:
                     self.vector_store(statement)
                 case ir.VectorMove():
                     self.vector_move(statement)
+                case ir.Prefetch(source, at):
+                    self.add(f"prefetch({self.values.address(source, at)});")
                 case ir.For():
                     self.loop(statement)
                 case ir.If():
@@ -343,9 +345,8 @@ def _addend(store: ir.Store) -> ir.Value | None:
         return None
     if isinstance(value, ir.Apply) and (value.function, value.dtype) == ("add", buffer.dtype):
         total, addend = value.operands
-        return (
-            addend if total == ir.Load(buffer, store.at) and addend.dtype is value.dtype else None
-        )
+        is_own = total == ir.Load(buffer, store.at) and addend.dtype is value.dtype
+        return addend if is_own and not value.unfused else None
     return None
 
 

@@ -86,6 +86,14 @@ __device__ __forceinline__ Packed<T, N> load_clipped(const T* from, I left) {
   return v;
 }
 
+//: prefetch
+// Into L2, for a later block or a later turn of this loop.
+__device__ __forceinline__ void prefetch(const void* from) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+#endif
+}
+
 //: store_vector
 template <class T, int N> __device__ __forceinline__ void store_vector(T* to, Packed<T, N> v) {
   *reinterpret_cast<Packed<T, N>*>(to) = v;

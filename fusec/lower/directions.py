@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from fusec.lower.lookahead import with_lookahead
 from fusec.lower.plan import Kernel
 from fusec.target import Target
 
@@ -16,5 +17,5 @@ def with_directions(kernels: Iterable[Kernel], target: Target) -> list[Kernel]:
         if not kernel.call and (again := [name for name in large if name in went_backward]):
             kernel = kernel._replace(backward=not went_backward[max(again, key=sizes.__getitem__)])
         went_backward |= dict.fromkeys(large, kernel.backward)
-        directed.append(kernel)
+        directed.append(with_lookahead(kernel, target))
     return directed

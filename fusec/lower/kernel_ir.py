@@ -59,6 +59,7 @@ class Apply(NamedTuple):
     operands: tuple[Value, ...]
     dtype: DType
     approximate: bool = False
+    unfused: bool = False  # rounded by itself: the compiler may not join it to a sum or a product
 
 
 class Load(NamedTuple):
@@ -167,6 +168,13 @@ class VectorMove(NamedTuple):
     opaque: bool = False
 
 
+class Prefetch(NamedTuple):
+    """A hint that an element in global memory will be loaded soon, by any thread."""
+
+    source: Buffer
+    at: Expr
+
+
 class For(NamedTuple):
     """Counts `name` from 0 to `extent`, which threads that meet inside it must share."""
 
@@ -197,9 +205,8 @@ class Barrier(NamedTuple):
     threads: int | None = None  # only so many of the block's first threads, whole warps, take part
 
 
-Statement = (
-    Let | LetIndex | Declare | Store | VectorLoad | VectorStore | VectorMove | For | If | Barrier
-)
+_Access = Store | VectorLoad | VectorStore | VectorMove | Prefetch
+Statement = Let | LetIndex | Declare | _Access | For | If | Barrier
 
 
 def walk(body: Sequence[Statement]) -> Iterator[Statement | Value | Buffer | Expr]:

@@ -105,6 +105,8 @@ def _statement(statement: ir.Statement) -> Iterator[str]:
         case ir.VectorMove():
             shift = f" shifted by {statement.shift}" if statement.shift != 0 else ""
             yield _copy(statement, statement.target.packed) + shift + " opaque" * statement.opaque
+        case ir.Prefetch(source, at):
+            yield f"prefetch {_element(source, at)}"
         case ir.For():
             manner = " unrolled" * statement.unroll + " backward" * statement.backward
             yield f"for {statement.name} < {statement.extent}{manner}:"

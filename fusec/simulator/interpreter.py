@@ -87,6 +87,8 @@ class Interpreter:
                     self.vector_store(statement, mask)
                 case ir.VectorMove():
                     self.vector_move(statement, mask)
+                case ir.Prefetch(source, at):
+                    self.locate(source, self.index(at, mask), mask, "prefetches")
                 case ir.Barrier(cluster, mailbox, incoming, threads):
                     self.barrier(cluster, threads, mask)
                     if mailbox:

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from fusec.lower import kernel_ir as ir
+from fusec.lower import lookahead
 from fusec.simulator import interpreter
 from fusec.simulator.simulate import simulate
+from fusec.target import Target
 from tests.lower.lowered import checked, compiled, nodes, text_of
 
 SIZES = {"M": 16, "N": 32}
@@ -209,3 +211,16 @@ def test_sums_that_go_to_one_row_several_times_running_are_added_once(monkeypatc
     np.add.at(expected, ids[ids < 5], x[ids < 5])
     np.testing.assert_array_equal(got["y"], expected)
     assert sum(added) == 2 * (3 + 2 + 1)
+
+
+@pytest.mark.parametrize("bound", [True, False])
+@pytest.mark.parametrize("rows", ["par y 0:BIDx", "split y,0,3,outer; par y 0:BIDx"])
+def test_hints_name_a_later_tile_and_stay_inside_the_buffer(monkeypatch, rows, bound):
+    monkeypatch.setattr(lookahead, "_LEAST_BYTES", 0)
+    monkeypatch.setattr(lookahead, "_AHEAD_US", 3 * 128 / Target().read_bytes_per_us)
+    steps = f"recompute; split y,1,4; split y,1,8; par y 2:TIDx 3:Vectorize 1:Unroll; {rows}"
+    text = text_of("x: float[M, 28]", "y", "y = x + 1", f"{steps}; resident-blocks y,2")
+    program = checked(text, bound, {"M": 100})
+    (hint,) = nodes(program, ir.Prefetch)
+    first = dict.fromkeys(hint.at.names, 0) | {"M": 100}
+    assert hint.at.evaluate(first) == (1 if "outer" in rows else 3) * 28
