@@ -111,6 +111,15 @@ __device__ __forceinline__ float widen(__nv_bfloat16 x) {
   return __uint_as_float(unsigned(__bfloat16_as_ushort(x)) << 16);
 }
 
+//: narrow
+// The instruction for a pair is faster than that for one element. With 0 as the other, the word is
+// also the rounded float, so `widen` then takes no instruction.
+__device__ __forceinline__ __nv_bfloat16 narrow(float x) {
+  const unsigned word = bits_of(__floats2bfloat162_rn(0, x));
+  __builtin_assume(word % 65536 == 0);
+  return __ushort_as_bfloat16(word >> 16);
+}
+
 //: small_float
 // An integer of up to 16 bits goes under the bits of 1.5 * 2^23: faster than a conversion.
 __device__ __forceinline__ float small_float(int x) {

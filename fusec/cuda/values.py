@@ -79,6 +79,8 @@ def cast(code: Code, source: DType, target: DType) -> Code:
         code, source = call("float", code), DType.FLOAT
     if target.size == 1:
         return call(TYPES[target], code)
+    if (source, target) == (DType.FLOAT, DType.BFLOAT16):
+        return call("narrow", code)
     if source.is_float:
         return call(f"__{source.short}2{target.short}", code)
     return call(f"__{_INTRINSIC_NAMES[TYPES[source]]}2{target.short}_rn", code)
@@ -248,6 +250,8 @@ class Values:
             self.has_odd_constants |= suspect or len(constants) == len(operands)
         suffix = "f" if working is DType.FLOAT else ""
         code = template.format(*map(operand, codes, needs), f=suffix), level
+        if value.unfused and working.is_float:
+            code = _unfused(name, codes, code, working)
         if row.rule in (TypeRule.PREDICATE, TypeRule.LOGICAL):
             working = DType.BOOL
         elif level == BITS and working.size < 4:
@@ -279,6 +283,14 @@ class Values:
         bits = call("philox", self.code(seed), self.code(offset), block)
         code = call(f"{distribution}_{working.short}", *([bits, part] if count > 1 else [bits]))
         return cast(code, working, value.dtype)
+
+
+def _unfused(function: str, operands: list[Code], plain: Code, dtype: DType) -> Code:
+    """Any other function may end in a product, which one more, by 1, keeps apart."""
+    letter = "f" if dtype is DType.FLOAT else "d"
+    if function in ("add", "sub", "mul"):
+        return call(f"__{letter}{function}_rn", *operands)
+    return call(f"__{letter}mul_rn", plain, number(1))
 
 
 def _is_plain_shift(function: str, value: Value, count: Value, *_: Value) -> bool:

@@ -22,6 +22,7 @@ from fusec.lower.titles import noun
 from fusec.target import Target
 
 FLOAT = DType.FLOAT
+_USERS_SEEN = 100
 
 
 def tolerant_tensors(fusion: Fusion, target: Target) -> set[str]:
@@ -55,6 +56,18 @@ def tolerant_tensors(fusion: Fusion, target: Target) -> set[str]:
         if dtype.is_float and narrow and all(u in tolerant and is_continuous(u) for u in users):
             tolerant.add(name)
     return tolerant
+
+
+def _is_stored_whole(fusion: Fusion, name: str) -> bool:
+    """Whether a tensor's last bits may reach an output, and not only a sum or a narrower type."""
+    found = [name]
+    for each in found:
+        dtype = fusion[each].dtype
+        if len(found) > _USERS_SEEN or (each in fusion.outputs and dtype in (FLOAT, DType.DOUBLE)):
+            return True
+        users = (user for user in fusion.consumers(each) if user not in found)
+        found += [user for user in users if not isinstance(fusion.definitions[user], Reduce)]
+    return False
 
 
 def constant(value: bool | int | float, dtype: DType) -> Placed:
@@ -101,8 +114,11 @@ class Arithmetic:
             if self.tolerant or abs(frexp(single)[0]) == 0.5:
                 return self.apply("mul", dividend, constant(1 / single, FLOAT))
             return self.apply("quotient", dividend, divisor, constant(1 / single, FLOAT))
-        if not shared:
-            return self.apply("div" if self.tolerant else "close_div", dividend, divisor)
+        launch = self.code.launch
+        if not (shared or launch.target.batch_invariant):
+            # Wide outputs leave time for the correctly rounded quotient, and its branch.
+            is_plain = self.tolerant or _is_stored_whole(launch.fusion, self.name)
+            return self.apply("div" if is_plain else "close_div", dividend, divisor)
         scale = self._once("scale", "divisor_scale", divisor := self.named(divisor, "divisor"))
         scaled = self._once("scaled", "mul", divisor, scale)
         reciprocal = self._once("reciprocal", "normal_reciprocal", scaled)

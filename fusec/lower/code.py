@@ -32,12 +32,14 @@ from fusec.lower.kernel_ir import (
     walk,
 )
 from fusec.lower.launch import Launch
+from fusec.lower.rewriting import rewritten
 from fusec.lower.stages import Loop
 from fusec.lower.titles import value_title
 from fusec.symbolic import ZERO, Expr, Facts, Guard, as_expr, guard, product, symbol
 from fusec.target import MAX_REGISTER_BYTES
 
 _UNROLLED_ITERATIONS = 64
+_UNROUNDED = ("cast", "bit_cast", "where", "max", "min", "clamp", "relu", "abs", "neg")
 _USUAL_TESTS = 16  # that one version of a loop takes for granted
 
 
@@ -244,7 +246,9 @@ class Code:
         for finisher in self.finishers:
             finisher()
         body = hoist_invariants(self._completed(frame.head + frame.body, set()), self.name)
-        return gather_guards(self._completed(body, set()))
+        body = gather_guards(self._completed(body, set()))
+        # Which products the compiler fuses depends on the code around them.
+        return rewritten(body, _unfused) if self.launch.target.batch_invariant else body
 
     def _completed(self, node: Any, read: set[str]) -> Any:
         """With its places filled, and without the values that nothing has `read` after them."""
@@ -294,6 +298,11 @@ class Code:
     def allocate_shared(self, name: str, dtype: DType, size: Expr) -> Buffer:
         self.shared.append(Buffer(self.name(name), dtype, size, Space.SHARED))
         return self.shared[-1]
+
+
+def _unfused(node: Any) -> Any:
+    is_float = isinstance(node, Apply) and node.dtype.is_float
+    return node._replace(unfused=True) if is_float and node.function not in _UNROUNDED else node
 
 
 def _indexes_registers(body: list[Statement], loop: Loop) -> bool:
@@ -350,4 +359,16 @@ def converted(value: Value, dtype: DType) -> Value:
             return Constant(value.value, dtype)
     if isinstance(value, IndexValue) and dtype.is_integer and dtype.holds(*value.expr.range):
         return IndexValue(value.expr, dtype)
-    return Apply("cast", (value,), dtype)
+    return _before_widening(value, dtype) or Apply("cast", (value,), dtype)
+
+
+def _before_widening(value: Value, dtype: DType) -> Value | None:
+    """A float that only chooses among 16-bit floats, as one of those: it needs no rounding."""
+    if not isinstance(value, Apply) or (value.dtype, dtype.size) != (DType.FLOAT, 2):
+        return None
+    if value.function == "cast" and value.operands[0].dtype is dtype:
+        return value.operands[0]
+    if value.function != "where":
+        return None
+    first, second = (_before_widening(each, dtype) for each in value.operands[1:])
+    return apply("where", value.operands[0], first, second) if first and second else None

@@ -78,6 +78,12 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned picks) {
 }
 
 #define __fdividef(a, b) (float(a) / (b))
+#define __fadd_rn(a, b) (float(a) + float(b))
+#define __fsub_rn(a, b) (float(a) - float(b))
+#define __fmul_rn(a, b) (float(a) * float(b))
+#define __dadd_rn(a, b) (double(a) + double(b))
+#define __dsub_rn(a, b) (double(a) - double(b))
+#define __dmul_rn(a, b) (double(a) * double(b))
 #define __log2f log2f
 #define __sinf sinf
 #define __cosf cosf

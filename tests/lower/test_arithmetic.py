@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from fusec.cuda import nvrtc, print_variant
 from fusec.lower.kernel_ir import Apply, For, walk
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
@@ -71,6 +72,27 @@ def test_a_shared_divisor_gives_the_correctly_rounded_quotient():
     check_division(simulate, 64, 512)
 
 
+@pytest.mark.parametrize("output", ["y", "y: half"])
+def test_batch_invariant_arithmetic_does_not_depend_on_the_loops(output):
+    found = []
+    for steps in (STEPS, "recompute; merge y,0; split y,0,32; par y 0:BIDx 1:TIDx"):
+        text = text_of("x: float[M, N]; d: float[M, 1]", output, "y = exp(x) * x / d + x", steps)
+        options = Options(bind={"M": 4, "N": 256}, target=Target(batch_invariant=True))
+        program = compile_source(read_source(text, "case.fir"), options).program
+        found.append({each.function for each in nodes(program, Apply)} - {"cast"})
+        ptx = nvrtc.build(print_variant(program, 0)[0], 90, "ptx").binary.decode()
+        assert "add.rn.f32" in ptx and "mul.rn.f32" in ptx
+        assert all(each.unfused for each in nodes(program, Apply) if each.function != "cast")
+    assert found[0] == found[1]
+
+
+def test_a_choice_among_16_bit_floats_is_not_rounded_again():
+    inputs = "k: bool[M, N]; x: half[M, N]; z: half[M, N]"
+    text = text_of(inputs, "y: half", "y = where(k, x, z)", STEPS)
+    program = checked(text, True)
+    assert not [e for e in nodes(program, Apply) if e.function == "cast" and e.dtype.size == 2]
+
+
 def test_exact_math_divides():
     program = program_of("y = x / d", target=Target(exact_math=True), M=4, N=256)
     assert {each.function for each in nodes(program, Apply)} == {"div"}
@@ -107,10 +129,14 @@ def check_close_division(run, rows, columns):
     x = np.float32(generator.normal(size=(rows, columns)) * 10 ** generator.uniform(-9, 9, columns))
     pairs = np.float32([(a, b) for a in SPECIAL for b in SPECIAL])
     x[0, : len(pairs)], x[1, : len(pairs)] = pairs.T
-    y, functions = computed(run, "y = x / roll(x, -1, axis=0)", x)
-    assert "close_div" in functions
     with np.errstate(all="ignore"):
         expected = x / np.roll(x, -1, axis=0)
+    y, functions = computed(run, "y = x / roll(x, -1, axis=0)", x)
+    assert "div" in functions
+    np.testing.assert_array_equal(y, expected)
+    bits, functions = computed(run, "y = bit_cast(x / roll(x, -1, axis=0), int)", x)
+    y = bits.view(np.float32)
+    assert "close_div" in functions
     np.testing.assert_allclose(y, expected, rtol=2**-22, atol=2**-149)
     assert (y[2:-1] != expected[2:-1]).mean() < 1e-5
 
