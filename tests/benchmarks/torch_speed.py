@@ -1,11 +1,11 @@
 """PyTorch functions and models under fusec and under Inductor, forward and backward, checked.
 
-    python -m tests.benchmarks.torch_speed [NAME_OR_GROUP]... [--only-fusec] [--dynamic]
+    python -m tests.benchmarks.torch_speed [NAME_OR_GROUP]... [--only-fusec] [--no-first-calls]
 
-Each first call has a process of its own and empty caches, and several run at once. The processes
-then take turns on the GPU. The groups are everyday, serving, matmul and models, which needs
-`transformers`. It prints a line of TSV for each case and backend, then each group's ratios, and
-exits with 1 if fusec fails on a case.
+Each first call has a process of its own, with PyTorch imported and empty caches, and several run
+at once. Other processes then compile from those caches, and take turns on the GPU. The groups are
+everyday, serving, matmul and models, which needs `transformers`. It prints a line of TSV for each
+case and backend, then each group's ratios, and exits with 1 if fusec fails on a case.
 """
 
 import argparse
@@ -13,25 +13,42 @@ import json
 import logging
 import multiprocessing
 import os
+import signal
 import sys
 import time
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import wait
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean
 from tempfile import TemporaryDirectory
+from threading import BrokenBarrierError
+
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check forbids a later fork
 
 import torch
 from torch._dynamo.utils import compilation_time_metrics
+from torch._inductor import config as inductor_config
 from torch.utils._pytree import tree_leaves
 
+from fusec.torch import backend as ours
 from tests.benchmarks.measures import gpu_time, profiled
 from tests.benchmarks.torch_cases import CASES
 
 MODELS = [name + kind for kind in ("_train", "") for name in ("resnet", "llama", "bert", "vit")]
+STALLS = ["linear_recurrence", "top_k_top_p_filter"]  # Inductor gives no result in 100 s
 GROUPS = dict.fromkeys(MODELS, "models") | {name: each.group for name, each in CASES.items()}
-STALLS = "top_k_top_p_filter", "linear_recurrence"  # Inductor gives no result in 100 s
 COLUMNS = "first_call_s", "tracing_s", "us", "launches", "peak_mib", "host_us", "error"
+RATIOS = {
+    "speed over Inductor's": lambda own, peer, _: peer["us"] / own["us"],
+    "speed over the better peer's": lambda own, *peers: min(p["us"] for p in peers) / own["us"],
+    "peak memory": lambda own, peer, _: (own["peak_mib"] + 1) / (peer["peak_mib"] + 1),
+    "first call": lambda own, peer, _: own["first_call_s"] / peer["first_call_s"],
+    "its share in tracing": lambda own, *_: own["tracing_s"] / own["first_call_s"],
+    "host time": lambda own, peer, _: own["host_us"] / peer["host_us"],
+}
+FORK = multiprocessing.get_context("fork")
 
 
 def build(name):
@@ -42,6 +59,7 @@ def build(name):
             from tests.benchmarks.torch_models import MODELS as MAKERS
 
             module, arguments = MAKERS[name.removesuffix("_train")](True)
+            torch.cuda.empty_cache()
             return module, lambda: arguments, name.endswith("_train")
 
     def arguments():
@@ -77,184 +95,218 @@ def distance(got, wanted):
     return worst
 
 
-def first_call(function, backend, dynamic, *call):
-    """The compiled function, and the seconds of its first call and of PyTorch's tracing in it."""
-    settings, own_seconds = {"backend": backend}, []
-    if backend == "fusec":
-        from fusec.torch import backend as ours
+class Run:
+    """What the processes share: the options, and a folder for caches and figures."""
 
-        def timed(role, *arguments, compile_aten=ours.compile_aten):
-            start = time.perf_counter()
-            compiled = compile_aten(role, *arguments)
-            own_seconds.append((time.perf_counter() - start) * (role != "backward"))
-            return compiled
+    def __init__(self, options, folder):
+        self.options, self._folder = options, Path(folder)
 
-        ours.compile_aten = timed
-        settings = {"backend": ours.compile_graph, "options": {"strict": True}}
-    fast = torch.compile(function, fullgraph=True, dynamic=dynamic, **settings)
-    start = time.perf_counter()
-    step(fast, *call)
-    torch.cuda.synchronize()
-    found = {"first_call_s": time.perf_counter() - start}
-    if own_seconds:  # backward is traced with forward, and compiled later
-        frames = sum(compilation_time_metrics["_compile.compile_inner"])
-        found["tracing_s"] = frames - sum(own_seconds)
-    return fast, found
+    def compilers(self, name):
+        return ["fusec", "inductor"][: 1 if self.options.only_fusec or name in STALLS else 2]
+
+    def compiled(self, name, backend, function):
+        for tool in ("TORCHINDUCTOR", "TRITON", "FUSEC"):
+            os.environ[f"{tool}_CACHE_DIR"] = str(self._folder / name / tool)
+        own = {"backend": ours.compile_graph, "options": {"strict": True}}
+        settings = own if backend == "fusec" else {"backend": backend}
+        return torch.compile(function, fullgraph=True, dynamic=self.options.dynamic, **settings)
+
+    @contextmanager
+    def recording(self, name, backend):
+        """Gives a dictionary for figures. A failure is printed, and keeps none of them."""
+        figures = {}
+        try:
+            yield figures
+        except Exception as error:
+            figures = {"failure": " ".join(repr(error).split())[:300]}
+            print(name, backend, figures["failure"], sep="\t", flush=True)
+        with open(self._folder / f"{os.getpid()}.json", "a") as file:
+            print(json.dumps([name, backend, figures]), file=file)
+
+    def figures(self, names):
+        found = {name: {} for name in names}
+        for path in self._folder.glob("*.json"):
+            for name, backend, figures in map(json.loads, path.read_text().splitlines()):
+                found[name].setdefault(backend, {}).update(figures)
+        return found
 
 
-def later_calls(call):
-    """GPU-busy time, the most memory beyond the inputs', and the time until the host returns."""
+def time_first_call(run, name, backend):
+    signal.alarm(run.options.limit)
+    own_seconds = []
+
+    def timed(role, *arguments, compile_aten=ours.compile_aten):
+        start = time.perf_counter()
+        compiled = compile_aten(role, *arguments)
+        own_seconds.append((time.perf_counter() - start) * (role != "backward"))
+        return compiled
+
+    ours.compile_aten = timed
+    if name not in MODELS:  # a pool would start too late to help, and take the others' cores
+        inductor_config.compile_threads = 1
+    with run.recording(name, backend) as figures:
+        function, make_arguments, with_gradients = build(name)
+        fast, arguments = run.compiled(name, backend, function), make_arguments()
+        start = time.perf_counter()
+        step(fast, arguments, with_gradients, [])
+        torch.cuda.synchronize()
+        figures["first_call_s"] = time.perf_counter() - start
+        if own_seconds:  # backward is traced with forward, and compiled later
+            frames = sum(compilation_time_metrics["_compile.compile_inner"])
+            figures["tracing_s"] = frames - sum(own_seconds)
+
+
+def checked_calls(run, name, room):
+    """For each backend that gives eager's results, a maker of its call on fresh arguments."""
+    function, make_arguments, with_gradients = build(name)
+
+    def error_of(fast):
+        seeds, outcomes = [], []
+        for each in (fast, function):
+            arguments = make_arguments()
+            results = step(each, arguments, with_gradients, seeds)
+            # A model is judged by its output: some of its gradients are all rounding noise.
+            outcomes.append([results[0].detach()] if name in MODELS else [*results, *arguments])
+            del results
+        return distance(*outcomes)
+
+    def call_of(each):
+        return partial(step, each, make_arguments(), with_gradients, [])
+
+    if name in (*MODELS, *STALLS) and not run.options.only_fusec:
+        yield name, "eager", partial(call_of, function)
+    for backend in run.compilers(name):
+        with run.recording(name, backend) as figures:
+            fast = run.compiled(name, backend, function)
+            call_of(fast)()
+            torch.cuda.empty_cache()
+            with room:
+                figures["error"] = error_of(fast)
+                torch.cuda.empty_cache()
+            if not figures["error"] < (0.1 if name in MODELS else 0.02):
+                raise ValueError(f"a result is {figures['error']:.1e} from eager's")
+            yield name, backend, partial(call_of, fast)
+
+
+def on_the_host(call):
+    """The least time until a call returns, and the most memory beyond its inputs'."""
+    call()
     torch.cuda.reset_peak_memory_stats()
-    before, host = torch.cuda.memory_allocated(), []
-    while len(host) < 5 or (len(host) < 30 and time.perf_counter() - host[0][0] < 0.05):
+    before, times, end = torch.cuda.memory_allocated(), [], time.perf_counter() + 0.02
+    while len(times) < 3 or time.perf_counter() < end:
         torch.cuda.synchronize()
         start = time.perf_counter()
         call()
-        host.append((start, time.perf_counter()))
+        times.append(time.perf_counter() - start)
+    peak = torch.cuda.max_memory_allocated() - before
+    return {"host_us": 1e6 * min(times), "peak_mib": peak / 2**20}
+
+
+def on_the_gpu(call):
     timed = gpu_time(call, [()], count=3)
-    return {
-        **timed,
-        "launches": len(timed["kernels"]),
-        "peak_mib": (torch.cuda.max_memory_allocated() - before) / 2**20,
-        "host_us": 1e6 * median(end - start for start, end in host),
-    }
+    return {**timed, "launches": len(timed["kernels"])}
 
 
-def stages(name, backend, options):
-    """Yields nothing after the first call, then the figures of the backend, and of eager."""
-    function, make_arguments, with_gradients = build(name)
-    fast, first = first_call(
-        function, backend, options.dynamic, make_arguments(), with_gradients, []
-    )
-    with profiled():  # its first use takes seconds
+def time_later_calls(run, names, taken, room, meeting, turn):
+    def meet():
+        with suppress(BrokenBarrierError):
+            meeting.wait(run.options.limit)
+
+    def take_turn(measure):
+        meet()
+        with turn:
+            for name, backend, make_call in calls:
+                with run.recording(name, backend) as figures:
+                    figures |= measure(make_call())
+            torch.cuda.empty_cache()
+        meet()
+
+    inductor_config.compile_threads, calls = 1, []
+    torch._dynamo.config.recompile_limit = 64  # all the models are called through one class
+    torch.autograd.set_multithreading_enabled(False)  # waking a thread is most of the noise
+    while True:
+        with taken.get_lock():
+            at, taken.value = taken.value, taken.value + 1
+        if at >= len(names):
+            break
+        calls += checked_calls(run, names[at], room)
+    take_turn(on_the_host)
+    with profiled():  # its first use takes seconds, and slows every later launch
         torch.cuda._sleep(1)
-    yield {}
-    seeds, outcomes = [], []
-    for each in (fast, function):
-        arguments = make_arguments()
-        # A model is judged by its output: some of its gradients are all rounding noise.
-        results = step(each, arguments, with_gradients, seeds)
-        outcomes.append(results[:1] if name in MODELS else [*results, *arguments])
-    error = distance(*outcomes)
-    del outcomes, results
-    if not error < (0.1 if name in MODELS else 0.02):
-        raise ValueError(f"a result is {error:.1e} from eager's")
-    call = arguments, with_gradients, seeds
-    found = {backend: first | later_calls(lambda: step(fast, *call)) | {"error": error}}
-    if backend == "fusec" and name in (*MODELS, *STALLS) and not options.only_fusec:
-        found["eager"] = later_calls(lambda: step(function, *call))
-    yield found
+    take_turn(on_the_gpu)
 
 
-def serve(pipe, caches, *case):
-    os.environ.update(
-        {f"{tool}_CACHE_DIR": f"{caches}/{tool}" for tool in ("TORCHINDUCTOR", "TRITON", "FUSEC")}
-    )
-    logging.disable(logging.CRITICAL)
-    warnings.simplefilter("ignore")
-    remaining = stages(*case)
-    while pipe.recv():
-        try:
-            answer = next(remaining)
-        except Exception as error:
-            answer = " ".join(repr(error).split())[:300]
-        if answer:
-            remaining.close()
-        torch.cuda.empty_cache()
-        pipe.send(answer)
-
-
-class Worker:
-    """The process of one case and backend. It ends late, as that would disturb another's turn."""
-
-    def __init__(self, name, backend, options, caches):
-        self.name, self._backend, self._limit = name, backend, options.limit
-        context = multiprocessing.get_context("forkserver")
-        self._pipe, theirs = context.Pipe()
-        case = theirs, f"{caches}/{name}", name, backend, options
-        self.process = context.Process(target=serve, args=case)
-        self.process.start()
-        theirs.close()
-        self.is_ready = self.next_stage() is not None
-
-    def next_stage(self):
-        try:
-            self._pipe.send(True)
-            answer = self._pipe.recv() if self._pipe.poll(self._limit) else "it took too long"
-        except (EOFError, OSError):
-            answer = "its process ended"
-        if not isinstance(answer, str):
-            return answer
-        print(self.name, self._backend, answer, sep="\t", flush=True)
-        self.process.kill()
-        return None
-
-
-def measure(names, backend, options):
-    """Yields each case's name, with its figures by backend."""
-    with TemporaryDirectory(ignore_cleanup_errors=True) as caches:
-        with ThreadPoolExecutor(options.jobs) as pool:
-            workers = list(pool.map(lambda name: Worker(name, backend, options, caches), names))
-        for each in workers:
-            yield each.name, (each.is_ready and each.next_stage()) or {}
-        for each in workers:
-            each.process.kill()
-        for each in workers:
-            each.process.join()
+def in_processes(tasks, jobs):
+    running, start = [], time.perf_counter()
+    for task in tasks:
+        while len(running := [each for each in running if each.is_alive()]) >= jobs:
+            wait([each.sentinel for each in running])
+        running.append(FORK.Process(target=task))
+        running[-1].start()
+    for each in running:
+        each.join()
+    print(f"{len(tasks)} processes took {time.perf_counter() - start:.0f} s", file=sys.stderr)
 
 
 def print_ratios(found):
-    """Eager is the peer where Inductor gave no result."""
-    ratios = {
-        "speed over Inductor's": lambda own, peer, _: peer["us"] / own["us"],
-        "speed over the better peer's": lambda own, *peers: min(p["us"] for p in peers) / own["us"],
-        "peak memory": lambda own, peer, _: (own["peak_mib"] + 1) / (peer["peak_mib"] + 1),
-        "first call": lambda own, peer, _: own["first_call_s"] / peer["first_call_s"],
-        "its share in tracing": lambda own, *_: own["tracing_s"] / own["first_call_s"],
-        "host time": lambda own, peer, _: own["host_us"] / peer["host_us"],
-    }
+    """Eager's speed stands for Inductor's where that gave no result."""
     print("\ngroup\tratio\tcases\tgeomean\tleast\tmost")
     for group in [*dict.fromkeys(map(GROUPS.get, found)), "all"]:
-        for title, ratio in ratios.items():
+        for title, ratio in RATIOS.items():
             values = {}
-            for name, figures in found.items():
-                peers = [figures[each] for each in ("inductor", "eager") if each in figures]
-                is_comparable = "inductor" in figures or (peers and title.startswith("speed"))
-                if group in (GROUPS[name], "all") and "fusec" in figures and is_comparable:
-                    values[name] = ratio(figures["fusec"], peers[0], peers[-1])
+            for name in (each for each in found if group in (GROUPS[each], "all")):
+                kinds = ("inductor", "eager") if title.startswith("speed") else ("inductor",)
+                peers = [found[name][each] for each in kinds if each in found[name]]
+                with suppress(KeyError, IndexError):
+                    values[name] = ratio(found[name]["fusec"], peers[0], peers[-1])
             if values:
                 ends = (each(values, key=values.get) for each in (min, max))
-                mean = f"{geometric_mean(values.values()):.2f}"
-                print(group, title, len(values), mean, sep="\t", end="\t")
-                print(*(f"{values[name]:.2f} {name}" for name in ends), sep="\t")
+                cells = (
+                    f"{geometric_mean(values.values()):.2f}",
+                    *(f"{values[n]:.2f} {n}" for n in ends),
+                )
+                print(group, title, len(values), *cells, sep="\t")
 
 
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("only", nargs="*")
     parser.add_argument("--only-fusec", action="store_true")
+    parser.add_argument("--no-first-calls", action="store_true")
     parser.add_argument("--dynamic", action="store_true")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="first calls at once")
-    parser.add_argument("--limit", type=float, default=100, help="seconds for a first call")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--limit", type=int, default=100, help="seconds to wait for a process")
     parser.add_argument("--json", type=Path, help="a file for all figures, each kernel's too")
     options = parser.parse_args()
-    names = [n for n, group in GROUPS.items() if not options.only or {n, group} & {*options.only}]
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"  # the usual check forbids a later fork
-    multiprocessing.set_forkserver_preload(["torch._dynamo", "tests.benchmarks.torch_cases"])
-    found = {name: {} for name in names}
-    print("case", "backend", *COLUMNS, sep="\t", flush=True)
-    for compiler in ("fusec", "inductor")[: 1 if options.only_fusec else 2]:
-        chosen = [name for name in names if compiler == "fusec" or name not in STALLS]
-        for name, figures in measure(chosen, compiler, options):
-            found[name] |= figures
-            for backend, own in figures.items():
-                cells = (f"{own[each]:.5g}" if each in own else "" for each in COLUMNS)
-                print(name, backend, *cells, sep="\t", flush=True)
-            if options.json:
-                options.json.write_text(json.dumps(found))
-    if not options.only_fusec:
-        print_ratios(found)
-    return not all("fusec" in figures for figures in found.values())
+    order = dict.fromkeys([*MODELS, *STALLS, *GROUPS])  # the slowest to compile come first
+    names = [n for n in order if not options.only or {n, GROUPS[n]} & {*options.only}]
+    logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)  # a pool of threads would not survive the forks
+    for name in {*names} & {*MODELS}:
+        from tests.benchmarks.torch_models import MODELS as MAKERS
+
+        MAKERS[name.removesuffix("_train")](False)  # so that no process has to import its classes
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        run, jobs = Run(options, folder), min(options.jobs, len(names))
+        pairs = [
+            (n, each) for each in ("inductor", "fusec") for n in names if each in run.compilers(n)
+        ]
+        # Eager's results are so large that the GPU has room for only a few checks at once.
+        shared = FORK.Value("i", 0), FORK.Semaphore(3), FORK.Barrier(jobs), FORK.Lock()
+        with suppress(KeyboardInterrupt):  # what was measured is still printed
+            if not options.no_first_calls:
+                in_processes([partial(time_first_call, run, *pair) for pair in pairs], options.jobs)
+            in_processes([partial(time_later_calls, run, names, *shared)] * jobs, jobs)
+        found = run.figures(names)
+    print("case", "backend", *COLUMNS, sep="\t")
+    for name in names:
+        for backend, own in found[name].items():
+            print(name, backend, *(f"{own[c]:.5g}" if c in own else "" for c in COLUMNS), sep="\t")
+    print_ratios(found)
+    if options.json:
+        options.json.write_text(json.dumps(found))
+    return not all("us" in each.get("fusec", {}) for each in found.values())
 
 
 if __name__ == "__main__":
