@@ -134,12 +134,12 @@ def _max_pool(
         offsets = [
             n * axis.size + at for n in offsets for at in range(0, axis.reach, axis.dilation)
         ]
-    # Backward saves the narrow offset from the window's corner, and not the index.
     fitting = (
         each for each in _NARROW if statically_known_true(offsets[-1] <= torch.iinfo(each).max)
     )
     chosen, best = chosen.to(next(fitting, torch.int32)), x.new_full((), -inf)
-    for offset, value in zip(offsets, _taps(x, axes, -inf), strict=True):
+    # The partitioner recomputes no `copy`, so it saves what is smallest after it: the offsets.
+    for offset, value in zip(offsets, _taps(aten.copy(x, x), axes, -inf), strict=True):
         chosen = torch.where((value > best) | value.isnan(), offset, chosen)
         best = torch.maximum(best, value)
     return laid_out_like(best, x), laid_out_like(corner + chosen, x, torch.int64)
