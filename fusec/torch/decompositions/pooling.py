@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import product
 from math import inf, prod
-from operator import add
+from operator import add, and_
 from typing import Any, NamedTuple
 
 import torch
@@ -20,7 +20,6 @@ from fusec.torch.decompositions.windows import (
     adaptive_largest,
     laid_out_like,
     largest,
-    repeated,
     summed,
     to_the_largest,
     wide,
@@ -46,17 +45,20 @@ class _Axis(NamedTuple):
     def reach(self) -> int:
         return (self.taps - 1) * self.dilation + 1
 
-    def counting(self, count: Any, like: Tensor) -> Tensor:
-        counted = torch.arange(count, dtype=torch.int32, device=like.device)
-        return counted.view(-1, *[1] * (-self.at - 1))
-
     def starts(self, like: Tensor) -> Tensor:
-        return self.counting(self.windows, like) * self.stride - self.padding
+        windows = torch.arange(self.windows, dtype=torch.int32, device=like.device)
+        return windows.view(-1, *[1] * (-self.at - 1)) * self.stride - self.padding
 
     @property
-    def overlap(self) -> int:
-        """How many windows may cover one input."""
-        return -(-self.reach // self.stride)
+    def runs(self) -> Any:
+        return (self.size + self.stride - 1) // self.stride
+
+    @property
+    def shifts(self) -> range:
+        """From a run's number to those of the windows that reach into it."""
+        return range(
+            (self.padding - self.reach) // self.stride + 1, (self.padding - 1) // self.stride + 2
+        )
 
     def spans(self, like: Tensor) -> "Spans":
         starts = self.starts(like).view(-1)
@@ -96,17 +98,41 @@ def _taps(x: Tensor, axes: list[_Axis], fill: float) -> list[Tensor]:
     return parts
 
 
-def _covering(y: Tensor, axes: list[_Axis], fill: int) -> Iterator[tuple[Tensor, tuple[int, ...]]]:
-    """At each input's position, the value of the last window that starts at or before it, of the
-    window before that, and so on; each with how many windows it lies back."""
-    for axis in axes:
-        y = repeated(y, axis.at, axis.stride)
-    for backs in product(*(range(axis.overlap) for axis in axes)):
-        widths = []
-        for axis, back in zip(reversed(axes), reversed(backs), strict=True):
-            shift = back * axis.stride - axis.padding
-            widths += [shift, axis.size - axis.windows * axis.stride - shift]
-        yield pad(y, widths, value=fill), backs
+def _covering(y: Tensor, axes: list[_Axis]) -> Iterator[tuple[Tensor, list[Tensor]]]:
+    """The inputs are seen as runs of one stride. For each window that may cover a part of a run:
+    its value in `y`, and along each axis how far each input of the run lies from its start."""
+    for shifts in product(*(axis.shifts for axis in axes)):
+        widths, distances = [], []
+        for axis, shift in zip(axes, shifts, strict=True):
+            widths = [-shift, axis.runs - axis.windows + shift, *widths]
+            phases = torch.arange(axis.stride, dtype=torch.int32, device=y.device)
+            distance = phases + (axis.padding - shift * axis.stride)
+            distances.append(distance.view(-1, *[1] * (-2 * axis.at - 2)))
+        part = pad(y, widths)
+        for axis in reversed(axes):
+            part = part.unsqueeze(2 * axis.at + 1)
+        yield part, distances
+
+
+def _as_inputs(parts: list[Tensor], x: Tensor, axes: list[_Axis]) -> Tensor:
+    total = reduce(add, parts)
+    for axis in reversed(axes):
+        total = total.flatten(axis.at - 1, axis.at).narrow(axis.at, 0, axis.size)
+    return laid_out_like(total, x)
+
+
+def _flat(positions: Sequence[Any], axes: list[_Axis]) -> Any:
+    flat = positions[0]
+    for position, axis in zip(positions[1:], axes[1:], strict=True):
+        flat = flat * axis.size + position
+    return flat
+
+
+def _offset_type(axes: list[_Axis]) -> torch.dtype:
+    """The narrowest for the distance from a window's corner to any of its elements."""
+    most = _flat([axis.reach - 1 for axis in axes], axes)
+    fitting = (each for each in _NARROW if statically_known_true(most <= torch.iinfo(each).max))
+    return next(fitting, torch.int32)
 
 
 def _max_pool(
@@ -124,25 +150,18 @@ def _max_pool(
         is_dilated = any(axis.dilation > 1 for axis in axes)
         return NotImplemented if is_dilated else largest(x, [axis.spans(x) for axis in axes])
     # A window of nothing but -inf chooses its first element that is no padding.
-    corner: Any = 0
-    chosen: Any = 0
-    offsets: list[Any] = [0]
-    for axis in axes:
-        skipped = (axis.dilation - 1 - axis.starts(x)).clamp(min=0) // axis.dilation
-        corner = corner * axis.size + axis.starts(x)
-        chosen = chosen * axis.size + skipped * axis.dilation
-        offsets = [
-            n * axis.size + at for n in offsets for at in range(0, axis.reach, axis.dilation)
-        ]
-    fitting = (
-        each for each in _NARROW if statically_known_true(offsets[-1] <= torch.iinfo(each).max)
-    )
-    chosen, best = chosen.to(next(fitting, torch.int32)), x.new_full((), -inf)
+    firsts = [
+        (each.dilation - 1 - each.starts(x)).clamp(min=0) // each.dilation * each.dilation
+        for each in axes
+    ]
+    chosen, best = _flat(firsts, axes).to(_offset_type(axes)), wide(x.new_full((), -inf))
+    places = product(*(range(0, axis.reach, axis.dilation) for axis in axes))
     # The partitioner recomputes no `copy`, so it saves what is smallest after it: the offsets.
-    for offset, value in zip(offsets, _taps(aten.copy(x, x), axes, -inf), strict=True):
-        chosen = torch.where((value > best) | value.isnan(), offset, chosen)
+    for place, value in zip(places, _taps(wide(aten.copy(x, x)), axes, -inf), strict=True):
+        chosen = torch.where((value > best) | value.isnan(), _flat(place, axes), chosen)
         best = torch.maximum(best, value)
-    return laid_out_like(best, x), laid_out_like(corner + chosen, x, torch.int64)
+    index = _flat([axis.starts(x) for axis in axes], axes) + chosen
+    return laid_out_like(best, x), laid_out_like(index, x, torch.int64)
 
 
 def _max_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: Any) -> Any:
@@ -151,12 +170,10 @@ def _max_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: Any) 
         return NotImplemented
     if _has_many_taps(axes):
         return to_the_largest(rank, gradient, x, index)
-    position: Any = 0
-    for axis in axes:
-        position = position * axis.size + axis.counting(axis.size, x)
-    pairs = zip(_covering(wide(gradient), axes, 0), _covering(index.int(), axes, -1), strict=True)
-    parts = [torch.where(chosen == position, value, 0) for (value, _), (chosen, _) in pairs]
-    return laid_out_like(reduce(add, parts), x)
+    chosen = (index.int() - _flat([axis.starts(x) for axis in axes], axes)).to(_offset_type(axes))
+    pairs = zip(_covering(wide(gradient), axes), _covering(chosen, axes), strict=True)
+    parts = [torch.where(at == _flat(place, axes), value, 0) for (value, place), (at, _) in pairs]
+    return _as_inputs(parts, x, axes)
 
 
 def _divisor(x: Tensor, axes: list[_Axis], counts_padding: bool, given: int | None) -> Any:
@@ -194,18 +211,16 @@ def _average_pool(
 def _average_pool_backward(rank: int, gradient: Tensor, x: Tensor, *arguments: Any) -> Any:
     *lists, ceil_mode, counts_padding, divisor = arguments
     axes = _axes(rank, x, ceil_mode, *lists, (1,))
-    if axes is None or prod(axis.overlap for axis in axes) > _MOST_TAPS:
+    if axes is None or prod(len(axis.shifts) for axis in axes) > _MOST_TAPS:
         return NotImplemented
     if counts_padding and not ceil_mode:
         divisor = divisor or prod(axis.taps for axis in axes)
     share, parts = wide(gradient) / _divisor(x, axes, counts_padding, divisor), []
-    for part, backs in _covering(share, axes, 0):
-        for axis, back in zip(axes, backs, strict=True):
-            if (room := axis.taps - back * axis.stride) < axis.stride:
-                offset = (axis.counting(axis.size, x) + axis.padding).fmod(axis.stride)
-                part = torch.where(offset < room, part, 0)
-        parts.append(part)
-    return laid_out_like(reduce(add, parts), x)
+    for part, distances in _covering(share, axes):
+        pairs = zip(distances, axes, strict=True)
+        is_inside = reduce(and_, [(each >= 0) & (each < axis.taps) for each, axis in pairs])
+        parts.append(torch.where(is_inside, part, 0))
+    return _as_inputs(parts, x, axes)
 
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
