@@ -107,6 +107,7 @@ def _compile(reading: Reading, device: torch.device, options: BackendOptions) ->
         with driver.on_device(device.index):
             target = card_target()
     target = target.with_math(options.exact_math, options.fast_math)
+    target = target._replace(batch_invariant=options.batch_invariant)
     key = print_fusion(reading.fusion), str(reading.hints), target, device
     if key not in _compiled:
         _compiled[key] = Compiled(reading.fusion, Options(hints=reading.hints, target=target))

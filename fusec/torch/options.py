@@ -14,6 +14,7 @@ class BackendOptions(NamedTuple):
     dump: Path | None = None
     exact_math: bool = False
     fast_math: bool = False
+    batch_invariant: bool = False
 
 
 def read_options(given: Mapping[str, Any]) -> BackendOptions:

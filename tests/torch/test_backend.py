@@ -105,6 +105,16 @@ def test_a_size_that_is_rounded_from_a_float(device):
         assert_as_eager(resize, torch.randn(2, 3, length), fast=fast)
 
 
+@pytest.mark.parametrize("option", ["exact_math", "fast_math", "batch_invariant"])
+def test_an_option_on_arithmetic_reaches_the_compiler(option, monkeypatch):
+    calls_made, compile_source = [], calls.compile_source
+    monkeypatch.setattr(
+        calls, "compile_source", lambda *given: calls_made.append(given) or compile_source(*given)
+    )
+    compiled(lambda x: x * 1.375, **{option: True})(torch.ones(2))
+    assert [getattr(options.target, option) for _, options in calls_made] == [True]
+
+
 def test_a_dumped_region_runs_from_the_command_line(cli, tmp_path):
     torch.compiler.reset()
     function = compiled(lambda x, w: functional.rms_norm(x, w.shape, w), True, dump=tmp_path / "a")

@@ -157,7 +157,7 @@ def _max_pool(
     chosen, best = _flat(firsts, axes).to(_offset_type(axes)), wide(x.new_full((), -inf))
     places = product(*(range(0, axis.reach, axis.dilation) for axis in axes))
     # The partitioner recomputes no `copy`, so it saves what is smallest after it: the offsets.
-    for place, value in zip(places, _taps(wide(aten.copy(x, x)), axes, -inf), strict=True):
+    for place, value in zip(places, map(wide, _taps(aten.copy(x, x), axes, -inf)), strict=True):
         chosen = torch.where((value > best) | value.isnan(), _flat(place, axes), chosen)
         best = torch.maximum(best, value)
     index = _flat([axis.starts(x) for axis in axes], axes) + chosen
