@@ -102,7 +102,8 @@ def _covering(y: Tensor, axes: list[_Axis]) -> Iterator[tuple[Tensor, list[Tenso
     """The inputs are seen as runs of one stride. For each window that may cover a part of a run:
     its value in `y`, and along each axis how far each input of the run lies from its start."""
     for shifts in product(*(axis.shifts for axis in axes)):
-        widths, distances = [], []
+        widths: list[Any] = []
+        distances = []
         for axis, shift in zip(axes, shifts, strict=True):
             widths = [-shift, axis.runs - axis.windows + shift, *widths]
             phases = torch.arange(axis.stride, dtype=torch.int32, device=y.device)
