@@ -102,8 +102,10 @@ class Arithmetic:
         value = Apply(function, tuple(part.value for part in parts), dtype, approximate)
         return Placed(value, depth, 1 + sum(part.size for part in parts))
 
-    def quotient(self, dividend: Placed, divisor: Placed, shared: bool) -> Placed:
-        """See Note [Division by a reciprocal]. With `shared`, some loop repeats the divisor."""
+    def quotient(self, dividend: Placed, divisor: Placed, shared: bool, normal: bool) -> Placed:
+        """See Note [Division by a reciprocal]. With `shared`, some loop repeats the divisor; a
+        `normal` one needs no scaling.
+        """
         given = divisor.value
         if given.dtype is not FLOAT or self.code.launch.target.exact_math:
             return self.apply("div", dividend, divisor)
@@ -115,16 +117,22 @@ class Arithmetic:
                 return self.apply("mul", dividend, constant(1 / single, FLOAT))
             return self.apply("quotient", dividend, divisor, constant(1 / single, FLOAT))
         launch = self.code.launch
-        if not (shared or launch.target.batch_invariant):
+        if not (shared or launch.target.batch_invariant or (normal and self.tolerant)):
             # Wide outputs leave time for the correctly rounded quotient, and its branch.
             is_plain = self.tolerant or _is_stored_whole(launch.fusion, self.name)
             return self.apply("div" if is_plain else "close_div", dividend, divisor)
-        scale = self._once("scale", "divisor_scale", divisor := self.named(divisor, "divisor"))
+        divisor = self.named(divisor, "divisor")
+        if normal:
+            return self._by_reciprocal(dividend, divisor)
+        scale = self._once("scale", "divisor_scale", divisor)
         scaled = self._once("scaled", "mul", divisor, scale)
-        reciprocal = self._once("reciprocal", "normal_reciprocal", scaled)
+        return self.apply("mul", self._by_reciprocal(dividend, scaled), scale)
+
+    def _by_reciprocal(self, dividend: Placed, divisor: Placed) -> Placed:
+        reciprocal = self._once("reciprocal", "normal_reciprocal", divisor)
         if self.tolerant:
-            return self.apply("mul", self.apply("mul", dividend, reciprocal), scale)
-        return self.apply("mul", self.apply("quotient", dividend, scaled, reciprocal), scale)
+            return self.apply("mul", dividend, reciprocal)
+        return self.apply("quotient", dividend, divisor, reciprocal)
 
     def _once(self, role: str, function: str, *operands: Placed) -> Placed:
         placed = self.apply(function, *operands)

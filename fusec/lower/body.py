@@ -15,9 +15,9 @@ from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
 from fusec.ir.tensor import Memory
 from fusec.lower.accesses import Accesses
-from fusec.lower.code import Code, Placed, converted
+from fusec.lower.code import Code, Placed, before_rounding, converted
 from fusec.lower.collectives import all_reduce
-from fusec.lower.kernel_ir import Barrier, Buffer, Load, Store, Value
+from fusec.lower.kernel_ir import Barrier, Buffer, Load, Space, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.memory import GlobalMemory
 from fusec.lower.merges import Key, merge_runs
@@ -194,9 +194,12 @@ class Body:
                 # The next iteration overwrites what other threads may still be reading.
                 code.frames[stage.depth].foot[:] = [Barrier()] * (stage.depth > 0)
         elif stage.readers and name not in self.homes:
-            buffer, at = self._allocate(stage, name, tensor.dtype)
-            code.add(Store(buffer, at, value))
-            value = Load(buffer, at)
+            # A narrow float takes a register too. Left wide, it is rounded in pairs when stored.
+            kept = before_rounding(value) or value
+            buffer, at = self._allocate(stage, name, kept.dtype)
+            code.add(Store(buffer, at, kept))
+            code.frames[-1].kept += buffer.size.range[1] * (buffer.space is Space.REGISTER)
+            value = converted(Load(buffer, at), tensor.dtype)
         if tensor.memory is Memory.GLOBAL:
             access = self.memory.access(name, index)
             # The stage's conditions imply the tensor's bounds, and are simpler across lanes.

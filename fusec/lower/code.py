@@ -71,6 +71,7 @@ class Frame:
         self.loads: list[Statement] | None = None  # the place of the loads for its next loop
         self.passes: set[Loop] = set()  # the loops that have run in it
         self.streams = False  # it loads tiles from global memory
+        self.kept = 0.0  # the words of the buffers that its stages fill for their readers
         self.copies = 1  # how many times unrolling repeats its innermost statement
 
 
@@ -360,6 +361,14 @@ def converted(value: Value, dtype: DType) -> Value:
     if isinstance(value, IndexValue) and dtype.is_integer and dtype.holds(*value.expr.range):
         return IndexValue(value.expr, dtype)
     return _before_widening(value, dtype) or Apply("cast", (value,), dtype)
+
+
+def before_rounding(value: Value) -> Value | None:
+    """The float of which `value` is the cast to a narrower floating type."""
+    if not isinstance(value, Apply) or value.function != "cast":
+        return None
+    is_narrow = value.dtype.is_float and value.dtype.size < 4
+    return value.operands[0] if is_narrow and value.operands[0].dtype is DType.FLOAT else None
 
 
 def _before_widening(value: Value, dtype: DType) -> Value | None:

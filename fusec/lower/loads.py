@@ -297,10 +297,14 @@ class Loads:
             fetch, None if ahead and ahead.loop.name in layout.shift.names else ahead, held, fill
         )
         moved: dict[Hashable, Buffer] = {}
+        # Values that the last pass keeps take over the registers of the unpacked tile.
+        last = fetch.readers[-1].frame
+        stays_packed = held.dtype.size < 4 and layout.size > max(_UNPACKED_TILE, last.kept)
+        if held.dtype.size < 4 and not stays_packed and layout.size > _UNPACKED_TILE:
+            last.kept -= layout.size
         for read, _, value, frame, before in fetch.readers:
             row, at = layout.row_start(read.rows, window.far), read.start - layout.origin
-            again = frame is not fetch.readers[0].frame
-            opaque = again and held.dtype.size < 4 and layout.size > _UNPACKED_TILE
+            opaque = stays_packed and frame is not fetch.readers[0].frame
             has_row = layout.has_row(read.rows) if read.taken_rows != read.rows else ()
             if read not in layout.inexact and not fetch.ahead:  # or it may be the last tile's
                 self.code.zeroed.add(value)

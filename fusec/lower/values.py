@@ -34,6 +34,7 @@ from fusec.lower.arithmetic import tolerant_tensors as tolerant_tensors
 from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
 from fusec.lower.lanes import in_pieces, split_by_lane
+from fusec.lower.magnitudes import has_normal_reciprocal
 from fusec.lower.masks import as_mask, index_value, on_indices, skipping_where_masked
 from fusec.lower.patterns import clamped, copied, fields, function_of
 from fusec.lower.titles import loop_title
@@ -301,7 +302,9 @@ class Values:
             saturated = found and math.saturated(self.placed[found[0]], *found[1:], dtype)
             return saturated or operands[0]
         if op.function == "div":
-            return math.quotient(operands[0], operands[1], self._shares_divisor(use, *operands))
+            normal = dtype is DType.FLOAT and has_normal_reciprocal(self.fusion, op.operands[1])
+            shared = self._shares_divisor(use, *operands)
+            return math.quotient(operands[0], operands[1], shared, normal)
         if op.function == "where":
             operands[0] = skipping_where_masked(math, *operands)
         if op.function == "sigmoid":

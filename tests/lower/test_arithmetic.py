@@ -5,6 +5,7 @@ import pytest
 
 from fusec.cuda import nvrtc, print_variant
 from fusec.lower.kernel_ir import Apply, For, walk
+from fusec.lower.magnitudes import has_normal_reciprocal
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.simulator.simulate import simulate
@@ -91,6 +92,37 @@ def test_a_choice_among_16_bit_floats_is_not_rounded_again():
     text = text_of(inputs, "y: half", "y = where(k, x, z)", STEPS)
     program = checked(text, True)
     assert not [e for e in nodes(program, Apply) if e.function == "cast" and e.dtype.size == 2]
+
+
+@pytest.mark.parametrize(
+    ("divisor", "normal"),
+    [
+        ("h", True),
+        ("1.0 - h * g", True),
+        ("0.5 + h / (g - h)", True),
+        ("sqrt(abs(h)) + log(f)", True),
+        ("maximum(abs(f), 1e-5) / 127.0", True),
+        ("clamp(f, 1e-6, 9.0)", True),
+        ("where(f > 0, h, 3.0)", True),
+        ("f", False),
+        ("f + 1.0", False),
+        ("maximum(f, 0.0) / 127.0", False),
+        ("clamp(f, -1.0, 9.0)", False),
+        ("h * g * 1e-30", False),
+        ("exp(h)", False),
+    ],
+)
+def test_a_divisor_of_known_magnitude_is_not_scaled(divisor, normal):
+    text = text_of("h: half[M, N]; g: half[M, N]; f: float[M, N]", "y", f"y = {divisor}", STEPS)
+    source, halves = read_source(text, "case.fir"), [0, 6e-8, -1, 1.001, 0.999, 88, -88, 65504]
+    assert has_normal_reciprocal(source.fusion, "y") == normal
+    h, g, f = (each.reshape(8, -1) for each in np.meshgrid(halves, halves, SPECIAL))
+    program = compile_source(source, Options()).program
+    with np.errstate(all="ignore"):
+        given = {"h": np.float16(h), "g": np.float16(g), "f": np.float32(f)}
+        y = np.abs(simulate(program, given, {"M": 8, "N": h.shape[1]})["y"])
+    sizes = y[np.isfinite(y) & (y > 0)]
+    assert (sizes.min() >= 2.0**-126 and sizes.max() <= 2.0**126) == normal
 
 
 def test_exact_math_divides():
