@@ -7,7 +7,19 @@ from fusec.auto.plans.plan import Ragged, Scope
 from fusec.auto.scheduling import Planner
 from fusec.ir.sizes import bind_sizes
 from fusec.target import Target
-from tests.auto.planning import BOTH, NARROW, NORM, SOFTMAX, X, cost_of, run, source_of
+from tests.auto.planning import (
+    BOTH,
+    NARROW,
+    NORM,
+    SOFTMAX,
+    X,
+    cost_of,
+    launches,
+    planned,
+    run,
+    source_of,
+    steps,
+)
 
 CUBE = "x: bfloat16[M, 24, N]"
 TURN = "y = permute(x, [0, 2, 1])"
@@ -56,6 +68,7 @@ WAYS = {
     "a row read twice": (X, NARROW, NORM, 40000, reads_twice),
     "a scan in a cluster": (X, "y", "y = cumsum(x, axis=1)", 40000, has(Scope.CLUSTER)),
     "short rows through a tile": (X, NARROW, SOFTMAX, 17, staged(True, True)),
+    "short rows from a tile": (X, "y", "y = var(x, axis=1)", 17, staged(True, False)),
     "whole rows in a thread": (X, NARROW, SOFTMAX, 3, steps_along_rows),
     "a window along a middle axis": (CUBE, NARROW, TAPS, 64, steps_along_rows),
     "loads turned in shared memory": (CUBE, NARROW, TURN, 71, staged(True, False)),
@@ -90,6 +103,7 @@ def test_a_way_is_among_the_runners_up_and_right(way):
         ("x: float[M, 16, N]; p: float[16, N]", "y = x + p", 1 << 17, 32),
         ("x: bfloat16[M, 700, 32, N]", NORM.replace("axis=1", "axis=[1, 3]"), 8, 512),
         ("x: bfloat16[M, 3, N]", "y = var(x, axis=[0, 2])", 6001, 8192),
+        (X, "y = flip(cumsum(flip(x, axis=1), axis=1), axis=1)", 4096, 16000),
         (X, "y = sum(x, axis=0)", 3, 10**8),
         (X, "y = max(x, axis=1)", 5, 10**8),
         (X, "y = cumsum(x, axis=0)", 4096, 16000),
@@ -98,3 +112,44 @@ def test_a_way_is_among_the_runners_up_and_right(way):
 def test_awkward_shapes_are_estimated_near_the_limit(inputs, math, columns, hint):
     compiled = run(inputs, NARROW, math, 1 if columns > 10**4 else 2, hint, N=columns)
     assert cost_of(compiled, hint).share > 0.55
+
+
+def test_sums_scattered_over_more_than_the_cache_go_a_few_columns_at_a_time():
+    inputs, math = "x: float[M, N]; at: int[M]", "y = full([{}, N], 0.0, float); y[at] += x"
+
+    def segment_of(rows, target):
+        fusion = bind_sizes(source_of(inputs, "y", math.format(rows)).fusion, {"N": 128})
+        return Planner(fusion, Goal({"M": 10**6}), target, {})._variants[0].draft.segments[0]
+
+    plan = segment_of(200_000, Target()).search.best
+    columns, rows = plan.layout.bands
+    assert plan.layout.first is rows and plan.factors[columns].blocks > 1
+    small = Target(l2_bytes=2 << 20)
+    segment = segment_of(4096, small)
+    rank = next(n for n, each in enumerate(segment.search.runners_up()) if each.layout.first)
+    run(inputs, "y", math.format(4096), 300, 10**6, None, small, {segment.name: rank}, N=128)
+
+
+def test_a_costly_tensor_that_is_broadcast_is_made_once():
+    angles = "t = cast(iota(64)[:, None] * iota(N), float); a = tan(t) + log(t + 1.0) * erf(t)"
+    math = f"{angles}; e = exp(x + sin(a) * cos(a)); y = e / sum(e, axis=2, keepdims=true)"
+    compiled = run("x: float[M, 64, N]", "y", math, 2, 2048, N=512)
+    assert cost_of(compiled, 2048).share > 0.8
+
+
+def test_a_plan_that_lowers_badly_gives_way_to_another_layout(monkeypatch):
+    inputs = "x: half[M, 16, 128, 2, 128, 2] order(0, 1, 3, 5, 2, 4); g: half[M, 16, 256, 256]"
+    math = (
+        "v = reshape(x, [M, 16, 256, 256]); z = sum(v * g, axis=[0, 2, 3]);"
+        "w = reshape(where(v > 0.0, g, 0.0), [M, 16, 128, 2, 128, 2]);"
+        "y = permute(w, [0, 1, 3, 5, 2, 4])"
+    )
+    doubted = cost_of(planned(inputs, "y: half; z", math, M=64)).us
+    monkeypatch.setattr(Planner, "doubts", lambda *_: [])
+    assert doubted < 0.7 * cost_of(planned(inputs, "y: half; z", math, M=64)).us
+
+
+def test_ragged_planes_are_aligned_beside_a_further_band():
+    math = "y = x - mean(x, axis=[0, 2], keepdims=true)"
+    compiled = run("x: bfloat16[M, 256, N]", NARROW, math, 2, 32, N=2401)
+    assert "align" in steps(compiled) and len(launches(compiled)) == 1

@@ -2,7 +2,8 @@
 
     python -m tests.benchmarks.compile_time [--jobs 4] [WORKLOAD ...]
 
-Imports and the creation of the CUDA context are left out, for all contenders alike.
+Imports and the creation of the CUDA context are left out, for all contenders alike. So are the
+parser's tables, which an installation builds once.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import torch
 
 from fusec.api import Kernel
 from fusec.runtime.gpu import card_target
-from tests.benchmarks.contenders import PEERS, Case, fusec_job
+from tests.benchmarks.contenders import MODELS, PEERS, Case, fusec_job
 from tests.benchmarks.workloads import WORKLOADS
 
 IMPORTS = {"fusec": "cuda.bindings.nvrtc", "compile": "torch._inductor.compile_fx", "jax": "jax"}
@@ -44,6 +45,9 @@ def first_call(contender, case):
 def in_new_process(contender, name):
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {each: f"{folder}/{each}" for each in CACHES}
+        if contender == "fusec":
+            warming = [sys.executable, "-m", "fusec", "print", MODELS / f"{name}.fir"]
+            subprocess.run(warming, env=environment, stdout=subprocess.DEVNULL)
         command = [sys.executable, "-m", __spec__.name, "--only", contender, name]
         printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE).stdout.split()
         return float(printed[-1] if printed else "nan")  # one failure must not cost the run
@@ -53,15 +57,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=[*WORKLOADS])
     parser.add_argument("--jobs", type=int, default=1, help="processes at once")
+    parser.add_argument("--of", nargs="+", choices=IMPORTS, default=[*IMPORTS], help="contenders")
     parser.add_argument("--only", choices=IMPORTS, help="time this one, in this process")
     args = parser.parse_args()
     if args.only:
         print(first_call(args.only, Case(args.workloads[0], "typical")), flush=True)
         return
     with ThreadPoolExecutor(args.jobs) as pool:
-        pending = {w: [pool.submit(in_new_process, c, w) for c in IMPORTS] for w in args.workloads}
+        pending = {w: [pool.submit(in_new_process, c, w) for c in args.of] for w in args.workloads}
         rows = []
-        print("workload", *IMPORTS, sep="\t")
+        print("workload", *args.of, sep="\t")
         for name, futures in pending.items():
             rows.append([each.result() for each in futures])
             print(name, *(f"{seconds:.3f}" for seconds in rows[-1]), sep="\t", flush=True)

@@ -66,7 +66,7 @@ def test_every_function_and_cast_builds(every_spelling, arch):
 def test_vectors_are_single_accesses_and_run_time_sizes_need_no_divide():
     ptx = build(print_cuda(PROGRAMS["vectors_bfloat16_8"]), 90, "ptx").binary.decode()
     assert ptx.count("ld.global.nc.v4") == 2 and ptx.count("st.global.v4") == 2
-    assert ptx.count("cvt.rn.bf16x2.f32") == 4
+    assert ptx.count("cvt.rn.bf16x2.f32") == 4 + 1  # the pairs, and the value that fills `pair`
     math = "%kernel_math { y = reshape(permute(x, [1, 0]), [-1]) + z; }"
     program = compiled(f"Inputs:\n x: float[M, N]\n z: float[M * N]\nOutputs:\n y\n{math}")
     source = print_variant(program, 0)[0]
@@ -165,5 +165,7 @@ def test_what_is_never_read_draws_no_warning():
 
 @needs_nvcc
 def test_every_helper_passes_the_host_compiler_too(tmp_path):
-    (tmp_path / "all.cu").write_text("\n".join(preamble(helpers())))
+    # A toolkit may lack cuBLAS; tests/products builds the helpers that call it.
+    names = [name for name in helpers() if "cublas" not in "".join(preamble([name]))]
+    (tmp_path / "all.cu").write_text("\n".join(preamble(names)))
     shell("nvcc", "-w", "-c", "all.cu", cwd=tmp_path)

@@ -246,6 +246,12 @@ def factors_for(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
     _within_grid_limits(layout, found)
     if any(band.is_scanned and each.is_walked for band, each in found.items()):
         return None  # a scan's blocks must take consecutive pieces
+    for member in (each for each in layout.space.members if each.node.is_reduction):
+        own = [(band, each) for band, each in found.items() if member in band.carriers]
+        if own and all(
+            f.scope is Scope.GRID and b.lanes * f.unroll * f.threads == 1 for b, f in own
+        ):
+            return None  # its partial results would be its elements
     order = [*reversed(layout.bands), *reversed(layout.sides)]
     order.sort(key=lambda band: (band in layout.sides, band.is_confined, bool(band.carriers)))
     factors = {band: found[band] for band in order}

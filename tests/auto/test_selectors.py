@@ -1,0 +1,34 @@
+"""Small axes from which constants pick: the pieces of a cat, and the members of a pair."""
+
+import pytest
+
+from tests.auto.planning import NARROW, cost_of, launches, run
+
+HEADS = "x: bfloat16[M, 8, N]; c: float[M, 1, N / 2]"
+TURNED = "a = x[..., :N / 2]; b = x[..., N / 2:]; y = cat([a * c - b, b * c + a], axis=2)"
+DOUBLED = (
+    "left = cat([x[..., :1], x[..., :-1]], axis=2); right = cat([x[..., 1:], x[..., -1:]], axis=2);"
+    "y = reshape(stack([lerp(x, left, 0.25), lerp(x, right, 0.25)], axis=3), [M, 8, 2 * N])"
+)
+PACKED = (
+    "s = max(abs(x), axis=1, keepdims=true); q = cast(where(x > s * 0.5, 1, 0), int);"
+    "y = q[..., 0::2] | (q[..., 1::2] << 4)"
+)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "math"),
+    [
+        (HEADS, NARROW, TURNED),
+        (HEADS, NARROW + " inplace(x)", TURNED),
+        (HEADS, NARROW + "; z", TURNED + "; z = sum(cast(y, float), axis=[0, 1])"),
+        ("x: bfloat16[M, 8, N]", NARROW, DOUBLED),
+    ],
+)
+def test_a_cat_of_equal_pieces_is_right_and_near_the_limit(inputs, outputs, math):
+    assert cost_of(run(inputs, outputs, math, 5, 10**5, N=128), 10**5).share > 0.8
+
+
+def test_a_reader_of_pairs_shares_the_kernel_that_reduces_them():
+    compiled = run("x: half[M, 32, N]", "y: uint8; s", PACKED, 2, 4096, N=1024)
+    assert len(launches(compiled)) == 1
