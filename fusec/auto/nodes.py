@@ -17,9 +17,9 @@ from fusec.cost.reducers import scan_cost, sort_cost
 from fusec.ir.axes import Axis, flatten, unflatten
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Cat, Elementwise, Iota, Pad, Random, Reduce, Scan, Sort
+from fusec.lower.arithmetic import tolerant_tensors
 from fusec.lower.memory import address
 from fusec.lower.sort_passes import keys_read
-from fusec.lower.values import tolerant_tensors
 from fusec.symbolic import (
     ZERO,
     Call,

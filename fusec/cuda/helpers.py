@@ -34,6 +34,13 @@ def helpers() -> dict[str, str]:
     return found
 
 
+@cache
+def _words_in(helper: str) -> frozenset[str]:
+    # A struct's members share names with free functions, which it does not call.
+    text = "" if helper == "Divisor" else helpers()[helper]
+    return frozenset(words_of(re.sub("//.*", "", text)))
+
+
 def preamble(words: Iterable[str]) -> list[str]:
     """The includes and the helpers that code with these identifiers needs, as paragraphs."""
     needed = set(words)
@@ -41,9 +48,7 @@ def preamble(words: Iterable[str]) -> list[str]:
     for name, text in reversed(helpers().items()):
         if name in needed:
             texts.append(text)
-            # A struct's members share names with free functions, which it does not call.
-            if name != "Divisor":
-                needed.update(words_of(re.sub("//.*", "", text)))
+            needed |= _words_in(name)
     builtins = " ".join(word for word in needed if word.startswith("__"))
     includes = [f"#include <{name}>" for name, used in _HEADERS.items() if used.search(builtins)]
     aliases = [text for text in reversed(texts) if text.startswith("using")]

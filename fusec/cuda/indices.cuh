@@ -1,4 +1,4 @@
-// Index arithmetic, which rounds down, and what launches need.
+// Index arithmetic, which rounds down.
 
 //: least
 template <class A, class B> __host__ __device__ constexpr auto least(A a, B b) {
@@ -67,35 +67,8 @@ struct Divisor {
   __device__ int div_ceil(int x) const { return div_floor(x - 1) + 1; }
 };
 
-//: make_divisor
-#ifndef __CUDACC_RTC__
-inline Divisor make_divisor(int64 size) {
-  const unsigned value = unsigned(least(greatest(size, 1), 0x7fffffff));
-  unsigned shift = 0;
-  while (1u << shift < value) ++shift;
-  return {value, unsigned(((1ull << (31 + shift)) + value - 1) / value), shift};
-}
-#endif
-
-//: is_aligned
-#ifndef __CUDACC_RTC__
-inline bool is_aligned(const void* address, size_t bytes) { return size_t(address) % bytes == 0; }
-#endif
-
 //: checked_index
 // The value if it lies in [0, extent), else -1.
 template <class T> __device__ __forceinline__ int64 checked_index(T value, int64 extent) {
   return uint64(value) < uint64(extent) ? int64(value) : -1;
-}
-
-//: resident_blocks
-// No more blocks than a multiprocessor of the architecture being built can hold.
-__host__ __device__ constexpr int resident_blocks(int threads, int wanted) {
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
-  return least(wanted, least(32, 64 / ((threads + 31) / 32)));
-#elif __CUDA_ARCH__ > 800
-  return least(wanted, least(16, 48 / ((threads + 31) / 32)));
-#else
-  return least(wanted, least(16, 32 / ((threads + 31) / 32)));
-#endif
 }

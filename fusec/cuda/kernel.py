@@ -8,6 +8,7 @@ from fusec.cuda.layout import PRIMARY, SUM, Block, call, number, operand, words_
 from fusec.cuda.names import TYPES, Names
 from fusec.cuda.values import Values, cast, is_paired, literal, vectors_in
 from fusec.ir.dtypes import DType
+from fusec.ir.ops import Constant
 from fusec.lower import kernel_ir as ir
 from fusec.lower.plan import Kernel
 from fusec.symbolic import ZERO, Expr, ceil_div, mod, product, symbol
@@ -202,8 +203,6 @@ class _KernelPrinter:
         value = self.values.code(let.value)
         if not let.is_within:
             value = call("checked_index", value, self.indices.code(let.extent))
-        elif isinstance(let.value, ir.IndexValue):
-            value = self.indices.code(let.value.expr)
         name = self.indices.bind(let.name)
         self.add(f"const {self.indices.type} {name} = {value[0]};", name)
 
@@ -212,7 +211,7 @@ class _KernelPrinter:
         name, kind = self.indices.declare(buffer.space, buffer.name), TYPES[buffer.dtype]
         count = buffer.size.constant or 1
         value = literal(fill.value, buffer.dtype)[0] if fill else ""
-        is_zero = fill is not None and repr(float(fill.value)) == "0.0"
+        is_zero = fill is not None and fill == Constant(0, fill.dtype)
         if buffer.packed:
             kind, count = f"Packed<{kind}, {buffer.packed}>", vectors_in(buffer)
             value = "{}" if is_zero else f"splat<{buffer.packed}>({value})"
@@ -249,9 +248,8 @@ class _KernelPrinter:
             result = ir.Apply(store.combine, pair, dtype) if store.combine else pair[1]
             combined = self.values.code(result)[0]
             function = f"[]({declared}) {{ return {combined}; }}", PRIMARY
-            half = [
-                self.indices.code(mod(store.at, 2))
-            ] * paired  # the other may be another thread's
+            # The other half of a 4-bit element's byte may be another thread's.
+            half = [self.indices.code(mod(store.at, 2))] * paired
             address = (self.values.address(store.buffer, store.at), PRIMARY) if paired else address
             self.add(call("atomic_update", address, value, function, *half)[0] + ";")
 
@@ -268,15 +266,10 @@ class _KernelPrinter:
 
     def vector_store(self, store: ir.VectorStore) -> None:
         target, target_at, source, source_at, width, _, last_use, combine = store
-        if width == 1:
-            self.store(ir.Store(target, target_at, ir.Load(source, source_at), combine))
-            return
         elements = self.values.address(source, source_at)
-        if source.packed == width and source.dtype is target.dtype:
-            vector = self.values.vector(source, source_at)
-        elif not source.packed and TYPES[source.dtype] == TYPES[target.dtype]:
+        if TYPES[source.dtype] == TYPES[target.dtype]:
             vector = f"pack<{width}>({elements})"
-        elif not source.packed and source.dtype is DType.FLOAT and target.dtype in _PAIRWISE:
+        elif source.dtype is DType.FLOAT and target.dtype in _PAIRWISE:
             vector = f"{_PAIRWISE[target.dtype].format(width)}({elements})"
         else:
             name = self.names.fresh(f"{target.name}_vector")

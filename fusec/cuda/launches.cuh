@@ -9,6 +9,18 @@
 #define CLUSTER_DIMS(x, y, z) __cluster_dims__(x, y, z)
 #endif
 
+//: resident_blocks
+// No more blocks than a multiprocessor of the architecture being built can hold.
+__host__ __device__ constexpr int resident_blocks(int threads, int wanted) {
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+  return least(wanted, least(32, 64 / ((threads + 31) / 32)));
+#elif __CUDA_ARCH__ > 800
+  return least(wanted, least(16, 48 / ((threads + 31) / 32)));
+#else
+  return least(wanted, least(16, 32 / ((threads + 31) / 32)));
+#endif
+}
+
 //: follow_earlier_launch
 // The blocks may start before the stream's last kernel ends, and wait for that here.
 __device__ __forceinline__ void follow_earlier_launch() {
@@ -22,6 +34,17 @@ __device__ __forceinline__ void follow_earlier_launch() {
 template <int N> __device__ __forceinline__ void sync_threads() {
   asm volatile("bar.sync 1, %0;" :: "n"(N) : "memory");
 }
+
+//: make_divisor
+inline Divisor make_divisor(int64 size) {
+  const unsigned value = unsigned(least(greatest(size, 1), 0x7fffffff));
+  unsigned shift = 0;
+  while (1u << shift < value) ++shift;
+  return {value, unsigned(((1ull << (31 + shift)) + value - 1) / value), shift};
+}
+
+//: is_aligned
+inline bool is_aligned(const void* address, size_t bytes) { return size_t(address) % bytes == 0; }
 
 //: device_attribute
 inline int device_attribute(cudaDeviceAttr attribute) {

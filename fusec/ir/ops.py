@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from math import copysign
 from typing import ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from fusec.ir.axes import Axis, Domain
@@ -17,6 +18,18 @@ from fusec.symbolic import Expr
 class Constant(NamedTuple):
     value: bool | int | float
     dtype: DType
+
+    def __eq__(self, other: object) -> bool:
+        """Unlike the numbers, 0.0 and -0.0 differ, so that no table takes one for the other."""
+        if not isinstance(other, Constant) or not tuple.__eq__(self, other):
+            return False
+        return self.value != 0 or copysign(1, self.value) == copysign(1, other.value)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.value)
 
 
 Operand = str | Constant | Expr

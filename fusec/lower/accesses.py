@@ -68,7 +68,7 @@ class Accesses:
         tile = tile[tile.index(run.loops[0]) :]
         far, count = [loop for loop in tile if loop not in run.loops], len(run.offsets)
         size, row = product(loop.extent for loop in tile), position_in(far) * count
-        lanes, _ = code.allocate(f"{target.name}.lanes", value.dtype, size, depth=-1 - len(tile))
+        lanes = code.registers(f"{target.name}.lanes", value.dtype, size, depth=-1 - len(tile))
         slot = row + access.at - start
         code.add(Store(lanes, slot, value))
 

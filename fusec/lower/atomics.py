@@ -45,8 +45,8 @@ def added_in_runs(
     loop = code.frames[depth].loop
     assert loop and extent is not None
     zero = Constant(0, lanes.dtype)
-    sums, _ = code.allocate(f"{pick.name}.sums", lanes.dtype, lanes.size, depth - 1, zero)
-    row, _ = code.allocate(f"{pick.name}.held", DType.INT, ONE, depth - 1, _NO_ROW)
+    sums = code.registers(f"{pick.name}.sums", lanes.dtype, lanes.size, depth - 1, zero)
+    row = code.registers(f"{pick.name}.held", DType.INT, ONE, depth - 1, _NO_ROW)
     changing = tuple(each for each in conditions if code.depth_of(each) == depth)
 
     def release() -> list[Statement]:

@@ -11,7 +11,6 @@ from typing import NamedTuple, assert_never
 from fusec.analysis.uses import Use
 from fusec.ir.axes import ParallelType
 from fusec.ir.dtypes import DType
-from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Reduce, Scan, Scatter, identity
 from fusec.ir.tensor import Memory
 from fusec.lower.accesses import Accesses
@@ -30,10 +29,9 @@ from fusec.lower.sorts import Sorter
 from fusec.lower.stages import Loop, Stage
 from fusec.lower.values import Values
 from fusec.symbolic import ZERO, Expr, Facts, guard, product
-from fusec.target import Target
 
 
-class Home(NamedTuple):
+class _Held(NamedTuple):
     """Where readers in the same kernel find a tensor."""
 
     stage: Stage
@@ -44,22 +42,16 @@ class Home(NamedTuple):
 
 class Body:
     def __init__(
-        self,
-        fusion: Fusion,
-        code: Code,
-        stages: list[Stage],
-        memory: GlobalMemory,
-        tolerant: Set[str],
-        target: Target,
+        self, code: Code, stages: list[Stage], memory: GlobalMemory, tolerant: Set[str]
     ) -> None:
-        self.fusion, self.code, self.memory = fusion, code, memory
-        self.tolerant, self.exact_math = tolerant, target.exact_math
+        self.fusion, self.code, self.memory = memory.fusion, code, memory
+        self.tolerant = tolerant
         ahead = [stage.indices[axis] for stage in stages if (axis := stage.tensor.prefetch)]
         self.prefetched = {loop for stage in stages for loop in stage.nest if loop.counter in ahead}
         self.accesses = Accesses(code)
         self.scanners: dict[Stage, Scanner] = {}
         self.sorters: dict[Stage, Sorter] = {}
-        self.homes: dict[str, Home] = {}
+        self.held: dict[str, _Held] = {}
         self.states: dict[Stage, State] = {}
         self.unsynchronized: set[Stage] = set()
 
@@ -105,7 +97,7 @@ class Body:
 
     def _values(self, stage: Stage) -> Values:
         read = partial(self._read, stage)
-        return Values(self.fusion, self.code, stage.conditions, self.tolerant, read)
+        return Values(self.code, stage.conditions, self.tolerant, self.held, read)
 
     def _compute(self, stage: Stage) -> None:
         top, values = stage.uses[-1], self._values(stage)
@@ -143,25 +135,24 @@ class Body:
 
     def _read(self, reader: Stage, use: Use) -> Placed:
         code, dtype = self.code, self.fusion[use.name].dtype
-        home = self.homes.get(use.name)
-        if home is None:
+        if use.name not in self.held:
             access = self.memory.access(use.name, use.index)
-            placed, _ = self.accesses.load(access, 0, use.cached)
+            placed = self.accesses.load(access, 0, use.cached)
             if not access.steady:  # read it now, not wherever the value is next used
                 placed = Placed(code.let(use.name, placed.value, placed.depth), placed.depth)
             return placed
-        stage = home.stage
+        stage, memory, buffer, start = self.held[use.name]
         if stage in self.unsynchronized:
             code.add(Barrier(), depth=stage.depth)
             self.unsynchronized.remove(stage)
-        at, _, inside = stage.slot(home.memory, stage.demand(reader, use.index))
-        access = Access(home.buffer, home.start + at, inside)
-        if home.memory is Memory.SHARED:
-            placed = self.accesses.load(access, stage.depth, repeated=True)[0]
+        at, _, inside = stage.slot(memory, stage.demand(reader, use.index))
+        access = Access(buffer, start + at, inside)
+        if memory is Memory.SHARED:
+            placed = self.accesses.load(access, stage.depth, repeated=True)
         else:
             needed = guard(inside)
             depth = max(stage.depth, code.depth_of(access.at, *needed))
-            placed = Placed(Load(home.buffer, access.at, needed), depth)
+            placed = Placed(Load(buffer, access.at, needed), depth)
         return placed._replace(value=converted(placed.value, dtype))
 
     def _write_key(self, stage: Stage, key: Key, rank: Expr, holders: Facts) -> None:
@@ -187,13 +178,13 @@ class Body:
         if shared:
             at, size, inside = stage.slot(Memory.SHARED, indices)
             buffer = code.allocate_shared(name, tensor.dtype, size)
-            self.homes[name] = Home(stage, Memory.SHARED, buffer, ZERO)
+            self.held[name] = _Held(stage, Memory.SHARED, buffer, ZERO)
             self.accesses.store(Access(buffer, at, inside + writers), value)
             if stage.synchronized:
                 self.unsynchronized.add(stage)
                 # The next iteration overwrites what other threads may still be reading.
                 code.frames[stage.depth].foot[:] = [Barrier()] * (stage.depth > 0)
-        elif stage.readers and name not in self.homes:
+        elif stage.readers and name not in self.held:
             # A narrow float takes a register too. Left wide, it is rounded in pairs when stored.
             kept = before_rounding(value) or value
             buffer, at = self._allocate(stage, name, kept.dtype)
@@ -215,7 +206,7 @@ class Body:
             problem = f"{name} needs {size} elements for each thread, too many for registers"
             advice = "it is kept in workspace, which is slow: inline it further"
             self.fusion.warn(f"{problem}; {advice}", self.fusion.blame(name))
-        self.homes[name] = Home(stage, Memory.LOCAL, buffer, start)
+        self.held[name] = _Held(stage, Memory.LOCAL, buffer, start)
         return buffer, start + at
 
     def _reduce(self, stage: Stage, op: Reduce, values: Values) -> None:
@@ -227,7 +218,7 @@ class Body:
             types[-1] = DType.INT  # converts to float several times faster
         parts = zip(op.results, types, identity(op.reducer, types), strict=True)
         slots = [self._allocate(stage, *part) for part in parts]
-        state = self.states[stage] = State(op.row, slots, not self.exact_math)
+        state = self.states[stage] = State(op.row, slots)
 
         def operands() -> list[Value]:
             values.emit(stage.uses)
@@ -268,8 +259,7 @@ class Body:
 
         if stage not in self.scanners:
             operands = partial(self._operands, stage, stage.tensor.dtype.math)
-            approximate = not self.exact_math
-            self.scanners[stage] = Scanner(self.code, stage, op, approximate, open_loops, operands)
+            self.scanners[stage] = Scanner(self.code, stage, op, open_loops, operands)
         return self.scanners[stage]
 
     def _scatter(self, stage: Stage, op: Scatter, values: Values) -> None:

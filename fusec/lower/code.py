@@ -22,6 +22,7 @@ from fusec.lower.kernel_ir import (
     If,
     IndexValue,
     Let,
+    LetIndex,
     Shuffle,
     Space,
     Statement,
@@ -40,6 +41,7 @@ from fusec.target import MAX_REGISTER_BYTES
 
 _UNROLLED_ITERATIONS = 64
 _UNROUNDED = ("cast", "bit_cast", "where", "max", "min", "clamp", "relu", "abs", "neg")
+_HOLD_VALUES = {list, tuple, Let, LetIndex, Store, For, If, Variable, Apply, Shuffle}
 _USUAL_TESTS = 16  # that one version of a loop takes for granted
 
 
@@ -170,8 +172,10 @@ class Code:
         return variable
 
     def depth_of(self, *indices: Expr) -> int:
-        depths = self.index_depths
-        return max((depths.get(name, 0) for index in indices for name in index.names), default=0)
+        return self.depth_of_names(name for index in indices for name in index.names)
+
+    def depth_of_names(self, names: Iterable[str]) -> int:
+        return max([self.index_depths.get(name, 0) for name in names], default=0)
 
     @contextmanager
     def loop(
@@ -246,8 +250,10 @@ class Code:
         (frame,) = self.frames
         for finisher in self.finishers:
             finisher()
-        body = hoist_invariants(self._completed(frame.head + frame.body, set()), self.name)
-        body = gather_guards(self._completed(body, set()))
+        body = self._completed(frame.head + frame.body, set())
+        if (hoisted := hoist_invariants(body, self.name)) != body:
+            body = self._completed(hoisted, set())
+        body = gather_guards(body)
         # Which products the compiler fuses depends on the code around them.
         return rewritten(body, _unfused) if self.launch.target.batch_invariant else body
 
@@ -267,26 +273,40 @@ class Code:
             return statements[::-1]
         if kind is Apply and node.function == "where" and self.paddings.get(node) in self.zeroed:
             return self._completed(node.operands[1], read)
+        if kind not in _HOLD_VALUES:
+            return node
         if kind is For:
             node = node._replace(title=self.titles.get((node.name, node.extent), ""))
-        if kind in (Buffer, Constant) or not isinstance(node, tuple):
-            return node
-        parts = [self._completed(part, read) for part in node]
+        parts = [self._completed(p, read) if type(p) in _HOLD_VALUES else p for p in node]
         return tuple(parts) if kind is tuple else kind(*parts)
 
     def new_loop(self, name: str, extent: Expr) -> Loop:
         name = self.name(name)
         return Loop(name, extent, ParallelType.Serial, symbol(name, limit=extent))
 
+    def new_index(
+        self, name: str, value: Value, extent: Expr, depth: int, is_within: bool = False
+    ) -> Expr:
+        """A value as an index; see `LetIndex`."""
+        name = self.name(name)
+        self.add(LetIndex(name, value, extent, is_within), depth=depth)
+        self.index_depths[name] = depth
+        return symbol(name, low=0 if is_within else -1, limit=extent)
+
+    def registers(
+        self, name: str, dtype: DType, size: Expr, depth: int = -1, fill: Constant | None = None
+    ) -> Buffer:
+        """For a `size` that is known to be small."""
+        buffer = Buffer(self.name(name), dtype, as_expr(max(1, int(size.range[1]))), Space.REGISTER)
+        self.add(Declare(buffer, fill), depth=depth)
+        return buffer
+
     def allocate(
         self, name: str, dtype: DType, size: Expr, depth: int, fill: Constant | None = None
     ) -> tuple[Buffer, Expr]:
         """A buffer for each thread, and where this thread's part of it starts."""
-        most = size.range[1]
-        if most * dtype.size <= MAX_REGISTER_BYTES:
-            buffer = Buffer(self.name(name), dtype, as_expr(max(1, int(most))), Space.REGISTER)
-            self.add(Declare(buffer, fill), depth=depth)
-            return buffer, ZERO
+        if size.range[1] * dtype.size <= MAX_REGISTER_BYTES:
+            return self.registers(name, dtype, size, depth, fill), ZERO
         indices, extents = list(self.launch.indices.values()), list(self.launch.extents.values())
         buffer = Buffer(self.name(name), dtype, size * product(extents), Space.GLOBAL)
         self.private.append(buffer)
@@ -341,26 +361,21 @@ def shuffled(value: Value, amount: Value) -> Value:
 def converted(value: Value, dtype: DType) -> Value:
     if value.dtype is dtype:
         return value
-    if isinstance(value, Constant) and dtype in (DType.FLOAT, DType.DOUBLE):
-        # A constant is rounded to its own type only where it is used.
-        is_exact = value.dtype is DType.DOUBLE or not value.dtype.is_float or value.value == 0
-        is_exact &= value.dtype is not DType.E8M0  # which has no 0
-        if is_exact:
-            return Constant(float(value.value), dtype)
-    if (
-        isinstance(value, Constant)
-        and value.dtype.is_integer
-        and value.value == 0
-        and dtype.is_float
-    ):
-        return Constant(float(value.value), dtype)
-    if isinstance(value, Constant) and value.dtype.is_integer and dtype.is_integer:
-        low, high = dtype.limits
-        if low <= value.value <= high:
-            return Constant(value.value, dtype)
+    if isinstance(value, Constant) and _keeps_its_number(value, dtype):
+        return Constant(float(value.value) if dtype.is_float else value.value, dtype)
     if isinstance(value, IndexValue) and dtype.is_integer and dtype.holds(*value.expr.range):
         return IndexValue(value.expr, dtype)
     return _before_widening(value, dtype) or Apply("cast", (value,), dtype)
+
+
+def _keeps_its_number(constant: Constant, dtype: DType) -> bool:
+    """A constant is rounded to its own type only where it is used, which a cast must not skip."""
+    number, own = constant
+    if dtype in (DType.FLOAT, DType.DOUBLE):
+        return own is DType.DOUBLE or not own.is_float or (number == 0 and own is not DType.E8M0)
+    if dtype.is_float:
+        return own.is_integer and number == 0
+    return own.is_integer and dtype.is_integer and dtype.limits[0] <= number <= dtype.limits[1]
 
 
 def before_rounding(value: Value) -> Value | None:

@@ -45,7 +45,7 @@ class _Hoister:
     def __init__(self, loop: ir.For, name: Callable[[str], str]) -> None:
         self.name = name
         self.changing = {loop.name}  # the indices, variables and buffers that it sets
-        for node in ir.walk(loop.body):
+        for node in ir.statements_in(loop.body):
             if isinstance(
                 node, (ir.Store, ir.Declare, ir.VectorLoad, ir.VectorStore, ir.VectorMove)
             ):

@@ -224,6 +224,16 @@ def walk(body: Sequence[Statement]) -> Iterator[Statement | Value | Buffer | Exp
             stack += node[::-1]
 
 
+def statements_in(body: Sequence[Statement]) -> Iterator[Statement]:
+    """Those that `walk` gives, without the time that it spends on their parts."""
+    for statement in body:
+        yield statement
+        if isinstance(statement, For | If):
+            yield from statements_in(statement.body)
+        if isinstance(statement, If):
+            yield from statements_in(statement.otherwise)
+
+
 def assuming(node: Any, tests: Mapping[Value, bool]) -> Any:
     """A statement or a value, with the branches gone that are not taken if `tests` come out so."""
     if isinstance(node, Apply) and node.function == "where" and node.operands[0] in tests:

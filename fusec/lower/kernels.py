@@ -104,7 +104,7 @@ class KernelBuilder:
                 fusion.tensors.update((tensor.name, tensor) for tensor in given)
         reads, limits = reads_of_shared_buffers(storage, stages), launch.limits()
         memory = GlobalMemory(storage, part.stored, (read for _, read in reads))
-        body = Body(fusion, code, stages, memory, self.tolerant, self.target)
+        body = Body(code, stages, memory, self.tolerant)
         body.emit(items)
         statements, rows = store_after_loads(
             storage, part, code, stages, reads, code.finish(), self.narrow

@@ -67,21 +67,21 @@ class Loads:
         self._in_order: list[_Fetch] = []
         code.finishers.append(self._finish)
 
-    def load(self, access: Access, floor: int, repeated: bool) -> tuple[Placed, int]:
-        """The element, and the depth at which memory is read, which is at least `floor`."""
+    def load(self, access: Access, floor: int, repeated: bool) -> Placed:
+        """The element. Memory is read no further out than the depth `floor`."""
         code, lane = self.code, self.code.lane
         in_global = access.buffer.space is Space.GLOBAL
         if access.steady and not access.at.names.isdisjoint(code.same_picks):
             access = access.moved(code.same_picks)
         access = access._replace(last_use=in_global and not repeated and code.rereading)
         if any(each.range[1] < 0 for each in code.needed) and in_global:
-            return Placed(Constant(0, access.buffer.dtype), 0), floor
+            return Placed(Constant(0, access.buffer.dtype), 0)
         if lane and access.steady and not code.picks(access.at.names, code.depth):
             pieces = None if near_run(access, [lane]).loops else in_pieces(access.at, lane)
             if pieces and lane.name not in pieces.first.names:
                 return self._load_ends(access, lane, pieces, floor)
             if pieces and repeated:
-                return self._load_across_rows(access, lane, pieces), code.depth
+                return self._load_across_rows(access, lane, pieces)
         names = access.at.names.union(*(each.names for each in guard(access.conditions)))
         tile, depth = self._tile(names, floor)
         stays_in_loop = code.tile_depth > depth
@@ -92,20 +92,20 @@ class Loads:
             kept = in_global and tile and self._is_kept(tile, depth)
             while tile and not (kept or self._is_short_run(access, tile)):
                 tile = tile[1:]
-            depth = max(floor, self._depth(names - {loop.name for loop in tile}))
+            depth = max(floor, code.depth_of_names(names - {loop.name for loop in tile}))
         # What is needed may not hold up the load, nor keep it from leaving its loops.
         inner = {loop.name for loop in tile}
         needed = [
             each
             for each in (code.needed if in_global else ())
-            if self._depth(each.names - inner) <= depth
+            if code.depth_of_names(each.names - inner) <= depth
             and not (prefetched and code.picks(each.names, depth))
         ]
         access = access._replace(needed=tuple(needed))
         if not tile and not prefetched:
-            return self._load_one(access, depth), depth
-        own_depth = max(floor, self._depth(names))
-        return Placed(self._read(access, tile, depth, prefetched), own_depth), depth
+            return self._load_one(access, depth)
+        own_depth = max(floor, code.depth_of_names(names))
+        return Placed(self._read(access, tile, depth, prefetched), own_depth)
 
     def _is_short_run(self, access: Access, tile: list[Loop]) -> bool:
         """Whether vectors can hold the tile, and would be used up soon."""
@@ -123,9 +123,6 @@ class Loads:
         is_small = product(loop.extent for loop in tile).range[1] <= _KEPT_TILE
         return self.code.vectorized and is_repeated and is_small
 
-    def _depth(self, names: frozenset[str]) -> int:
-        return max((self.code.index_depths.get(name, 0) for name in names), default=0)
-
     def _load_one(self, access: Access, depth: int) -> Placed:
         """A row's own values are read first, so that they arrive while the row is reduced."""
         code, frame = self.code, self.code.frames[depth]
@@ -140,18 +137,16 @@ class Loads:
             frame.values[load] = Placed(variable, depth)
         return frame.values[load]
 
-    def _load_ends(
-        self, access: Access, lane: Loop, pieces: Pieces, floor: int
-    ) -> tuple[Placed, int]:
+    def _load_ends(self, access: Access, lane: Loop, pieces: Pieces, floor: int) -> Placed:
         """Lanes that read one of two elements, as a channel's weight is read near its end."""
         uniform, _ = split_by_lane(access.conditions, lane)
         ends = []
         for at in (pieces.first, pieces.last):
             one = access._replace(at=at, conditions=uniform + within(at, access.buffer.size))
-            placed, _ = self.load(one, floor, repeated=True)
+            placed = self.load(one, floor, repeated=True)
             ends.append(self.code.let(f"{access.buffer.name}.end", placed.value, placed.depth))
         before = self.code.usually(Holds((pieces.before,)), (pieces.before,))
-        return Placed(apply("where", before, *ends), self.code.depth, 1), floor
+        return Placed(apply("where", before, *ends), self.code.depth, 1)
 
     def _load_across_rows(self, access: Access, lane: Loop, pieces: Pieces) -> Placed:
         """Lanes that cross rows may still be consecutive in pairs or fours."""
@@ -356,7 +351,6 @@ def _add_loads(place: list[Statement], declare: Declare, loads: list[Statement])
     """Those that branch for the end of their buffer share one branch, since each branch keeps
     the loads behind it from being issued with those before it.
     """
-
     earlier = [k for k, each in enumerate(place) if isinstance(each, If) and each.otherwise]
     if not (earlier and loads and isinstance(second := loads[0], If) and second.otherwise):
         place += [declare, *loads]

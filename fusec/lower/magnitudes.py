@@ -63,7 +63,7 @@ class _Spans:
             is_floor = isinstance(floor, Constant) and floor.value > 0
             if function == "max" and is_floor:
                 return lows[-1], max(highs)
-            is_floor &= function == "clamp" and len(sizes) == 2
+            is_floor &= function == "clamp" and len(sizes) == 2 and isinstance(given[2], Constant)
             return (min(sizes), max(sizes)) if is_floor else (min(lows), max(highs))
         if function in ("add", "sub"):
             return max(sizes, default=min(lows)) - _CANCELLED, max(highs) + 1

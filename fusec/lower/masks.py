@@ -12,8 +12,8 @@ from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
 from fusec.lower.arithmetic import Arithmetic, constant
 from fusec.lower.code import Code, Placed, converted
-from fusec.lower.kernel_ir import Holds, IndexValue, LetIndex, Value
-from fusec.symbolic import Expr, Guard, as_expr, extreme, floor_div, guard, mod, symbol
+from fusec.lower.kernel_ir import Holds, IndexValue, Value
+from fusec.symbolic import Expr, Guard, as_expr, extreme, floor_div, guard, mod
 
 _LONG_ROW = 2048
 _SMALL = 1 << 24  # a larger constant could force the kernel's indices to 64 bits
@@ -73,18 +73,11 @@ def _position(math: Arithmetic, placed: Placed, index: Expr) -> Expr | None:
         wide = placed._replace(value=converted(placed.value, DType.INT64))
         before, after = index_value(code, first - 1), index_value(code, last + 1)
         steps = math.apply("sub", math.apply("clamp", wide, before, after), before)
-        at = new_index(code, f"{math.name}.bound", steps, last - first + 3)
+        at = code.new_index(f"{math.name}.bound", steps.value, last - first + 3, steps.depth)
         known[key] = Placed(IndexValue(at + first - 1), placed.depth)
     position = known[key].value
     assert isinstance(position, IndexValue)
     return position.expr
-
-
-def new_index(code: Code, name: str, placed: Placed, extent: Expr) -> Expr:
-    name = code.name(name)
-    code.add(LetIndex(name, placed.value, extent), depth=placed.depth)
-    code.index_depths[name] = placed.depth
-    return symbol(name, low=-1, limit=extent)
 
 
 def _compared(math: Arithmetic, function: str, gap: Expr) -> Placed:
@@ -127,8 +120,8 @@ def as_mask(math: Arithmetic, placed: Placed) -> Placed:
         return placed
     known, key = frames[placed.depth].values, (placed.value, "mask")
     if key not in known:
-        count = placed._replace(value=converted(placed.value, DType.INT))
-        at = new_index(code, f"{math.name}.taken", count, as_expr(2))
+        count = converted(placed.value, DType.INT)
+        at = code.new_index(f"{math.name}.taken", count, as_expr(2), placed.depth)
         known[key] = holds(code, (at - 1,))._replace(if_false=(-at,))
     return known[key]
 

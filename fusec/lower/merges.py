@@ -16,7 +16,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.ops import Constant
 from fusec.lower.code import Code, apply, position_in, when
 from fusec.lower.exchanges import shifted
-from fusec.lower.kernel_ir import Barrier, Buffer, Holds, IndexValue, LetIndex, Load, Store, Value
+from fusec.lower.kernel_ir import Barrier, Buffer, Holds, IndexValue, Load, Store, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.runs import Access
 from fusec.lower.sort_passes import MergeRuns
@@ -33,7 +33,6 @@ from fusec.symbolic import (
     minimum,
     mod,
     product,
-    symbol,
 )
 
 BOOL, INT = DType.BOOL, DType.INT
@@ -76,8 +75,7 @@ def registers_for(
     code: Code, name: str, dtypes: Sequence[DType], count: Expr, depth: int = -1
 ) -> Keys:
     """At first they hold fillers."""
-    made = [code.allocate(name, fill.dtype, count, depth, fill)[0] for fill in filler(dtypes)]
-    return Keys(made, ZERO)
+    return Keys([code.registers(name, f.dtype, count, depth, f) for f in filler(dtypes)], ZERO)
 
 
 def _less(a: Key, b: Key) -> Value:
@@ -123,15 +121,11 @@ def minus(a: Value, b: Value) -> Value:
 
 
 def _as_index(code: Code, name: str, value: Value, extent: Expr) -> Expr:
-    """`value`, which is known to lie below `extent`."""
-    name = code.name(name)
-    code.add(LetIndex(name, value, extent, is_within=True))
-    code.index_depths[name] = code.depth
-    return symbol(name, limit=extent)
+    return code.new_index(name, value, extent, code.depth, is_within=True)
 
 
 def _variable(code: Code, name: str, value: Value) -> Load:
-    buffer, _ = code.allocate(name, value.dtype, ONE, -1)
+    buffer = code.registers(name, value.dtype, ONE)
     code.add(Store(buffer, ZERO, value))
     return Load(buffer, ZERO)
 
@@ -310,7 +304,7 @@ def _count_below(
     `most` is a power of two, and no less than `length`.
     """
     size, at, steps = product(loop.extent for loop in loops), position_in(loops), most.bit_length()
-    count = Load(code.allocate("below", INT, size, -1, Constant(0, INT))[0], at)
+    count = Load(code.registers("below", INT, size, fill=Constant(0, INT)), at)
     end = as_int(maximum(length - 1, 0))  # later keys count as this one
     # Steps of a half, a quarter, ... reach all but the last key, which one more step of 1 does.
     with unrolled(code, "step", steps) as step, code.loops(loops):

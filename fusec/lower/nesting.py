@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fusec.ir.ops import Reduce
 from fusec.ir.tensor import Memory
+from fusec.lower.ordering import connected
 from fusec.lower.stages import Loop, Stage, unrolled_from
 
 
@@ -79,29 +80,17 @@ def _tasks(stage: Stage) -> list[Task]:
 
 def _arrange(tasks: list[Task], depth: int) -> list[Item]:
     """Tasks tied below `depth` form a group. Groups that are ready together share equal loops."""
-    leader = {task: task for task in tasks}
-
-    def find(task: Task) -> Task:
-        while leader[task] is not task:
-            leader[task] = leader[leader[task]]
-            task = leader[task]
-        return task
-
-    edges = [(need, task, d) for task in tasks for need, d in task.needs if need in leader]
-    for need, task, shared in edges:
-        if shared > depth:
-            leader[find(task)] = find(need)
-    groups: dict[Task, list[Task]] = {}
-    for task in tasks:
-        groups.setdefault(find(task), []).append(task)
+    position = {task: number for number, task in enumerate(tasks)}
+    edges = [(need, task, d) for task in tasks for need, d in task.needs if need in position]
+    groups = connected(tasks, ((need, task) for need, task, shared in edges if shared > depth))
+    group_of = {task: group for group, members in groups.items() for task in members}
     waiting = dict.fromkeys(groups, 0)
     followers: dict[Task, list[Task]] = {group: [] for group in groups}
     for need, task, shared in edges:
         if shared <= depth:
-            waiting[find(task)] += 1
-            followers[find(need)].append(find(task))
+            waiting[group_of[task]] += 1
+            followers[group_of[need]].append(group_of[task])
 
-    position = {task: number for number, task in enumerate(tasks)}
     ready: dict[Loop | None, list[Task]] = {}
 
     def release(group: Task) -> None:

@@ -1,9 +1,31 @@
-"""The order of kernels, in which what is overwritten is read first if that can be."""
+"""Graphs of kernels and of their parts: what hangs together, and what goes first."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from heapq import heappop, heappush
+from typing import TypeVar
 
 Edge = tuple[int, int]
+_Node = TypeVar("_Node")
+
+
+def connected(
+    nodes: Sequence[_Node], ties: Iterable[tuple[_Node, _Node]]
+) -> dict[_Node, list[_Node]]:
+    """The groups that `ties` make, in the order of `nodes`, each under one of its members."""
+    leader = {node: node for node in nodes}
+
+    def find(node: _Node) -> _Node:
+        while leader[node] != node:
+            leader[node] = leader[leader[node]]
+            node = leader[node]
+        return node
+
+    for one, other in ties:
+        leader[find(other)] = find(one)
+    groups: dict[_Node, list[_Node]] = {}
+    for node in nodes:
+        groups.setdefault(find(node), []).append(node)
+    return groups
 
 
 def in_order(

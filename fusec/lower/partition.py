@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Memory
+from fusec.lower.ordering import connected
 
 _LEVELS_PER_SEGMENT = 64  # room between segments for the kernels that lowering adds
 
@@ -99,23 +100,10 @@ def _has_local_sibling(fusion: Fusion, name: str) -> bool:
 
 def _connected(fusion: Fusion, names: list[str], stored: Set[str]) -> list[list[str]]:
     """`names` in groups that share a computed tensor or a segment."""
-    leader = {name: name for name in names}
-
-    def find(name: str) -> str:
-        while leader[name] != name:
-            leader[name] = leader[leader[name]]
-            name = leader[name]
-        return name
-
-    segments: dict[int, str] = {}
+    within, segments, ties = set(names), dict[int, str](), list[tuple[str, str]]()
     for name in names:
         related = [*fusion.producers(name), *fusion.siblings(name)]
         if (segment := fusion[name].segment) is not None and name in stored:
             related.append(segments.setdefault(segment, name))
-        for other in related:
-            if other in leader and not fusion[other].is_scalar:
-                leader[find(other)] = find(name)
-    groups: dict[str, list[str]] = {}
-    for name in names:
-        groups.setdefault(find(name), []).append(name)
-    return list(groups.values())
+        ties += [(name, each) for each in related if each in within and not fusion[each].is_scalar]
+    return list(connected(names, ties).values())

@@ -1,5 +1,6 @@
 """Rewrites of lowering's private copy, after which every stage fits in one launch."""
 
+from collections.abc import Sequence
 from math import inf, lcm
 
 from fusec.ir.axes import Axis, ParallelType
@@ -7,11 +8,12 @@ from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Reduce
 from fusec.ir.sizes import substitute_sizes
 from fusec.ir.tensor import Memory, Tensor
-from fusec.ir.transforms import split
+from fusec.ir.transforms import merge, split
 from fusec.lower.launch import is_trivial
 from fusec.schedule.rfactor import rfactor
 from fusec.symbolic import Call, Expr, Symbol, as_expr, floor_div, symbol
 
+Tiling = Sequence[tuple[int, ParallelType]]  # each cut's inner extent and type, innermost first
 _THREADS = 256
 
 
@@ -88,6 +90,28 @@ def _reduce_with_a_block(fusion: Fusion, names: tuple[str, ...]) -> None:
     fusion.put(
         tensor._replace(loop=loop, transforms=(*tensor.transforms, parts), parallel=parallel)
     )
+
+
+def tiled(
+    fusion: Fusion, tensor: Tensor, groups: Sequence[tuple[Sequence[Axis], Tiling]]
+) -> Tensor:
+    """Each group of loops is merged and cut, and what is left of it is an axis of the grid."""
+    transforms, loop, parallel = list(tensor.transforms), list[Axis](), dict[Axis, ParallelType]()
+    for (axes, tiling), grid in zip(groups, (ParallelType.BIDx, ParallelType.BIDy), strict=False):
+        if not axes:
+            continue
+        outer, inner = axes[0], list[Axis]()
+        for each in axes[1:]:
+            transforms.append(merge(fusion, outer, each))
+            (outer,) = transforms[-1].outputs
+        for extent, kind in tiling:
+            transforms.append(split(fusion, outer, as_expr(extent)))
+            outer, cut = transforms[-1].outputs
+            inner.insert(0, cut)
+            parallel |= {} if kind is ParallelType.Serial else {cut: kind}
+        loop += [outer, *inner]
+        parallel[outer] = grid
+    return tensor._replace(loop=tuple(loop), transforms=tuple(transforms), parallel=parallel)
 
 
 def fixed_scalars(fusion: Fusion) -> list[Requirement]:

@@ -21,15 +21,14 @@ class Formulas(NamedTuple):
     """Spells a reducer's formulas as kernel IR."""
 
     code: Code
-    approximate: bool
 
     def __call__(self, function: str, *operands: Value) -> Value:
         is_test = FUNCTIONS[function].rule is TypeRule.PREDICATE
         return apply(function, *operands, dtype=DType.BOOL if is_test else None)
 
     def roughly(self, function: str, *operands: Value) -> Value:
-        dtype = operands[-1].dtype
-        return Apply(function, operands, dtype, self.approximate and dtype is DType.FLOAT)
+        dtype, is_exact = operands[-1].dtype, self.code.launch.target.exact_math
+        return Apply(function, operands, dtype, dtype is DType.FLOAT and not is_exact)
 
     def constant(self, value: Number, dtype: DType) -> Value:
         return Constant(value, dtype)
@@ -46,7 +45,6 @@ class State(NamedTuple):
 
     row: Reducer
     slots: list[tuple[Buffer, Expr]]
-    approximate: bool
 
     @property
     def values(self) -> list[Value]:
@@ -55,9 +53,6 @@ class State(NamedTuple):
     @property
     def identity(self) -> list[Constant]:
         return identity(self.row.name, [buffer.dtype for buffer, _ in self.slots])
-
-    def formulas(self, code: Code) -> Formulas:
-        return Formulas(code, self.approximate)
 
     def assign(self, code: Code, values: Sequence[Value]) -> None:
         code.add(*(Store(*slot, value) for slot, value in zip(self.slots, values, strict=True)))
@@ -81,13 +76,13 @@ class State(NamedTuple):
 
     def _combine(self, code: Code, earlier: Sequence[Value], later: Sequence[Value]) -> None:
         assert self.row.combine
-        *first, last = self.row.combine(self.formulas(code), earlier, later)
+        *first, last = self.row.combine(Formulas(code), earlier, later)
         # No part may change until all are computed.
         merged = [code.let("merged", each) for each in (*first, last)] if first else [last]
         self.assign(code, merged)
 
     def _part(self, reducer: str, position: int) -> State:
-        return State(REDUCERS[reducer], [self.slots[position]], self.approximate)
+        return State(REDUCERS[reducer], [self.slots[position]])
 
     @property
     def centres(self) -> list[State]:
@@ -106,7 +101,7 @@ class State(NamedTuple):
     def centres_of(self, code: Code, other: Sequence[Value]) -> Sequence[Value]:
         """What another state, or a plain element, adds to `centres`."""
         rounds = self.row.rounds
-        return rounds.to_centres(self.formulas(code), self.values, other) if rounds else other
+        return rounds.to_centres(Formulas(code), self.values, other) if rounds else other
 
     def absorb_centre(self, code: Code, other: Sequence[Value]) -> None:
         for part, value in zip(self.centres, self.centres_of(code, other), strict=True):
@@ -115,12 +110,12 @@ class State(NamedTuple):
     def settle(self, code: Code) -> None:
         """End the first round."""
         if (rounds := self.row.rounds) and rounds.settle:
-            code.add(Store(*self.slots[0], rounds.settle(self.formulas(code), self.values)))
+            code.add(Store(*self.slots[0], rounds.settle(Formulas(code), self.values)))
 
     def spreads_of(self, code: Code, other: Sequence[Value]) -> Sequence[Value]:
         """What another state, or a plain element, adds to `spreads` around the settled centre."""
         rounds = self.row.rounds
-        return rounds.to_spreads(self.formulas(code), self.values, other) if rounds else []
+        return rounds.to_spreads(Formulas(code), self.values, other) if rounds else []
 
     def start_spreads(self, code: Code, own: Sequence[Value]) -> None:
         """Begin the second round with the state that this was before the first."""
@@ -133,6 +128,7 @@ class State(NamedTuple):
 
 
 def _fits_int(index: Value) -> bool:
+    """With room for the greatest `int`, which stands for no position."""
     least, greatest = DType.INT.limits
     low, high = index.expr.range if isinstance(index, IndexValue) else (-inf, inf)
     return least <= low and high < greatest
@@ -158,7 +154,7 @@ def absorb_tile(
         if counts or (row.tally == "position" and _fits_int(given[-1])):
             types[-1] = DType.INT
         slots = [
-            (code.allocate(f"{buffer.name}.tile", fill.dtype, size, depth, fill)[0], at)
+            (code.registers(f"{buffer.name}.tile", fill.dtype, size, depth, fill), at)
             for (buffer, _), fill in zip(state.slots, identity(row.name, types), strict=True)
         ]
         own = state._replace(slots=slots)

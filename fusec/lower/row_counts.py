@@ -1,25 +1,24 @@
 """Repeated rows of a long index, found by counting; see Note [Repeated rows]."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 from fusec.analysis.in_place import detach_base
-from fusec.ir.axes import Axis, ParallelType
+from fusec.ir.axes import ParallelType
 from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Operand, Scatter
 from fusec.ir.tensor import Memory, Tensor
-from fusec.ir.transforms import merge, split
-from fusec.symbolic import ONE, ZERO, as_expr
+from fusec.lower.prepare import Tiling, tiled
+from fusec.symbolic import ONE, ZERO
 
-_Tiling = Sequence[tuple[int, ParallelType]]  # each cut's inner extent and type, innermost first
-_COUNTING: _Tiling = ((256, ParallelType.TIDx),)
+_COUNTING: Tiling = ((256, ParallelType.TIDx),)
 # Nearly all rows are passed over, so few blocks take many each.
-_ROWS: _Tiling = (8, ParallelType.TIDy), (8, ParallelType.Unroll)
-_COLUMNS: _Tiling = (32, ParallelType.TIDx), (128, ParallelType.Serial)
+_ROWS: Tiling = (8, ParallelType.TIDy), (8, ParallelType.Unroll)
+_COLUMNS: Tiling = (32, ParallelType.TIDx), (128, ParallelType.Serial)
 
 
 class Count(NamedTuple):
@@ -62,7 +61,7 @@ def count_rows(fusion: Fusion, op: Scatter) -> Count:
         again = str(builder.elementwise("gt", builder.index_select(counts, rows, axis=0), 1))
     for name in (zeros, counts, again):
         stored = fusion[name]._replace(memory=Memory.GLOBAL, recomputed=False)
-        fusion.put(_tiled(fusion, stored, [(stored.loop, _COUNTING)]))
+        fusion.put(tiled(fusion, stored, [(stored.loop, _COUNTING)]))
     for name in (zeros, counts):
         detach_base(fusion, name)
     return Count(zeros, counts, again, rows)
@@ -93,27 +92,5 @@ def split_by_count(fusion: Fusion, op: Scatter, count: Count) -> tuple[str, str]
     fusion.define(replace(op, operands=(base, index, staged, mask)))
     late = tensor.unscheduled(Memory.GLOBAL)
     columns = [each for n, each in enumerate(late.loop) if n != axis]
-    fusion.put(_tiled(fusion, late, [(late.loop[axis : axis + 1], _ROWS), (columns, _COLUMNS)]))
+    fusion.put(tiled(fusion, late, [(late.loop[axis : axis + 1], _ROWS), (columns, _COLUMNS)]))
     return distinct, repeated
-
-
-def _tiled(
-    fusion: Fusion, tensor: Tensor, groups: Sequence[tuple[Sequence[Axis], _Tiling]]
-) -> Tensor:
-    """Each group of loops is merged and cut, and what is left of it is an axis of the grid."""
-    transforms, loop, parallel = list(tensor.transforms), list[Axis](), dict[Axis, ParallelType]()
-    for (axes, tiling), grid in zip(groups, (ParallelType.BIDx, ParallelType.BIDy), strict=False):
-        if not axes:
-            continue
-        outer, inner = axes[0], list[Axis]()
-        for each in axes[1:]:
-            transforms.append(merge(fusion, outer, each))
-            (outer,) = transforms[-1].outputs
-        for extent, kind in tiling:
-            transforms.append(split(fusion, outer, as_expr(extent)))
-            outer, cut = transforms[-1].outputs
-            inner.insert(0, cut)
-            parallel |= {} if kind is ParallelType.Serial else {cut: kind}
-        loop += [outer, *inner]
-        parallel[outer] = grid
-    return tensor._replace(loop=tuple(loop), transforms=tuple(transforms), parallel=parallel)

@@ -31,7 +31,7 @@ from fusec.lower.exchanges import (
 from fusec.lower.grid_scans import PieceScan, ScanStarts
 from fusec.lower.kernel_ir import Value
 from fusec.lower.lanes import lane_condition
-from fusec.lower.reducers import State
+from fusec.lower.reducers import Formulas, State
 from fusec.lower.stages import Loop, Stage
 from fusec.symbolic import ZERO, as_expr, ceil_div, floor_div, mod, product
 
@@ -48,12 +48,11 @@ class Scanner:
         code: Code,
         stage: Stage,
         op: Scan | Reduce,
-        approximate: bool,
         open_loops: OpenLoops,
         operands: Callable[[], list[Value]],
     ) -> None:
         """`operands` emits those of the element that the open loops are at."""
-        self.code, self.stage, self.op, self.approximate = code, stage, op, approximate
+        self.code, self.stage, self.op = code, stage, op
         self.open_loops, self.operands = open_loops, operands
         self.identity = identity(op.reducer, [stage.tensor.dtype.math] * len(op.row.parts))
         self.running: State | None = None  # the state before the open loops' iteration
@@ -75,8 +74,8 @@ class Scanner:
         state: Sequence[Value] = running.values
         if isinstance(op, PieceScan):
             assert op.row.combine
-            state = op.row.combine(running.formulas(code), given[op.starts[0] :], state)
-        return before or [op.row.finish(running.formulas(code), state)]
+            state = op.row.combine(Formulas(code), given[op.starts[0] :], state)
+        return before or [op.row.finish(Formulas(code), state)]
 
     def _element(self, operands: list[Value]) -> list[Value]:
         """As a state. An idle iteration gives the identity."""
@@ -109,7 +108,7 @@ class Scanner:
         name, depth = f"{self.stage.tensor.name}.{role}", self.stage.prefix if outermost else -1
         made = (code.allocate(name, each.dtype, size, depth, each) for each in self.identity)
         slots = [(buffer, at + position_in(loops)) for buffer, at in made]
-        return State(self.op.row, slots, self.approximate)
+        return State(self.op.row, slots)
 
     def _add_up(self, number: int, depth: int, state: State) -> None:
         """Add to `state` all that lies within `depth`, where the tile `number` comes next."""

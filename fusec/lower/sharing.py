@@ -3,7 +3,7 @@
 Note [Forms of a shared launch]. Independent jobs stand side by side, on ranges of blocks. Jobs that
 depend on one another are phases of a single block, on ranges of its threads. Across blocks a kernel
 boundary stays the only barrier: with overlapping launches it costs less than a cooperative launch,
-a cluster's barrier or a count of the blocks that have arrived (docs/embedding.md has the figures).
+a cluster's barrier or a count of the blocks that have arrived (tests/benchmarks/barriers.cu).
 """
 
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ from fusec.ir.axes import unflatten
 from fusec.ir.fusion import Requirement, StepText
 from fusec.ir.sizes import check_requirements, open_requirements
 from fusec.lower.index_range import INDEX_32_MAX
-from fusec.lower.kernel_ir import Barrier, Buffer, Holds, If, Statement, walk
+from fusec.lower.kernel_ir import Barrier, Buffer, Holds, If, Statement, statements_in, walk
 from fusec.lower.kernels import MAX_PARAMETER_BYTES, parameter_bytes, shared_bytes
 from fusec.lower.launch import BLOCK_TYPES, THREAD_TYPES
 from fusec.lower.ordering import in_order
@@ -50,7 +50,7 @@ class Job(NamedTuple):
         threads = product(kernel.block).constant
         if not threads:
             raise Refusal(f"the kernel of {kernel.writes[0]} needs a constant number of threads")
-        meets = any(isinstance(node, Barrier) for node in walk(kernel.body))
+        meets = any(isinstance(node, Barrier) for node in statements_in(kernel.body))
         return Job(kernel, threads, meets or bool(kernel.shared) or prod(kernel.cluster) > 1)
 
     @property

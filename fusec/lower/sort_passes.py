@@ -39,6 +39,7 @@ class SortRuns(Sort):
     threads: int | None = None  # the place of its thread axis
     is_stored: bool = False
     stands_for: str = ""  # the tensor that steps and messages know
+    form: KeyFormat | None = None
 
     runs_alone = True
 
@@ -118,7 +119,7 @@ def _expand(fusion: Fusion, op: Sort) -> None:
     values, read = fusion[op.results[0]], keys_read(fusion, op)
     wanted = read if read == inf else power_of_two_above(int(read))
     form, recipe = KeyFormat.of(values, op.axis, op.descending), Recipe(fusion, values)
-    words = _sort_runs(fusion, op, form.pack(recipe, str(op.operands[0]), op.axis), wanted)
+    words = _sort_runs(fusion, op, form, form.pack(recipe, str(op.operands[0]), op.axis), wanted)
     words = _merge_runs(fusion, words, len(values.axes) - 1, wanted)
     placed = [recipe.tensor(dtype) for dtype in form.words]
     for name, word in zip(placed, words, strict=True):
@@ -160,7 +161,9 @@ def _tile(tensor: Tensor) -> tuple[list[Axis], Axis | None]:
     return registers, max(fit, key=lambda axis: axis.extent.range[1], default=None)
 
 
-def _sort_runs(fusion: Fusion, op: Sort, words: list[str], wanted: int | float) -> list[str]:
+def _sort_runs(
+    fusion: Fusion, op: Sort, form: KeyFormat, words: list[str], wanted: int | float
+) -> list[str]:
     values = fusion[op.results[0]]
     whole = as_reduction(fusion, values, op.axis)
     if whole is None:
@@ -207,7 +210,7 @@ def _sort_runs(fusion: Fusion, op: Sort, words: list[str], wanted: int | float) 
         )
     places = tuple(map(whole.loop.index, registers))
     across = whole.loop.index(threads) if threads else None
-    tiling = places, across, is_stored, values.name
+    tiling = places, across, is_stored, values.name, form
     fusion.define(SortRuns(tuple(names), tuple(words), op.axis, False, *tiling))
     return names
 

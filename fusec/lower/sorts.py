@@ -9,10 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from fusec.ir.dtypes import DType
-from fusec.lower.code import Code, apply, position_in
+from fusec.ir.ops import Constant
+from fusec.lower.code import Code, apply, converted, position_in
 from fusec.lower.exchanges import Digit, number, shifted
+from fusec.lower.kernel_ir import IndexValue, Value
 from fusec.lower.lanes import lane_condition
 from fusec.lower.launch import THREAD_TYPES
 from fusec.lower.merges import (
@@ -31,9 +34,11 @@ from fusec.lower.merges import (
 )
 from fusec.lower.sort_passes import SortRuns
 from fusec.lower.stages import Loop, Stage
-from fusec.symbolic import ZERO, Expr, Facts, as_expr, mod, product
+from fusec.symbolic import ZERO, Expr, Facts, as_expr, mod, product, substitute
 from fusec.target import VECTOR_BYTES, power_of_two_above
 
+UINT32, UINT64 = DType.UINT32, DType.UINT64
+_HALF, _LOW = 16, 0xFFFF  # the bits of each half of a short key, and the mask of the lower
 _FEW_SPANS = 4  # more threads than this write a run sooner if they take its keys in turn
 
 
@@ -41,12 +46,46 @@ def _log2(count: int) -> int:
     return count.bit_length() - 1
 
 
+class _ShortKeys(NamedTuple):
+    """The keys of 16-bit elements in one run of a long row, with positions counted from the run's
+    first. They then take 32 bits and not 64, and are sorted twice as fast.
+    """
+
+    first: Value  # the low bits of a key at the run's first position
+
+    @classmethod
+    def of(cls, stage: Stage, op: SortRuns) -> _ShortKeys | None:
+        assert op.form
+        if op.form.bits != _HALF or op.form.words != [UINT64]:
+            return None
+        position, step = stage.indices[stage.tensor.root[op.axis]], 1 + op.form.dtype.is_float
+        moving = (each for axis in stage.carried for each in stage.indices[axis].symbols)
+        first = substitute(position, {each.name: ZERO for each in moving if each.varies})
+        least, most = (position - first).range
+        fits = least >= 0 and (most + 1) * step < _LOW  # and no key reaches the filler
+        return cls(converted(IndexValue(first * step), UINT32)) if fits else None
+
+    def shortened(self, key: Key) -> Key:
+        (word,) = key
+        order = converted(apply("rshift", word, Constant(32, UINT64)), UINT32)
+        return [apply("bitwise_or", order, minus(converted(word, UINT32), self.first))]
+
+    def lengthened(self, key: Key) -> Key:
+        (word,), (idle,) = key, filler([UINT32])
+        order = converted(apply("bitwise_and", word, Constant(_LOW << _HALF, UINT32)), UINT64)
+        low = plus(apply("bitwise_and", word, Constant(_LOW, UINT32)), self.first)
+        high = apply("lshift", order, Constant(32, UINT64))
+        whole = apply("bitwise_or", high, converted(low, UINT64))
+        return either(apply("lt", word, idle, dtype=DType.BOOL), [whole], filler([UINT64]))
+
+
 class Sorter:
     """Sorts the tiles of one stage, and keeps the run of their least keys."""
 
     def __init__(self, code: Code, stage: Stage, op: SortRuns) -> None:
         self.code, self.stage, tensor = code, stage, stage.tensor
-        self.types = [stage.fusion[name].dtype for name in op.results]
+        self.short = _ShortKeys.of(stage, op)
+        self.types = [UINT32] if self.short else [stage.fusion[name].dtype for name in op.results]
         self.tile = [stage.loops[tensor.loop[place]] for place in op.registers]
         self.held = power_of_two_above(product(loop.extent for loop in self.tile).constant or 1)
         self.length = tensor.logical[-1].extent.constant or 1
@@ -82,6 +121,8 @@ class Sorter:
         keys = self._allocate("tile", self.held, kept)
         with code.loops(inner):
             key = element()
+            if self.short:
+                key = self.short.shortened([code.let("key", word) for word in key])
             if (valid := lane_condition(code, stage.conditions)) is not None:
                 key = either(valid, key, filler(self.types))
             code.add(*keys.stores(position_in(self.tile), key))
@@ -103,7 +144,7 @@ class Sorter:
             self.shared.publish([(self.thread * self.each, best)], holders)
             with unrolled(code, "key", self.each) as at:
                 rank = at * self.spans + self.thread
-                write(self.shared.at(rank, holders), rank, holders)
+                write(self._whole(self.shared.at(rank, holders)), rank, holders)
             return
         lanes = min(self.each, VECTOR_BYTES // self.types[0].size)
         with (
@@ -111,7 +152,10 @@ class Sorter:
             unrolled(code, "lane", lanes, "Vectorize") as lane,
         ):
             at = vector * lanes + lane
-            write(best.at(at), self.thread * self.each + at, holders)
+            write(self._whole(best.at(at)), self.thread * self.each + at, holders)
+
+    def _whole(self, key: Key) -> Key:
+        return self.short.lengthened([self.code.let("key", key[0])]) if self.short else key
 
     def _merge_threads(self, keys: Keys, threads: int, in_all: int) -> None:
         """From a run for each so many `threads`, make one for each `in_all`, held by the first."""

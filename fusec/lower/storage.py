@@ -11,13 +11,12 @@ from fusec.ir.axes import AxisKind, ParallelType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Elementwise, Operand, Scatter
 from fusec.ir.tensor import Memory, Tensor
-from fusec.ir.transforms import merge, split
+from fusec.lower.prepare import Tiling, tiled
 from fusec.lower.row_counts import Count, count_rows, has_whole_rows, split_by_count
 from fusec.schedule.products import LibraryCall
-from fusec.symbolic import Expr, Facts, as_expr, product
+from fusec.symbolic import Expr, Facts, product
 
-_THREADS = 256
-_COPIES_PER_THREAD = 4
+_COPYING: Tiling = (256, ParallelType.TIDx), (4, ParallelType.Unroll)
 _LEAST_COUNTED_BYTES = 8 << 20  # fewer are staged in L2, for less than three more launches cost
 
 
@@ -197,18 +196,8 @@ def _add_copy(fusion: Fusion, source: str, name: str, like: Tensor | None = None
         for axis in like.axes
     }
     order = tuple(twins[axis] for axis in like.memory_order)
-    logical, transforms = tuple(twins.values()), []
-    loop, parallel = list(order[:1]), {}
-    for axis in order[1:]:
-        transforms.append(merge(fusion, loop[0], axis))
-        loop = list(transforms[-1].outputs)
-    if loop:
-        for factor in (_THREADS, _COPIES_PER_THREAD):
-            transforms.append(split(fusion, loop[0], as_expr(factor)))
-            loop[:1] = transforms[-1].outputs
-        kinds = ParallelType.BIDx, ParallelType.Unroll, ParallelType.TIDx
-        parallel = dict(zip(loop, kinds, strict=True))
-    copy = Tensor(name, like.dtype, logical, logical, tuple(loop), tuple(transforms), order)
-    fusion.put(copy._replace(memory=Memory.GLOBAL, parallel=parallel, location=like.location))
+    logical = tuple(twins.values())
+    copy = Tensor(name, like.dtype, logical, logical, order, (), order, location=like.location)
+    fusion.put(tiled(fusion, copy._replace(memory=Memory.GLOBAL), [(order, _COPYING)]))
     fusion.define(Elementwise((name,), (source,), "set"))
     return name

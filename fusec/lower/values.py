@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Container, Set
 from math import prod
 from typing import assert_never
 
@@ -10,7 +10,6 @@ from fusec.analysis.uses import Use, bounds, indexed_extent
 from fusec.ir.axes import ParallelType, TransformKind, flatten
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
-from fusec.ir.fusion import Fusion
 from fusec.ir.ops import (
     Broadcast,
     Cat,
@@ -30,7 +29,6 @@ from fusec.ir.ops import (
     Take,
 )
 from fusec.lower.arithmetic import Arithmetic, constant
-from fusec.lower.arithmetic import tolerant_tensors as tolerant_tensors
 from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
 from fusec.lower.lanes import in_pieces, split_by_lane
@@ -51,14 +49,15 @@ class Values:
 
     def __init__(
         self,
-        fusion: Fusion,
         code: Code,
         facts: Facts,
         tolerant: Set[str],
+        held: Container[str],
         read: Callable[[Use], Placed],
     ) -> None:
-        self.fusion, self.code, self.facts = fusion, code, facts
-        self.tolerant, self.read = tolerant, read
+        """`read` takes the tensors that are `held` from registers or shared memory."""
+        self.fusion, self.code, self.facts = code.launch.fusion, code, facts
+        self.tolerant, self.held, self.read = tolerant, held, read
         self.placed: dict[Use, Placed] = {}
         self.pickers: dict[str, Use] = {}
 
@@ -219,7 +218,7 @@ class Values:
 
     def _meaning(self, use: Use) -> Placed:
         op, tensor = self.fusion.definitions[use.name], self.fusion[use.name]
-        dtype, zero = tensor.dtype, constant(0, tensor.dtype)
+        dtype = tensor.dtype
         match op:
             case Elementwise():
                 return self._elementwise(use, op)
@@ -233,22 +232,27 @@ class Values:
                 return self._iota(use)
             case Eye():
                 gap = use.index[0] - use.index[1]
-                return self._select(use, (gap, -gap), constant(1, dtype), zero)
+                return self._select(use, (gap, -gap), constant(1, dtype), constant(0, dtype))
             case Random():
                 position = index_value(self.code, flatten(use.index, tensor.shape))
                 seed, offset = (self.operand(use, k, DType.INT64) for k in (0, 1))
                 function = f"random_{op.distribution}"
                 return self._math(use).apply(function, seed, offset, position, dtype=dtype.math)
             case Take() | Gather():
-                if use.looks_up and use.operands[0].roots is None:
-                    return self.operand(use, 0)  # the load gives 0 for an index out of range
-                extent = self.fusion[str(op.operands[0])].shape[op.axis]
-                inside = within(self.picked(use), extent)
-                return self._select(use, inside, self.operand(use, 0, dtype), zero)
+                return self._take(use, op.axis)
             case Reduce() | Scan() | Sort() | Scatter():
                 raise AssertionError(f"{use.name} has loops of its own, so is no value")
             case _:
                 assert_never(op)
+
+    def _take(self, use: Use, axis: int) -> Placed:
+        """An index out of range gives 0. A load from global memory at that index sees to it."""
+        source, dtype = use.operands[0], self.fusion[use.name].dtype
+        is_loaded = source.roots is None and source.name not in self.held
+        if use.looks_up and is_loaded and source.index[axis] == use.picked:
+            return self.operand(use, 0)
+        inside = within(self.picked(use), self.fusion[source.name].shape[axis])
+        return self._select(use, inside, self.operand(use, 0, dtype), constant(0, dtype))
 
     def _pad(self, use: Use) -> Placed:
         """Inside the padding, the operand's value is whatever its guarded loads make of it."""
@@ -258,7 +262,7 @@ class Values:
         if function_of(self.fusion, source) == "cast" and 0 in source.operands:
             source = source.operands[0]
         types = dtype, self.fusion[source.name].dtype
-        is_zero = isinstance(fill.value, Constant) and repr(float(fill.value.value)) == "0.0"
+        is_zero = fill.value == Constant(0, dtype)
         is_read = source.name in self.fusion.inputs and inside.size <= 1
         is_read &= set(self._inside_padding(use)) <= set(
             bounds(self.fusion[source.name], source.index)

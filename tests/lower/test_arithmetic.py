@@ -108,6 +108,7 @@ def test_a_choice_among_16_bit_floats_is_not_rounded_again():
         ("f + 1.0", False),
         ("maximum(f, 0.0) / 127.0", False),
         ("clamp(f, -1.0, 9.0)", False),
+        ("clamp(2.0, 1.0, f)", False),
         ("h * g * 1e-30", False),
         ("exp(h)", False),
     ],

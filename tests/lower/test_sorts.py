@@ -23,7 +23,7 @@ def ranked(x, descending):
 
 
 def best(dtype, size, count, factors, largest=True, bound=True, rows=""):
-    """Run topk on rows with many ties, check it, and give the number of kernels."""
+    """Run topk on rows with many ties, check it, and give the program."""
     math = f"v, i = topk(x, {count}, axis=1, largest={str(largest).lower()})"
     text = text_of(f"x: {dtype}[3, N]", "v; i", math, "")
     sort = next(op for op in read_source(text, "").fusion.ops() if op.verb == "sorted").results[0]
@@ -41,6 +41,10 @@ def best(dtype, size, count, factors, largest=True, bound=True, rows=""):
     values = np.take_along_axis(wide, wanted, 1)
     np.testing.assert_array_equal(got["v"].astype(wide.dtype), values)
     assert (np.signbit(got["v"].astype(float)) == np.signbit(values))[values == 0].all()
+    return program
+
+
+def launches(program):
     return len(program.variants[0].kernels)
 
 
@@ -49,7 +53,8 @@ def best(dtype, size, count, factors, largest=True, bound=True, rows=""):
 )
 @pytest.mark.parametrize("largest", [True, False])
 def test_every_type_is_sorted_stably(dtype, largest):
-    assert best(dtype, 29, "N", "Unroll TIDx:4 Vectorize:2", largest, rows="BIDx TIDy:8") == 1
+    program = best(dtype, 29, "N", "Unroll TIDx:4 Vectorize:2", largest, rows="BIDx TIDy:8")
+    assert launches(program) == 1
 
 
 @pytest.mark.parametrize(
@@ -70,7 +75,7 @@ def test_every_type_is_sorted_stably(dtype, largest):
     ],
 )
 def test_any_cut_of_a_row(size, count, factors, kernels):
-    assert best("float", size, count, factors) == kernels
+    assert launches(best("float", size, count, factors)) == kernels
 
 
 @pytest.mark.parametrize(("size", "count"), [(1, "N"), (9, 9), (400, "N"), (400, 6), (400, 20)])
@@ -101,7 +106,7 @@ def test_a_loop_over_rows_and_the_sorted_axis_is_refused():
 def test_the_advised_tiling_is_legal(size, count):
     tiling = sort_tiling(size, size if count == "N" else count, 3, Target())
     factors = f"BIDy:{tiling.blocks} Serial Unroll:{tiling.keys} TIDx:{tiling.threads}"
-    kernels = best("float", size, count, factors)
+    kernels = launches(best("float", size, count, factors))
     assert (kernels == 1) == (tiling.blocks == 1)
 
 
@@ -110,9 +115,18 @@ def test_keys_that_use_every_bit_stay_below_the_fillers(largest):
     best("bfloat16", 2**15, 40, "BIDy:3 Serial TIDx:512 Unroll:4", largest)
 
 
+@pytest.mark.parametrize(("dtype", "largest"), [("half", True), ("int16", False), ("uint8", True)])
+@pytest.mark.parametrize(
+    ("count", "factors"), [("N", "BIDy TIDx:8 Unroll:4"), (5, "BIDy Serial:3 Unroll:4 TIDx:4")]
+)
+def test_short_elements_of_a_long_row_are_sorted_as_32_bit_keys(dtype, largest, count, factors):
+    program = best(dtype, 150, count, factors, largest, bound=False)
+    assert {each.dtype.size for each in program.variants[0].kernels[0].shared} == {4}
+
+
 @pytest.mark.parametrize(("count", "bound"), [("N", True), ("N", False), (30, True), (100, False)])
 def test_blocks_merge_tiles_of_pairs(monkeypatch, count, bound):
     """Runs are 32 keys long, and an odd one is left over in several passes."""
     for name, value in ("_FEW_KEYS", 100), ("_TILE_THREADS", 4), ("_TILE_KEYS", 4):
         monkeypatch.setattr(sort_passes, name, value)
-    assert best("float", 650, count, "BIDy TIDx:8 Unroll:4", bound=bound) >= 5
+    assert launches(best("float", 650, count, "BIDy TIDx:8 Unroll:4", bound=bound)) >= 5

@@ -141,6 +141,20 @@ def test_an_iota_compares_with_any_integer(relation):
     assert program.variants[0].kernels[0].index_bits == 32
 
 
+@pytest.mark.parametrize("table", ["x[:1] + 0", "first", "cumsum(x, axis=0)"])
+def test_an_index_out_of_range_reads_zero_wherever_the_table_is_kept(table):
+    inputs = "x: float[3, 4]; first: float[1, 4]; ids: int64[4]"
+    text = text_of(inputs, "y", f"y = index_select({table}, ids, axis=0)", "")
+    x, ids = X[:3, 1:5], np.array([0, 3, -1, 0])
+    y = simulate(compiled(text), {"x": x, "first": x[:1], "ids": ids}, {})["y"]
+    np.testing.assert_array_equal(y, x[0] * (ids == 0)[:, None])
+
+
+def test_hoisting_tells_the_two_zeros_apart():
+    math = "y = x * atan2(0.0, -abs(w)) + atan2(-0.0, -abs(w))"
+    checked(tiled("x: float[M, N]; w: float[N]", math, 4, 4), True, SIZES)
+
+
 def test_a_need_may_rest_on_an_index_that_the_load_does_not_take():
     math = "y = index_select(cat([x[:1], x[1:2] + 1], axis=0), ids, axis=0)"
     checked(tiled("x: float[M, N]; ids: int64[M]", math, 1, 4), True, SIZES)

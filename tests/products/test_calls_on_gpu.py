@@ -23,10 +23,11 @@ head = "Inputs: a: half[M, K] b: half[N, K] Outputs: y: half"
 kernel = fusec.compile(head + " %kernel_math { y = relu(linear(a, b)); }")
 a, b = (torch.randint(-2, 3, (n, 264), device="cuda").half() for n in (300, 520))
 with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-    y = kernel(a, b)
+    (y,) = kernel(a, b)
 a += 1
 graph.replay()
-for got, a in ((y, a), (kernel(a[1:, 3:], b[:, 3:]), torch.nn.functional.pad(a[1:, 3:], (3, 0)))):
+(z,) = kernel(a[1:, 3:], b[:, 3:])
+for got, a in ((y, a), (z, torch.nn.functional.pad(a[1:, 3:], (3, 0)))):
     assert torch.equal(got, (a[:, None].float() * b).sum(2).relu().half())
 """
 
@@ -52,7 +53,8 @@ def test_a_deep_sum_keeps_the_bits_of_a_float(dtype, unit):
     a, b = cupy.ones((64, 1 << 18), dtype[0].replace("h", "e")), cupy.zeros((1 << 18, 64))
     b[:1], b[1 << 17 :] = (1 + unit, 0) if dtype == "float" else (1, -8)
     b[1 : 1 << 17] = 0 if dtype == "float" else 8
-    assert (kernel(a, b.astype(a.dtype)) == (1 + unit if dtype == "float" else -7)).all()
+    (y,) = kernel(a, b.astype(a.dtype))
+    assert (y == (1 + unit if dtype == "float" else -7)).all()
 
 
 def test_results_keep_their_bits_on_every_run_and_stream():
@@ -60,10 +62,10 @@ def test_results_keep_their_bits_on_every_run_and_stream():
 
     kernel = fusec.compile(CASES["plain"].text)
     a, b = (cupy.random.randn(*each, dtype="f") for each in ((48, 100_000), (100_000, 56)))
-    first = kernel(a, b).get()
+    first = kernel(a, b)[0].get()
     for stream in [cupy.cuda.Stream() for _ in range(4)]:
         with stream:
-            assert (kernel(a, b).get() == first).all()
+            assert (kernel(a, b)[0].get() == first).all()
 
 
 def test_a_graph_captures_the_first_call_on_tensors_without_cupy():
