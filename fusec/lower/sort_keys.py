@@ -50,7 +50,7 @@ class Recipe:
 
 class KeyFormat(NamedTuple):
     dtype: DType  # the elements as they are packed
-    low_bits: int  # of the position and the sign
+    length: int | float  # of a row, at most
     descending: bool
 
     @classmethod
@@ -58,11 +58,14 @@ class KeyFormat(NamedTuple):
         dtype = values.dtype
         if dtype.size < 2:  # each of these holds all values of the smallest types
             dtype = DType.BFLOAT16 if dtype.is_float else DType.INT16
+        return cls(dtype, values.shape[place].range[1], descending)
+
+    def low_bits(self, positions: int | float) -> int:
+        """Of the position and the sign."""
         # Every key must be less than those that fill idle iterations. No float has the last place
         # in the order; an integer may, so then the last positions stay unused.
-        last = int(min(values.shape[place].range[1], _MOST_POSITIONS)) - 1
-        low_bits = max(0, last).bit_length() + 1 if dtype.is_float else (last + 3).bit_length()
-        return cls(dtype, low_bits, descending)
+        last = int(min(positions, _MOST_POSITIONS)) - 1
+        return max(0, last).bit_length() + 1 if self.dtype.is_float else (last + 3).bit_length()
 
     @property
     def bits(self) -> int:
@@ -71,7 +74,7 @@ class KeyFormat(NamedTuple):
     @property
     def words(self) -> list[DType]:
         """The types of a key's parts, the highest first."""
-        total = self.bits + self.low_bits
+        total = self.bits + self.low_bits(self.length)
         return [DType.UINT32] if total <= 32 else [DType.UINT64, DType.UINT32][: 1 + (total > 64)]
 
     @property
@@ -109,7 +112,8 @@ class KeyFormat(NamedTuple):
         order, word = words[0], self.words[0]
         if len(words) == 1:
             order = f("cast", kind, f("rshift", word, order, 8 * word.size - self.bits))
-        low = f("bitwise_and", small, f("cast", small, words[-1]), (1 << self.low_bits) - 1)
+        mask = (1 << self.low_bits(self.length)) - 1
+        low = f("bitwise_and", small, f("cast", small, words[-1]), mask)
         bits = self._flipped(f, order)
         if self.dtype.is_float:
             below, above = f("sub", kind, sign, bits), f("sub", kind, bits, sign)

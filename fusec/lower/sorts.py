@@ -62,7 +62,7 @@ class _ShortKeys(NamedTuple):
         moving = (each for axis in stage.carried for each in stage.indices[axis].symbols)
         first = substitute(position, {each.name: ZERO for each in moving if each.varies})
         least, most = (position - first).range
-        fits = least >= 0 and (most + 1) * step < _LOW  # and no key reaches the filler
+        fits = least >= 0 and op.form.low_bits(most + 1) <= _HALF
         return cls(converted(IndexValue(first * step), UINT32)) if fits else None
 
     def shortened(self, key: Key) -> Key:

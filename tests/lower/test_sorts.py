@@ -110,9 +110,10 @@ def test_the_advised_tiling_is_legal(size, count):
     assert (kernels == 1) == (tiling.blocks == 1)
 
 
-@pytest.mark.parametrize("largest", [True, False])
-def test_keys_that_use_every_bit_stay_below_the_fillers(largest):
-    best("bfloat16", 2**15, 40, "BIDy:3 Serial TIDx:512 Unroll:4", largest)
+@pytest.mark.parametrize(("size", "blocks", "largest"), [(2**15, 3, True), (2**16 - 1, 2, False)])
+def test_keys_that_use_every_bit_stay_below_the_fillers(size, blocks, largest):
+    program = best("bfloat16", size, 40, f"BIDy:{blocks} Serial TIDx:512 Unroll:4", largest)
+    assert {each.dtype.size for each in program.variants[0].kernels[0].shared} == {4}
 
 
 @pytest.mark.parametrize(("dtype", "largest"), [("half", True), ("int16", False), ("uint8", True)])
