@@ -45,6 +45,11 @@ def command(paths: tuple[str, ...], update: bool) -> None:
     """
     files = {file.resolve(): file for path in paths for file in _files(Path(path))}
     cases = [_read_case(file) for file in files.values()]
+    recorded: dict[Path, Case] = {}
+    for case in cases:
+        if (other := recorded.setdefault(case.recording.resolve(), case)) is not case:
+            problem = f"{other.file} has the same recording, {case.recording}: rename one of them"
+            raise Refusal(problem, Location(str(case.file)))
     if update:
         check_destinations([str(case.recording) for case in cases], [*map(str, files)])
     failed, changed = [], []
@@ -111,7 +116,7 @@ def _read_case(file: Path) -> Case:
 
 
 def _words(line: str, where: Location) -> list[str]:
-    if shell := re.search(r"[|&;<>`$]", re.sub(_QUOTED, "", line)):
+    if shell := re.search(r"[|&;<>`$]", re.sub(_QUOTED, "", line).partition("#")[0]):
         problem = f"`{shell[0]}` needs a shell, and a RUN line has none"
         raise Refusal(f"{problem}: quote it, or write a line for each command", where)
     try:

@@ -77,26 +77,41 @@ class AssignmentBuilder(SubscriptBuilder):
         self._scatterings: dict[str, _Scattering] = {}  # by the tensor that each gave
 
     def assign(
-        self, x: Value, items: Sequence[Subscript], value: Value, accumulate: bool = False
+        self, x: Value, items: Sequence[Subscript], value: Value, accumulate: bool | str = False
     ) -> str:
-        """`x` after `x[items] = value`, or `+=`, which adds once for each time an index occurs."""
+        """`x` after `x[items] = value` or `+=`; `accumulate` may name another function.
+
+        "add" and "sub" count once for each time that an index occurs.
+        """
         x, value = self._tensor(x), as_operand(value)
-        dtype, shape = self.fusion[x].dtype, self.shape(x)
-        if accumulate and self.fusion.dtype_of(value).is_float and not dtype.is_float:
+        function = "add" if accumulate is True else accumulate or ""
+        dtype, is_sum = self.fusion[x].dtype, function in ("add", "sub")
+        if is_sum and self.fusion.dtype_of(value).is_float and not dtype.is_float:
             raise Refusal(f"{self.describe(x)} is {dtype}, so floats cannot be added to it")
-        if not self.fusion.is_tensor(value):
-            value = self.full([], value, dtype.math if accumulate else dtype)
-        mask = items[0] if len(items) == 1 else None
-        if isinstance(mask, str) and self.axes(mask) and self.fusion[mask].dtype is DType.BOOL:
-            return self._masked(x, mask, value, accumulate)
+        if not function:
+            self._note_if_changed(value, dtype)
+            value = value if self.fusion.is_tensor(value) else self.full([], value, dtype)
+        match items:
+            case [str(mask)] if self.axes(mask) and self.fusion[mask].dtype is DType.BOOL:
+                return self._masked(x, mask, value, function)
+        if is_sum:
+            value = self._addend(value, dtype.math, is_negated=function == "sub")
+        elif function:
+            value = self.elementwise(function, self.subscript(x, items), value)
         picks = self._picks(x, items)
-        spans = [self._span(item, size) for item, size in zip(picks.items, shape, strict=True)]
+        spans = [self._span(*each) for each in zip(picks.items, self.shape(x), strict=True)]
         source = self._selected(value, picks, spans)
         if any(map(self._moves, picks.items)):
-            source = self._as_type(source, dtype)
-            return self._scattered(x, picks, spans, source, accumulate)
+            return self._scattered(x, picks, spans, self._as_type(source, dtype), is_sum)
         source = self.broadcast(source, [not isinstance(item, Range) for item in picks.items])
-        return self._spliced(x, spans, source, accumulate)
+        return self._spliced(x, spans, source, is_sum)
+
+    def _addend(self, value: Operand, dtype: DType, is_negated: bool) -> Operand:
+        given, is_scalar = self.fusion.dtype_of(value), not self.fusion.is_tensor(value)
+        if is_negated:  # an integer's negative may wrap in its own type, unless that is a size's
+            is_safe = given.is_float or (is_scalar and given is DType.INT64)
+            value = self.elementwise("neg", value if is_safe else self.cast(value, dtype))
+        return self.full([], value, dtype) if is_scalar else value
 
     def _moves(self, item: Range | Operand) -> bool:
         """Whether it is an index that the caller gives, in a tensor or a scalar."""
@@ -104,7 +119,7 @@ class AssignmentBuilder(SubscriptBuilder):
             return False
         return self._is_data(item) or not self.size(item).names.isdisjoint(self.fusion.inputs)
 
-    def _masked(self, x: str, mask: str, value: Operand, accumulate: bool) -> str:
+    def _masked(self, x: str, mask: str, value: Operand, function: str) -> str:
         shape, own = self.shape(x), self.shape(mask)
         if len(own) > len(shape) or len(self.axes(value)) > len(shape) - len(own):
             problem = "a mask covers the first axes, and what is assigned under it only the others"
@@ -114,7 +129,9 @@ class AssignmentBuilder(SubscriptBuilder):
                 size, "==", wanted, "a mask must have the sizes of the axes that it covers"
             )
         mask = self.broadcast(mask, [at >= len(own) for at in range(len(shape))])
-        new = self._updated(x, self._fitted(value, shape), accumulate)
+        new = self._fitted(value, shape) if self.fusion.is_tensor(value) else value
+        new = self.elementwise(function, x, new) if function else new
+        new = self._as_type(str(new), self.fusion[x].dtype)
         return self._as_type(str(self.elementwise("where", mask, new, x)), self.fusion[x].dtype)
 
     def _span(self, item: Range | Operand, size: Expr) -> _Span:
@@ -145,10 +162,6 @@ class AssignmentBuilder(SubscriptBuilder):
         source = self.squeeze(source, range(len(own) - len(shape)))
         return source if self.shape(source) == list(shape) else self.expand(source, shape)
 
-    def _updated(self, old: str, new: str, accumulate: bool) -> str:
-        new = str(self.elementwise("add", old, new)) if accumulate else new
-        return self._as_type(new, self.fusion[old].dtype)
-
     def _spliced(self, x: str, spans: Sequence[_Span], source: str, accumulate: bool) -> str:
         """A cat along each axis that is not whole, the outermost axis outside."""
         shape, nested = self.shape(x), [x]
@@ -161,7 +174,8 @@ class AssignmentBuilder(SubscriptBuilder):
                 masks.append(self._on_step(position, spans))
             if span.stride != span.step:
                 source = self.flip(source, axis=position)
-        result = self._updated(nested[-1], source, accumulate)
+        result = str(self.elementwise("add", nested[-1], source)) if accumulate else source
+        result = self._as_type(result, self.fusion[x].dtype)
         for mask in masks:
             kept = self.elementwise("where", mask, result, nested[-1])
             result = self._as_type(str(kept), self.fusion[x].dtype)

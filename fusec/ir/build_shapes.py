@@ -191,6 +191,7 @@ class ShapeBuilder(ValueBuilder):
                 f"pad needs one [before, after] for each of the {rank} axes of {self.describe(x)}"
             )
         fill = self._scalar(value, "the value of a pad")
+        self._note_if_changed(fill, self.fusion[x].dtype)
         result = self._resized(x, [(self.size(low), self.size(high)) for low, high in widths])
         return self._define(Pad((result,), (x, fill)))
 
@@ -288,6 +289,12 @@ class ShapeBuilder(ValueBuilder):
         x = self._tensor(x)
         axis, index = self.position(axis, x), self._index(index, x)
         dtype, rank = self.fusion[x].dtype, len(self.axes(x))
+        self._note_if_changed(src := as_operand(src), dtype)
+        is_cut = self.fusion.dtype_of(src).is_float and not dtype.is_float
+        if accumulate and is_cut and not isinstance(src, Constant):
+            problem = f"{self.describe(src)} is cast to {dtype} before it is accumulated"
+            advice = f"cast {self.describe(x)} to keep its fractions"
+            self.fusion.note(f"{problem}: {advice}", self.location)
         operands = [x, index]
         for value, wanted in [(src, dtype)] + ([] if mask is None else [(mask, DType.BOOL)]):
             each = as_operand(value)

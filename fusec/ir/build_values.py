@@ -345,6 +345,8 @@ class ValueBuilder:
         if row.rule is TypeRule.PREDICATE or function == "threshold":
             narrow = self._promoted(operands, among_tensors=True)
             operands[:2] = [self._comparable(each, narrow) for each in operands[:2]]
+        for each in operands[1:] if row.rule is TypeRule.SELECT else ():
+            self._note_if_changed(each, dtype)
         shapes = [self.shape(each) for each in operands]
         rank = max(map(len, shapes))
         self._warn_of_a_dropped_axis(shapes)
@@ -372,6 +374,14 @@ class ValueBuilder:
         with self._aside():
             rounded = self._convert("cast", x, dtype)
             return self._as_type(rounded, dtype.math) if self.fusion.is_tensor(x) else rounded
+
+    def _note_if_changed(self, value: Operand, dtype: DType) -> None:
+        """Of a literal that is to stand among a tensor's elements, as in where(mask, bytes, -1)."""
+        if isinstance(value, Constant) and dtype.is_integer:
+            low, high = dtype.limits
+            if not low <= value.value <= high or value.value % 1:
+                problem = f"{dtype} cannot hold {value.value}, so it becomes another value"
+                self.fusion.note(f"{problem}: cast the tensor to a type that can", self.location)
 
     def _warn_of_a_dropped_axis(self, shapes: list[list[Expr]]) -> None:
         """As in x - mean(x, axis=1), which NumPy's rules make the math of a square x."""

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterable
 
 from fusec.errors import Refusal
-from fusec.ir.axes import Axis
+from fusec.ir.axes import Axis, Domain
 from fusec.ir.fusion import Fusion
 from fusec.ir.tensor import Tensor
+
+_NUMBERED = r"[irbn?]?(?:S|M?V|G|U[RS]?|(?:block|thread)Idx\.[xyz])?([0-9]+)"
 
 
 def owners(fusion: Fusion) -> dict[Axis, str]:
@@ -22,7 +24,7 @@ def split_axis_name(text: str) -> tuple[str, str]:
 
 def numbered_axis(axes: Iterable[Axis], text: str) -> Axis | None:
     """The axis that `iS3`, `ithreadIdx.x3` or `3` names: the number alone decides."""
-    found = re.fullmatch(r"[^0-9]*([0-9]+)", text)
+    found = re.fullmatch(_NUMBERED, text)
     return next((axis for axis in axes if found and str(axis.number) == found[1]), None)
 
 
@@ -41,12 +43,12 @@ def axis_of(tensor: Tensor, text: str) -> Axis:
     return tensor.logical[int(text)]
 
 
-def loop_named(tensor: Tensor, text: str) -> int:
-    """The place among the tensor's loops of an axis such as `T2:0`, wherever it has moved."""
+def place_of(tensor: Tensor, text: str, among: Domain, what: str) -> int:
+    """The place of an axis such as `T2:0` in one of the tensor's domains, wherever it has moved."""
     name, rest = split_axis_name(text)
     if name and len({re.sub(r"^tv(?=[0-9]+$)", "T", each) for each in (name, tensor.name)}) > 1:
         raise Refusal(f"{text} is no axis of {tensor.name}")
     axis = axis_of(tensor, rest)
-    if axis not in tensor.loop:
-        raise Refusal(f"{text} is no loop of {tensor.name}; name a loop by its place, from 0")
-    return tensor.loop.index(axis)
+    if axis not in among:
+        raise Refusal(f"{text} is no {what} of {tensor.name}; name a {what} by its place, from 0")
+    return among.index(axis)

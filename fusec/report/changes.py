@@ -5,6 +5,7 @@ from collections.abc import Collection
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant
 from fusec.maps import op_name
+from fusec.schedule import format_step
 from fusec.write import format_axis, format_tensor, format_transform
 
 
@@ -42,13 +43,14 @@ def changes(before: Fusion, after: Fusion, only: Collection[str] | None = None) 
             lines += [f"  {new[0]}"] if old[:1] == new[:1] else _signed(old[:1], new[:1])
             lines += _signed(old[1:], new[1:])
     if only is None:
-        lines += _signed(_conditions(before), _conditions(after))
+        lines += _signed(_directives(before), _directives(after))
     return lines
 
 
-def _conditions(fusion: Fusion) -> list[str]:
+def _directives(fusion: Fusion) -> list[str]:
     required = [f"require({each})" for each in fusion.requirements]
-    return required + [f"assume({each})" for each in fusion.assumptions]
+    assumed = [f"assume({each})" for each in fusion.assumptions]
+    return required + assumed + [f"step({format_step(each)})" for each in fusion.late_steps]
 
 
 def _signed(old: list[str], new: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ from fusec.ir.builder import Builder
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Elementwise
 from fusec.ir.tensor import Memory, Tensor
-from fusec.schedule.step import read_integer, read_size, read_tensor, rely_on, step
+from fusec.schedule.step import read_place, read_size, read_tensor, rely_on, step
 from fusec.schedule.storage import cache_before
 from fusec.symbolic import ZERO, product
 
@@ -36,10 +36,8 @@ def pieces(fusion: Fusion, name: str, axis_text: str, size_text: str) -> list[st
 
     The pieces of an in-place output are stored in its input, unless they are there already.
     """
-    tensor, axis = read_tensor(fusion, name), read_integer(axis_text, "an axis")
-    name, rank = tensor.name, len(tensor.axes)
-    if not -rank <= axis < rank:
-        raise Refusal(f"{name} has no axis {axis}: it has {rank} logical axes")
+    tensor = read_tensor(fusion, name)
+    name, axis = tensor.name, read_place(tensor, axis_text, tensor.axes, "dimension")
     size, cut = tensor.shape[axis], read_size(fusion, size_text, tensor)
     if cut in (ZERO, size):
         raise Refusal(f"one piece would be all of {name}; give a size between 0 and {size}")
@@ -49,7 +47,7 @@ def pieces(fusion: Fusion, name: str, axis_text: str, size_text: str) -> list[st
     parts = []
     for number, span in enumerate(((ZERO, cut), (cut, size))):
         parts.append(fusion.fresh_name(f"{name}.piece{number}"))
-        builder.name(builder.slice(whole, {axis % rank: span}), parts[-1])
+        builder.name(builder.slice(whole, {axis: span}), parts[-1])
         fusion.put(fusion[parts[-1]]._replace(memory=Memory.GLOBAL))
     fusion.define(Elementwise((name,), (builder.cat(parts, axis=axis),), "set"))
     return [name, whole, *parts]

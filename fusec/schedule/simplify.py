@@ -64,8 +64,10 @@ def _takes_one_element(fusion: Fusion, op: Reduce) -> bool:
     if len(op.results) > 1 or result.root != result.logical or not isinstance(operand, str):
         return False
     pairs = zip(result.logical, fusion[operand].axes, strict=True)
+    passes_over_nan = op.reducer in ("fmax", "fmin")
     is_plain = op.reducer in FUNCTIONS and result.dtype is fusion[operand].dtype
-    return is_plain and all(theirs.size == 1 for ours, theirs in pairs if ours.is_reduction)
+    is_lone = all(ours.size == theirs.size == 1 for ours, theirs in pairs if ours.is_reduction)
+    return is_plain and is_lone and not passes_over_nan
 
 
 def _signature(tensor: Tensor) -> Hashable:

@@ -6,6 +6,7 @@ from math import inf
 from typing import NamedTuple
 
 from fusec.errors import Refusal
+from fusec.ir.axes import Domain
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.sizes import check_requirements, open_requirements
 from fusec.ir.tensor import Tensor
@@ -102,13 +103,17 @@ def read_integer(text: str, what: str) -> int:
 
 def read_axis(tensor: Tensor, text: str) -> int:
     """The index of a loop, counted from the end if negative."""
-    if ":" in text or text[:1].isalpha():
-        from fusec.maps.names import loop_named  # most schedules need no maps
+    return read_place(tensor, text, tensor.loop, "loop")
 
-        return loop_named(tensor, text)
-    axis, count = read_integer(text, "an axis"), len(tensor.loop)
+
+def read_place(tensor: Tensor, text: str, among: Domain, what: str) -> int:
+    if ":" in text or text[:1].isalpha():
+        from fusec.maps.names import place_of  # most schedules need no maps
+
+        return place_of(tensor, text, among, what)
+    axis, count = read_integer(text, "an axis"), len(among)
     if not -count <= axis < count:
-        legal = f"0 to {count - 1}, or {-count} to -1" if count else "none: it has no loops"
+        legal = f"0 to {count - 1}, or {-count} to -1" if count else f"none: it has no {what}s"
         raise Refusal(f"{tensor.name} has no axis {axis}; the valid axes are {legal}")
     return axis % count
 

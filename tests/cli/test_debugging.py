@@ -25,7 +25,8 @@ def test_the_names_of_an_axis(on, name):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("x:2", "are 0 to 1"), ("z:0", "no tensor z"), ("x:iS5", "x has no"), ("iS99", "no axis")],
+    [("x:2", "are 0 to 1"), ("z:0", "no tensor z"), ("x:iS5", "x has no"), ("iS99", "no axis")]
+    + [(tensor, f"no axis {tensor}") for tensor in ("T1", "y.1")],
 )
 def test_a_name_of_no_axis_is_refused(on, name, message):
     assert message in on("y = -x;", f"print-maps --why {name},y:1", status=1).stderr
@@ -131,3 +132,14 @@ def test_a_step_takes_a_logical_axis_wherever_it_has_moved(on):
         assert on("y = -x;", f"print --reorder y,1,0 --split {step}").stdout == plain
     assert "x:1 is no axis of y" in on("y = -x;", "print --split y,x:1,4", status=1).stderr
     assert "no loop of y" in on("y = -x;", "print --split y:1,4 --split y:1,2", status=1).stderr
+
+
+def test_pieces_takes_a_named_axis(on):
+    assert (
+        on("y = -x;", "print --pieces y:-1,4").stdout
+        == on("y = -x;", "print --pieces y,1,4").stdout
+    )
+
+
+def test_a_diff_shows_a_step_that_lowering_carries_out(on):
+    assert "+ step(for-arch sm_80)" in on("y = -x;", "print --for-arch sm_80 --diff").stderr

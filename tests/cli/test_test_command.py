@@ -3,7 +3,7 @@
 import pytest
 
 FUSION = "Inputs: x: float[N] Outputs: y\n%kernel_math { y = x * 2.0; }\n"
-LINES = "# RUN: fusec print --short %s\n#RUN: fusec print %s --assume 'N <= 0 - 1'  # refused\n"
+LINES = "# RUN: fusec print --short %s\n#RUN: fusec print %s --assume 'N <= 0 - 1'  # -> 1\n"
 
 
 @pytest.fixture
@@ -62,3 +62,8 @@ def test_a_bug_is_never_recorded(cli, case, monkeypatch):
     monkeypatch.setattr("fusec.cli.print.print_short", lambda fusion: 1 / 0)
     assert "ZeroDivisionError" in cli(f"test '{case}' --update", status=3).stdout
     assert not case.with_suffix(".out").exists()
+
+
+def test_two_files_cannot_share_a_recording(cli, case):
+    case.with_suffix(".txt").write_text(LINES + FUSION)
+    assert "has the same recording" in cli("test 'my cases'", status=1).stderr

@@ -14,6 +14,7 @@ from fusec.pipeline import Options, compile_source
 from fusec.reference.arrays import prepare_inputs
 from fusec.reference.evaluate import evaluate
 from fusec.simulator.simulate import simulate
+from tests.read.sources import read, run, short
 
 
 class Case:
@@ -107,3 +108,42 @@ def test_an_index_out_of_range_on_one_axis_does_not_reach_into_the_next_row():
         evaluate(fusion, arrays, {})
     got = simulate(compile_source(Source(fusion), Options()).program, arrays, {})
     assert (got["y"].tolist(), got["z"].tolist()) == ([0, 3, 0], [[1, 2, 9], [4, 5, 6]])
+
+
+@pytest.mark.parametrize("items", ["0", "[1, 0]", "x[:, 0] > 2"])
+@pytest.mark.parametrize(
+    ("declared", "v"),
+    [
+        ("uint8[3]", np.uint8([1, 200, 0])),
+        ("int8[3]", np.int8([-128, 5, 127])),
+        ("bool[3]", np.array([True, False, True])),
+        ("uint64", np.uint64(5)),
+    ],
+)
+def test_what_is_subtracted_does_not_wrap_in_its_own_type(items, declared, v):
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    text = short(f"y = x; y[{items}] -= v;", f"x: float[2, 3], v: {declared}")
+    expected = x.copy()
+    expected[eval(items)] -= v
+    np.testing.assert_array_equal(run(text, x=x, v=v)["y"], expected)
+
+
+def test_any_operator_updates_under_a_mask():
+    got = run(short("y = x; y[y < 0] *= 0.5;", "x: float[3]"), x=[-4, 2, -1])
+    assert got["y"].tolist() == [-2, 2, -0.5]
+
+
+@pytest.mark.parametrize(
+    ("body", "noted"),
+    [
+        ("y = where(x > 1, x, -1);", "uint8 cannot hold -1"),
+        ("y = pad(x, [[1, 1]], value=-inf);", "uint8 cannot hold -inf"),
+        ("y = x; y[0] = 2.5;", "uint8 cannot hold 2.5"),
+        ("y = scatter_max(x, x, 300, axis=0);", "uint8 cannot hold 300"),
+        ("y = scatter_mul(x, x, x * 0.5, axis=0);", "is cast to uint8 before it is accumulated"),
+        ("y = where(x > 1, x, 255); y[0] = 2.0; y[1] -= 1;", None),
+    ],
+)
+def test_a_value_that_an_integer_tensor_cannot_hold_gets_a_note(body, noted):
+    notices = read(short(body, "x: uint8[4]")).notices
+    assert [each.is_note and noted in each.message for each in notices] == [True] * bool(noted)

@@ -1,5 +1,9 @@
 import numpy as np
 
+from fusec.ir.fusion import StepText
+from fusec.read import read_source
+from fusec.reference.evaluate import evaluate
+from fusec.schedule import apply_steps
 from tests.schedule.scheduling import assert_same_values, read, refusal, scheduled
 from tests.schedule.test_one_pass import ROWS, X, reducers
 
@@ -21,3 +25,9 @@ def test_the_peak_of_a_softmax_needs_no_pass_and_keeps_its_nans():
     assert (
         "no tensor here" in refusal(math.replace("y = max(e", "y = max(x * e"), "hoist y").message
     )
+
+
+def test_fmax_over_one_element_still_passes_over_nan():
+    text = "%kernel { T1_g_float[rS1{1}] = reduction( T0_g_float[iS0{1}], op = fmax ) }"
+    fusion = apply_steps(read_source(text, "f.fir").fusion, [StepText("simplify", ())])
+    assert evaluate(fusion, {"T0": np.float32([np.nan])}, {})["T1"] == -np.inf

@@ -139,11 +139,7 @@ class Interpreter:
             return self._operator(operator, [old, value])
         x, items = self.builtins.operand(old), self.builtins.items(given)
         value = self.builtins.operand(value)
-        if operator == "-":
-            value = builder.elementwise("neg", value)
-        elif operator not in ("", "+"):
-            value = self._operator(operator, [builder.subscript(x, items), value])
-        return builder.assign(x, items, value, accumulate=operator in ("+", "-"))
+        return builder.assign(x, items, value, operator and OPERATORS[operator, 2])
 
     def _loop(self, line: Node) -> None:
         over, body = line.args
