@@ -34,7 +34,7 @@ from fusec.lower.merges import (
 )
 from fusec.lower.sort_passes import SortRuns
 from fusec.lower.stages import Loop, Stage
-from fusec.symbolic import ZERO, Expr, Facts, as_expr, mod, product, substitute
+from fusec.symbolic import ZERO, Expr, Facts, as_expr, mod, product
 from fusec.target import VECTOR_BYTES, power_of_two_above
 
 UINT32, UINT64 = DType.UINT32, DType.UINT64
@@ -47,36 +47,50 @@ def _log2(count: int) -> int:
 
 
 class _ShortKeys(NamedTuple):
-    """The keys of 16-bit elements in one run of a long row, with positions counted from the run's
-    first. They then take 32 bits and not 64, and are sorted twice as fast.
+    """Keys of 16-bit elements that hold, for their position in a long row, their number within
+    their run. They then take 32 bits and not 64, and are sorted twice as fast.
     """
 
-    first: Value  # the low bits of a key at the run's first position
+    step: int  # of a key's low half, from one position to the next: a float's sign lies between
+    number: Expr  # of the element that the loops are at
+    first: Expr  # the run's first position
+    gaps: list[tuple[int, int]]  # after every so many numbers, so many positions are passed over
 
     @classmethod
     def of(cls, stage: Stage, op: SortRuns) -> _ShortKeys | None:
         assert op.form
         if op.form.bits != _HALF or op.form.words != [UINT64]:
             return None
-        position, step = stage.indices[stage.tensor.root[op.axis]], 1 + op.form.dtype.is_float
-        moving = (each for axis in stage.carried for each in stage.indices[axis].symbols)
-        first = substitute(position, {each.name: ZERO for each in moving if each.varies})
-        least, most = (position - first).range
-        fits = least >= 0 and op.form.low_bits(most + 1) <= _HALF
-        return cls(converted(IndexValue(first * step), UINT32)) if fits else None
+        first = stage.indices[stage.tensor.root[op.axis]]
+        counters = [stage.indices[axis] for axis in stage.carried]
+        strides = {each: dict(first.terms).get(tuple(each.atoms), 0) for each in counters}
+        own, count, span, gaps = ZERO, 1, 1, []
+        for counter in sorted(counters, key=strides.__getitem__):
+            stride, extent = strides[counter], counter.range[1] + 1
+            first -= counter * stride
+            if not span <= stride <= 2**31 / extent or counter.names & first.names:
+                return None
+            gaps += [(count, stride - span)] * (stride > span)
+            own += counter * count
+            count, span = count * int(extent), stride * int(extent)
+        fits = op.form.low_bits(count) <= _HALF
+        return cls(1 + op.form.dtype.is_float, own, first, gaps) if fits else None
 
-    def shortened(self, key: Key) -> Key:
-        (word,) = key
+    def shortened(self, word: Value) -> Value:
         order = converted(apply("rshift", word, Constant(32, UINT64)), UINT32)
-        return [apply("bitwise_or", order, minus(converted(word, UINT32), self.first))]
+        sign = apply("bitwise_and", converted(word, UINT32), Constant(self.step - 1, UINT32))
+        return plus(apply("bitwise_or", order, sign), IndexValue(self.number * self.step, UINT32))
 
-    def lengthened(self, key: Key) -> Key:
-        (word,), (idle,) = key, filler([UINT32])
-        order = converted(apply("bitwise_and", word, Constant(_LOW << _HALF, UINT32)), UINT64)
-        low = plus(apply("bitwise_and", word, Constant(_LOW, UINT32)), self.first)
-        high = apply("lshift", order, Constant(32, UINT64))
-        whole = apply("bitwise_or", high, converted(low, UINT64))
-        return either(apply("lt", word, idle, dtype=DType.BOOL), [whole], filler([UINT64]))
+    def lengthened(self, word: Value) -> Value:
+        own = apply("bitwise_and", word, Constant(_LOW, UINT32))
+        low = plus(own, converted(IndexValue(self.first * self.step), UINT32))
+        for every, gap in self.gaps:
+            passed = apply("div", own, Constant(every * self.step, UINT32))
+            low = plus(low, apply("mul", passed, Constant(gap * self.step, UINT32)))
+        order = apply("lshift", converted(minus(word, own), UINT64), Constant(32, UINT64))
+        is_element = apply("lt", word, *filler([UINT32]), dtype=DType.BOOL)
+        whole = apply("bitwise_or", order, converted(low, UINT64))
+        return apply("where", is_element, whole, *filler([UINT64]))
 
 
 class Sorter:
@@ -122,7 +136,7 @@ class Sorter:
         with code.loops(inner):
             key = element()
             if self.short:
-                key = self.short.shortened([code.let("key", word) for word in key])
+                key = [self.short.shortened(code.let("key", key[0]))]
             if (valid := lane_condition(code, stage.conditions)) is not None:
                 key = either(valid, key, filler(self.types))
             code.add(*keys.stores(position_in(self.tile), key))
@@ -155,7 +169,7 @@ class Sorter:
             write(self._whole(best.at(at)), self.thread * self.each + at, holders)
 
     def _whole(self, key: Key) -> Key:
-        return self.short.lengthened([self.code.let("key", key[0])]) if self.short else key
+        return [self.short.lengthened(self.code.let("key", key[0]))] if self.short else key
 
     def _merge_threads(self, keys: Keys, threads: int, in_all: int) -> None:
         """From a run for each so many `threads`, make one for each `in_all`, held by the first."""

@@ -118,7 +118,8 @@ def test_keys_that_use_every_bit_stay_below_the_fillers(size, blocks, largest):
 
 @pytest.mark.parametrize(("dtype", "largest"), [("half", True), ("int16", False), ("uint8", True)])
 @pytest.mark.parametrize(
-    ("count", "factors"), [("N", "BIDy TIDx:8 Unroll:4"), (5, "BIDy Serial:3 Unroll:4 TIDx:4")]
+    ("count", "factors"),
+    [("N", "BIDy TIDx:8 Unroll:4"), (5, "BIDy Serial:3 BIDz:2 Unroll:3 TIDx:4 TIDy:2")],
 )
 def test_short_elements_of_a_long_row_are_sorted_as_32_bit_keys(dtype, largest, count, factors):
     program = best(dtype, 150, count, factors, largest, bound=False)
