@@ -17,6 +17,7 @@ from fusec.cost.reducers import scan_cost, sort_cost
 from fusec.ir.axes import Axis, flatten, unflatten
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Cat, Elementwise, Iota, Pad, Random, Reduce, Scan, Sort
+from fusec.ir.promotion import operand_types
 from fusec.lower.arithmetic import tolerant_tensors
 from fusec.lower.memory import address
 from fusec.lower.sort_passes import keys_read
@@ -329,7 +330,7 @@ class _Describer:
         if isinstance(op, Elementwise) and op.function == "cast":
             return cast_cost(fusion.dtype_of(op.operands[0]), dtype)
         if isinstance(op, Elementwise):
-            return function_cost(op.function, fusion.operand_types(op)[-1], name in tolerant)
+            return function_cost(op.function, operand_types(fusion, op)[-1], name in tolerant)
         if isinstance(op, Random):
             return function_cost(f"random_{op.distribution}", dtype.math)
         if isinstance(op, Sort):

@@ -21,8 +21,8 @@ from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.ops import Elementwise, Reduce
 from fusec.ir.sizes import unify_sizes
+from fusec.ir.tensor import reduced_count
 from fusec.schedule import STEPS, apply_steps, hoist_candidates, one_pass_candidates
-from fusec.schedule.waiting_sums import reduced_count
 from fusec.target import VECTOR_BYTES
 
 SIMPLIFY = StepText("simplify", (), AUTOMATIC)

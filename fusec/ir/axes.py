@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, field
 
+from fusec.ir.enums import Word
 from fusec.symbolic import ONE, ZERO, Expr, Facts, floor_div, mod, recombine, within, xor
 
 
-class AxisKind(Enum):
+class AxisKind(Word):
     ITERATION = "i"
     REDUCTION = "r"
     BROADCAST = "b"
@@ -22,7 +22,7 @@ class AxisKind(Enum):
         return self if self in (AxisKind.REDUCTION, AxisKind.BROADCAST) else AxisKind.ITERATION
 
 
-class ParallelType(Enum):
+class ParallelType(Word):
     """Each value is the spelling in a dump; each name, the spelling in a step."""
 
     Serial = "S"
@@ -51,25 +51,21 @@ class Axis:
     extent: Expr
     expanded: Expr | None = None
     rfactor: bool = False
+    # What follows from those is stored, since it is read far more often than an axis is made.
+    size: Expr = field(init=False)  # the logical one: more than an expanded broadcast's extent
+    is_broadcast: bool = field(init=False)
+    is_reduction: bool = field(init=False)
 
-    @property
-    def size(self) -> Expr:
-        """The logical size: more than the extent for an expanded broadcast."""
-        return self.extent if self.expanded is None else self.expanded
-
-    @property
-    def is_broadcast(self) -> bool:
-        return self.kind is AxisKind.BROADCAST
-
-    @property
-    def is_reduction(self) -> bool:
-        return self.kind is AxisKind.REDUCTION
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", self.expanded or self.extent)
+        object.__setattr__(self, "is_broadcast", self.kind is AxisKind.BROADCAST)
+        object.__setattr__(self, "is_reduction", self.kind is AxisKind.REDUCTION)
 
 
 Domain = tuple[Axis, ...]
 
 
-class TransformKind(Enum):
+class TransformKind(Word):
     SPLIT = "Split"  # x -> (outer, inner); parameters: (factor,), the extent of inner
     OUTER_SPLIT = "Outer split"  # the same; the factor is the extent of outer
     MERGE = "Merge"  # (outer, inner) -> z
@@ -114,6 +110,8 @@ def find_path(transforms: Sequence[Transform], start: Iterable[Axis], goal: Iter
 
     A broadcast holds one value, so a crossing need not wait for one that nothing leads to.
     """
+    if not transforms:
+        return []
     known = set(start)
     needed = set(goal) - known
     if not needed:
@@ -147,6 +145,12 @@ def find_path(transforms: Sequence[Transform], start: Iterable[Axis], goal: Iter
             useful.append((transform, forward))
             needed.update(sources)
     return useful[::-1]
+
+
+def reached(transforms: Sequence[Transform], start: Domain, goal: Domain) -> set[Axis]:
+    """`start`, and the axes on the way from it to `goal`."""
+    path = find_path(transforms, start, goal)
+    return {*start, *(axis for each, forward in path for axis in each.ends(forward)[1])}
 
 
 def follow(path: Path, indices: dict[Axis, Expr], facts: Facts = ()) -> Facts:

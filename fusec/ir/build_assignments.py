@@ -5,6 +5,7 @@ index from data it is one scatter, whose work follows the elements written.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import zip_longest
 from math import gcd
 from typing import NamedTuple
@@ -72,9 +73,10 @@ def _run_length(span: _Span, size: Expr) -> Expr:
 
 
 class AssignmentBuilder(SubscriptBuilder):
-    def __init__(self) -> None:
-        super().__init__()
-        self._scatterings: dict[str, _Scattering] = {}  # by the tensor that each gave
+    @cached_property
+    def _scatterings(self) -> dict[str, _Scattering]:
+        """By the tensor that each gave."""
+        return {}
 
     def assign(
         self, x: Value, items: Sequence[Subscript], value: Value, accumulate: bool | str = False

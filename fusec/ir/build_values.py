@@ -7,10 +7,11 @@ from dataclasses import replace
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform
 from fusec.ir.describe import describe
-from fusec.ir.dtypes import DType, promote
-from fusec.ir.elementwise import FUNCTIONS, TypeRule
-from fusec.ir.fusion import Fusion, Requirement, needs_exact_operands
+from fusec.ir.dtypes import DType
+from fusec.ir.elementwise import FUNCTIONS, ROUNDINGS, TypeRule
+from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Squeeze
+from fusec.ir.promotion import elementwise_types, ranked_type
 from fusec.ir.size_arithmetic import (
     apply_to_sizes,
     conditions_of,
@@ -25,9 +26,6 @@ from fusec.symbolic import ONE, ZERO, Expr, as_expr, is_nonnegative, symbol
 
 Value = Operand | bool | int | float
 Size = Operand | int
-
-_ON_BOOLS = ("add", "mul", "max", "min", "fmax", "fmin", "abs", "relu", "clamp", "threshold")
-ROUNDINGS = ("ceil", "floor", "nearbyint", "trunc")
 
 
 def as_operand(value: Value) -> Operand:
@@ -46,9 +44,9 @@ def may_be_unit(size: Expr) -> bool:
 
 
 class ValueBuilder:
-    def __init__(self) -> None:
-        self.fusion = Fusion()
-        self.location: Location | None = None  # given to what is made next
+    def __init__(self, fusion: Fusion | None = None, location: Location | None = None) -> None:
+        self.fusion = fusion or Fusion()
+        self.location = location  # given to what is made next
         self._stem = "t"
         self._counts: dict[str, int] = {}
         self._unnamed: set[str] = set()
@@ -101,7 +99,7 @@ class ValueBuilder:
         return name
 
     def scalar_input(self, name: str, dtype: DType) -> str:
-        self._add_input(Tensor(name, dtype, (), (), (), is_scalar=True, location=self.location))
+        self._add_input(Tensor.scalar(name, dtype, self.location))
         if dtype.is_integer:
             self._sizes[name] = symbol(name, low=float("-inf")), ()
         return name
@@ -297,38 +295,6 @@ class ValueBuilder:
         x = self.squeeze(x, [position for position, flag in enumerate(rigid) if flag])
         return self.broadcast(x, [True] * (rank - len(axes)) + rigid)
 
-    def _promoted(self, operands: Sequence[Operand], among_tensors: bool) -> DType:
-        """PyTorch's three ranks: tensors with axes, then 0-d tensors, then scalars."""
-        fusion, scalars = self.fusion, self.fusion.scalar_types(operands)
-        tensors = [fusion.dtype_of(x) for x in operands if self.axes(x)]
-        small = [fusion.dtype_of(x) for x in operands if fusion.is_tensor(x) and not self.axes(x)]
-        if tensors and small:
-            best = promote(tensors, [])
-            small = [each for each in small if promote([best], [each]) is not best]
-        return promote(tensors + small or [DType.BOOL] * among_tensors, scalars)
-
-    def elementwise_types(self, function: str, operands: Sequence[Operand]) -> tuple[DType, DType]:
-        """The type of the operands, and that of the result."""
-        row = FUNCTIONS[function]
-        if row.rule is TypeRule.LOGICAL:
-            return DType.BOOL, DType.BOOL
-        tensors = any(map(self.fusion.is_tensor, operands))
-        common = self._promoted(operands[row.rule is TypeRule.SELECT :], tensors).math
-        spelling = f"`{row.operator}`" if row.operator else function
-        if row.rule is TypeRule.FLOATING and not common.is_float:
-            common = DType.FLOAT if tensors else DType.DOUBLE
-        if row.rule is TypeRule.INTEGER and common.is_float:
-            raise Refusal(f"{spelling} needs integers or bools, not {common}; cast its operands")
-        numeric = row.rule is TypeRule.ARITHMETIC or function in ("lshift", "rshift", "gcd")
-        if common is DType.BOOL and numeric and function not in _ON_BOOLS:
-            raise Refusal(f"{spelling} has no meaning on bools; cast its operands, or use ! or ^")
-        if needs_exact_operands(function) and self.fusion.mixes_signs(operands, common):
-            problem = f"{spelling} would wrap an operand, as no type holds a uint64 and the other"
-            raise Refusal(f"{problem}; cast them to one type")
-        if not tensors and row.rule is TypeRule.ARITHMETIC and common.is_integer:
-            common = common if common.size == 8 else DType.INT64  # as an expression of sizes is
-        return common, DType.BOOL if row.rule is TypeRule.PREDICATE else common
-
     def elementwise(self, function: str, *values: Value) -> Operand:
         """A row of `FUNCTIONS`, with the casts and broadcasts that it needs."""
         operands = [as_operand(value) for value in values]
@@ -339,11 +305,11 @@ class ValueBuilder:
             return self._convert(function, operands[0], self.fusion.dtype_of(operands[0]))
         if function in ROUNDINGS and not self.fusion.dtype_of(operands[0]).is_float:
             return operands[0]
-        common, dtype = self.elementwise_types(function, operands)
+        common, dtype = elementwise_types(self.fusion, function, operands)
         if not any(map(self.fusion.is_tensor, operands)):
             return self.scalar_op(function, operands, dtype)
         if row.rule is TypeRule.PREDICATE or function == "threshold":
-            narrow = self._promoted(operands, among_tensors=True)
+            narrow = ranked_type(self.fusion, operands, among_tensors=True)
             operands[:2] = [self._comparable(each, narrow) for each in operands[:2]]
         for each in operands[1:] if row.rule is TypeRule.SELECT else ():
             self._note_if_changed(each, dtype)

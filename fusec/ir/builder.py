@@ -17,6 +17,7 @@ from fusec.ir.build_values import Size, Value, as_operand
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Matmul, Operand, Reduce, Scan, Sort
+from fusec.ir.promotion import ranked_type
 from fusec.ir.sizes import open_requirements
 from fusec.ir.tensor import Memory, Tensor
 from fusec.ir.verify import MAX_AXES, verify
@@ -63,7 +64,7 @@ class Builder(AssignmentBuilder):
             else self._sized(size)
             for position, size in enumerate(map(self.size, sizes))
         )
-        self._add_input(Tensor(name, dtype, axes, axes, axes, location=self.location))
+        self._add_input(Tensor.plain(name, dtype, axes, self.location))
         self._lay_out(name, order, strided)
         return name
 
@@ -212,13 +213,21 @@ class Builder(AssignmentBuilder):
     def var(
         self, x: Value, *, axis: Axes = None, keepdims: bool = False, correction: Value = 0
     ) -> Operand:
+        variance, _, flags = self._moments(x, axis, correction)
+        return self.broadcast(variance, flags if keepdims else ())
+
+    def var_mean(self, x: Value, axis: Axes, keepdims: bool, correction: Value) -> list[str]:
+        variance, mean, flags = self._moments(x, axis, correction)
+        return [self.broadcast(each, flags if keepdims else ()) for each in (variance, mean)]
+
+    def _moments(self, x: Value, axis: Axes, correction: Value) -> tuple[Operand, str, list[bool]]:
+        """The variance, the mean, and the flags that put the reduced axes back."""
         x, positions, flags = self._to_reduce(x, axis)
         x = self._accumulated(x, "welford")
         count = element_count([self.shape(x)[position] for position in positions])
         freedom = self.elementwise("sub", count, self._scalar(correction, "the correction"))
-        _, squares, _ = self.welford(x, positions)
-        result = self.elementwise("div", squares, self.elementwise("max", freedom, 0))
-        return self.broadcast(result, flags if keepdims else ())
+        mean, squares, _ = self.welford(x, positions)
+        return self.elementwise("div", squares, self.elementwise("max", freedom, 0)), mean, flags
 
     def argmax(self, x: Value, *, axis: Axes = None, keepdims: bool = False) -> str:
         return self._position_of("argmax", x, axis, keepdims)
@@ -273,7 +282,7 @@ class Builder(AssignmentBuilder):
     def recurrence(self, a: Value, b: Value, *, axis: int, reverse: bool = False) -> str:
         """`h[t] = a[t] * h[t - 1] + b[t]`, from 0. The operands broadcast."""
         given = [as_operand(a), as_operand(b)]
-        dtype = self._promoted(given, among_tensors=True).math
+        dtype = ranked_type(self.fusion, given, among_tensors=True).math
         dtype = dtype if dtype.is_float else DType.INT64
         shapes = [self.shape(each) for each in given]
         rank = max(map(len, shapes))
@@ -330,7 +339,7 @@ class Builder(AssignmentBuilder):
         for each in factors:
             if not self.axes(each):
                 raise Refusal(f"{self.describe(each)} has no axis to contract: write a * b")
-        dtype = self._promoted(factors, among_tensors=True).math
+        dtype = ranked_type(self.fusion, factors, among_tensors=True).math
         if dtype is DType.BOOL:
             raise Refusal("a matrix product has no meaning on bools; cast its operands")
         wide = dtype if dtype.is_float or dtype.size == 8 else DType.INT64

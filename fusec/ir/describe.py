@@ -1,6 +1,5 @@
 """How a message speaks of a value. The user wrote no temporary's name, so none is shown."""
 
-import re
 from collections.abc import Sequence
 
 from fusec.errors import Location
@@ -21,7 +20,8 @@ class Expanded(Location):
 
 
 def is_temporary(name: str) -> bool:
-    return bool(re.search(r"\.\d+$", name))
+    """Whether the builder made the name up, as it does `y.1`."""
+    return "." in name and name.rpartition(".")[2].isdigit()
 
 
 def _only_converts(op: Op | None) -> bool:

@@ -1,9 +1,11 @@
 """Element types, their spellings and their promotion."""
 
-from enum import Enum
+from functools import cached_property
+
+from fusec.ir.enums import Word
 
 
-class DType(Enum):
+class DType(Word):
     """Each value is (short-form name, nvFuser's name, NumPy's name, kind, bits)."""
 
     BOOL = "bool", "bool", "bool", "b", 8
@@ -36,18 +38,19 @@ class DType(Enum):
         self.is_float = kind == "f"
         self.is_integer = kind in "iu"
         self.is_signed = kind in "if"
+        self.category = 2 if self.is_float else int(self.is_integer)  # bool, integer, floating
 
     def __str__(self) -> str:
         return self.short
 
-    @property
+    @cached_property
     def math(self) -> "DType":
         """The type in which arithmetic on this one is done."""
         if self.is_float:
             return DType.FLOAT if self.size < 4 else self
         return DType.INT8 if self.bits < 8 else self
 
-    @property
+    @cached_property
     def limits(self) -> tuple[int | float, int | float]:
         """The least and the greatest value."""
         if self.is_float:
@@ -87,13 +90,9 @@ DTYPE_NAMES = {name: dtype for dtype in DType for name in dtype.value[:3]}
 DTYPE_NAMES |= {"int32_t": DType.INT, "bool_": DType.BOOL}
 
 
-def _category(dtype: DType) -> int:
-    return 2 if dtype.is_float else int(dtype.is_integer)
-
-
 def _join(a: DType, b: DType) -> DType:
-    if _category(a) != _category(b):
-        return max(a, b, key=_category)
+    if a.category != b.category:
+        return a if a.category > b.category else b
     if a is b:
         return a
     if a.is_float:
@@ -110,6 +109,6 @@ def promote(tensors: list[DType], scalars: list[DType]) -> DType:
     for other in others:
         result = _join(result, other)
     for scalar in scalars:
-        if _category(scalar) > _category(result):
+        if scalar.category > result.category:
             result = DType.FLOAT if scalar.is_float else DType.INT64
     return result

@@ -1,10 +1,11 @@
 """The elementwise functions. Adding one is adding a row."""
 
-from enum import Enum
 from typing import NamedTuple
 
+from fusec.ir.enums import Word
 
-class TypeRule(Enum):
+
+class TypeRule(Word):
     FLOATING = "floating"  # integers become float
     ARITHMETIC = "arithmetic"  # the promoted type
     INTEGER = "integer"  # the promoted type, which may not be floating
@@ -25,6 +26,11 @@ class Function(NamedTuple):
     continuous: bool = True  # a small error in an operand stays small
     approximate: str = ""  # a faster C++ expression for floats
 
+    @property
+    def is_numeric(self) -> bool:
+        """Whether it takes a bool for a number."""
+        return self.rule is TypeRule.ARITHMETIC or self.name in ("lshift", "rshift", "gcd")
+
 
 def _library(name: str, numpy: str = "", continuous: bool = True, fast: str = "") -> Function:
     cuda = name + "{f}({0})"
@@ -42,6 +48,7 @@ def _helper(name: str, arity: int, rule: TypeRule, cuda: str, continuous: bool =
     return Function(name, arity, rule, name, f"{cuda}({operands})", continuous=continuous)
 
 
+ROUNDINGS = ("ceil", "floor", "nearbyint", "trunc")
 _FLOATING, _ARITHMETIC, _INTEGER, _PREDICATE, _LOGICAL, _SELECT, _CONVERT = TypeRule
 
 _ROWS = [
@@ -54,10 +61,7 @@ _ROWS = [
         for name in ("cos", "erf", "exp", "expm1", "sin", "sqrt", "tanh")
     ),
     *(_library(name, fast=f"fast_{name}({{0}})") for name in ("log", "log10", "log1p", "log2")),
-    _library("ceil", "ceil", continuous=False),
-    _library("floor", "floor", continuous=False),
-    _library("nearbyint", "rint", continuous=False),
-    _library("trunc", "trunc", continuous=False),
+    *(_library(name, "rint" * (name == "nearbyint"), continuous=False) for name in ROUNDINGS),
     _helper("frac", 1, _FLOATING, "fraction", continuous=False),
     Function("reciprocal", 1, _FLOATING, "reciprocal", "1 / {0}", approximate="fast_div(1, {0})"),
     _helper("sigmoid", 1, _FLOATING, "sigmoid")._replace(approximate="fast_sigmoid({0})"),

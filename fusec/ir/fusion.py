@@ -2,31 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from types import MappingProxyType
 from typing import NamedTuple
 
 from fusec.errors import Location, Notice, Refusal
 from fusec.ir.axes import Axis, AxisKind
-from fusec.ir.dtypes import DType, promote
-from fusec.ir.elementwise import FUNCTIONS, TypeRule
-from fusec.ir.ops import Constant, Elementwise, Op, Operand, Relation
+from fusec.ir.dtypes import DType
+from fusec.ir.ops import Constant, Op, Operand, Relation
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr
-
-
-def needs_exact_operands(function: str) -> bool:
-    """Whether it matters that an integer operand wraps. In a sum, the result would wrap alike."""
-    is_modular = function in ("add", "sub", "mul")
-    return FUNCTIONS[function].rule in (TypeRule.PREDICATE, TypeRule.ARITHMETIC) and not is_modular
-
-
-def _is_count(operand: Operand) -> bool:
-    """Whether it is a size or an int64 literal, and not negative."""
-    if isinstance(operand, Constant):
-        return operand.dtype is DType.INT64 and operand.value >= 0
-    return isinstance(operand, Expr) and operand.range[0] >= 0
 
 
 class Requirement(NamedTuple):
@@ -48,6 +34,12 @@ class StepText(NamedTuple):
     name: str
     arguments: tuple[str, ...]
     location: Location | None = None
+
+
+class AppliedStep(NamedTuple):
+    name: str
+    location: Location
+    touched: tuple[str, ...]  # the tensors that it changed
 
 
 class Source(NamedTuple):
@@ -87,7 +79,7 @@ class Fusion:
         self.bound: dict[str, int] = {}  # sizes that have been replaced by their values
         self.bound_axes: dict[int, str] = {}  # by axis number: its size before that was bound
         self.notices: list[Notice] = []
-        self.history: list[tuple[str, Location, tuple[str, ...]]] = []  # steps, what they touched
+        self.history: list[AppliedStep] = []  # see `record`
         self.late_steps: list[StepText] = []  # those that lowering carries out, on kernels
         self.next_axis = 0
         self.next_segment = 0
@@ -96,12 +88,14 @@ class Fusion:
         self._own_users: set[str] = set()
         self._listed_users: dict[str, tuple[str, ...]] = {}
         self._said: set[str] = set()
-        self._steps_on: tuple[int, int, dict[str, list[int]]] | None = None  # see `blame`
+        self._steps_on: dict[str, tuple[int, ...]] = {}  # places in `history`
+        self._producers: dict[str, tuple[str, ...]] = {}
+        self._order: tuple[str, ...] | None = None  # until a name or a definition changes
 
     def copy(self) -> Fusion:
-        twin = Fusion()
+        twin = object.__new__(Fusion)
         self._own_users.clear()
-        twin.__dict__.update({name: copy(value) for name, value in vars(self).items()})
+        vars(twin).update({name: copy(value) for name, value in vars(self).items()})
         return twin
 
     def __getitem__(self, name: str) -> Tensor:
@@ -109,14 +103,17 @@ class Fusion:
 
     def put(self, tensor: Tensor) -> None:
         """Add a tensor, or replace the one of the same name."""
+        if tensor.name not in self.tensors:
+            self._order = None
         self.tensors[tensor.name] = tensor
 
     def define(self, op: Op) -> None:
         """Make `op` the definition of its results, in place of any that they had."""
+        producers = tuple({each: None for each in op.operands if isinstance(each, str)})
         for result in op.results:
             self._forget_definition(result)
-            self.definitions[result] = op
-            for name in self.producers(result):
+            self.definitions[result], self._producers[result] = op, producers
+            for name in producers:
                 self._users_to_change(name)[result] = None
 
     def remove(self, name: str) -> None:
@@ -124,7 +121,8 @@ class Fusion:
         del self.tensors[name]
 
     def _forget_definition(self, result: str) -> None:
-        for name in self.producers(result):
+        self._order = None
+        for name in self._producers.pop(result, ()):
             del self._users_to_change(name)[result]
         self.definitions.pop(result, None)
 
@@ -141,6 +139,10 @@ class Fusion:
         self.next_axis += 1
         return Axis(self.next_axis - 1, kind, extent, expanded, rfactor)
 
+    def twin(self, axis: Axis) -> Axis:
+        """A new axis of the same kind and size."""
+        return self.new_axis(axis.kind, axis.extent, axis.expanded)
+
     def fresh_name(self, wanted: str) -> str:
         name, count = wanted, 1
         while name in self.tensors:
@@ -150,8 +152,7 @@ class Fusion:
 
     def producers(self, name: str) -> list[str]:
         """The tensors and scalars that the definition of `name` reads, once each."""
-        op = self.definitions.get(name)
-        return list(dict.fromkeys(o for o in op.operands if isinstance(o, str))) if op else []
+        return list(self._producers.get(name, ()))
 
     def consumers(self, name: str) -> tuple[str, ...]:
         if name not in self._listed_users:
@@ -168,7 +169,7 @@ class Fusion:
         return op.results if op else (name,)
 
     def upstream(
-        self, names: Iterable[str], stop: Callable[[str], bool] = lambda name: False
+        self, names: Iterable[str], stop: Callable[[str], bool] | None = None
     ) -> list[str]:
         """`names` and all they depend on, producers first. Where `stop` says so, go no further.
 
@@ -181,31 +182,37 @@ class Fusion:
         while stack:
             name, finished = stack.pop()
             if finished:
-                order.update(dict.fromkeys(self.siblings(name)))
+                for sibling in self.siblings(name):
+                    order[sibling] = None
             elif name not in entered:
                 entered.add(name)
                 stack.append((name, True))
-                if name in starts or not stop(name):
-                    stack.extend((each, False) for each in reversed(self.producers(name)))
+                if not stop or name in starts or not stop(name):
+                    for each in reversed(self._producers.get(name, ())):
+                        if each not in entered:
+                            stack.append((each, False))
         return list(order)
 
     def ordered(self) -> list[str]:
         """Every tensor and scalar, producers first, otherwise in the order they were added."""
-        return self.upstream(self.tensors)
+        if self._order is None:
+            self._order = tuple(self.upstream(self.tensors))
+        return list(self._order)
 
     def ops(self) -> list[Op]:
         defined = (self.definitions.get(name) for name in self.ordered())
         return list(dict.fromkeys(op for op in defined if op))
 
     def is_tensor(self, operand: Operand) -> bool:
-        return isinstance(operand, str) and not self[operand].is_scalar
+        return isinstance(operand, str) and not self.tensors[operand].is_scalar
 
     def links(self, name: str) -> Iterator[AxisLink]:
         """How each axis of each tensor operand relates to the result `name`."""
-        op = self.definitions.get(name)
-        for position, operand in enumerate(op.operands if op else ()):
-            if op and isinstance(operand, str) and not self[operand].is_scalar:
-                axes, links = self[operand].axes, op.links(position, self[name])
+        if (op := self.definitions.get(name)) is None:
+            return
+        for position, operand in enumerate(op.operands):
+            if isinstance(operand, str) and not (given := self.tensors[operand]).is_scalar:
+                axes, links = given.axes, op.links(position, self.tensors[name])
                 if len(axes) != len(links):
                     problem = f"{operand} has {len(axes)} axes where {name} needs {len(links)}"
                     raise Refusal(problem, self[name].location)
@@ -214,57 +221,8 @@ class Fusion:
 
     def dtype_of(self, operand: Operand) -> DType:
         if isinstance(operand, str):
-            return self[operand].dtype
+            return self.tensors[operand].dtype
         return operand.dtype if isinstance(operand, Constant) else DType.INT64
-
-    def promoted_type(self, operands: Sequence[Operand]) -> DType:
-        tensors = [self.dtype_of(each) for each in operands if self.is_tensor(each)]
-        return promote(tensors, self.scalar_types(operands))
-
-    def scalar_types(self, operands: Sequence[Operand]) -> list[DType]:
-        """Of the scalars among them. Beside a uint64, a literal or a size counts as one too."""
-        scalars = [each for each in operands if not self.is_tensor(each)]
-        if any(self.dtype_of(each) is DType.UINT64 for each in scalars):
-            scalars = [x for x in scalars if not _is_count(x)]
-        return [self.dtype_of(each) for each in scalars]
-
-    def operand_types(self, op: Elementwise) -> list[DType]:
-        """What each operand is converted to before the function is applied.
-
-        The function's value is then converted to the result's type.
-        """
-        rule, result = FUNCTIONS[op.function].rule, self[op.results[0]].dtype
-        if rule is TypeRule.CONVERT:
-            return [self.dtype_of(op.operands[0])]
-        if rule is TypeRule.SELECT:
-            return [DType.BOOL, result, result]
-        common = result
-        if rule is TypeRule.LOGICAL:
-            common = DType.BOOL
-        elif rule is TypeRule.PREDICATE:
-            common = self.promoted_type(op.operands)
-        elif rule is TypeRule.FLOATING and not result.is_float:
-            common = DType.DOUBLE
-        exact = needs_exact_operands(op.function)
-        if exact and common.is_integer and any(self._exceeds(x, common) for x in op.operands):
-            common = DType.INT64
-        return [common.math] * len(op.operands)
-
-    def _exceeds(self, operand: Operand, dtype: DType) -> bool:
-        """Whether a scalar may wrap in `dtype`. One given at run time is trusted to fit 32 bits."""
-        if dtype.size == 8 or self.is_tensor(operand):
-            return False
-        if isinstance(operand, Constant):
-            return not dtype.limits[0] <= operand.value <= dtype.limits[1]
-        own = self.dtype_of(operand)
-        return own is not dtype and (dtype.size < 4 or own.is_signed != dtype.is_signed)
-
-    def mixes_signs(self, operands: Sequence[Operand], common: DType) -> bool:
-        """Whether a uint64 meets what it has no common type with, so that one would wrap."""
-        if not common.is_integer or DType.UINT64 not in map(self.dtype_of, operands):
-            return False
-        signed = (each for each in operands if self.dtype_of(each).is_signed)
-        return common is not DType.UINT64 or not all(map(_is_count, signed))
 
     def warn(self, message: str, location: Location | None = None) -> None:
         self._give(Notice(message, location))
@@ -279,19 +237,22 @@ class Fusion:
             self._said.add(notice.message)
             self.notices.append(notice)
 
+    def record(self, step: AppliedStep) -> None:
+        for name in step.touched:
+            self._steps_on[name] = *self._steps_on.get(name, ()), len(self.history)
+        self.history.append(step)
+
+    def forget_steps(self) -> None:
+        self.history, self._steps_on, self.late_steps, self.assumptions = [], {}, [], []
+        self.next_segment = 0
+
     def blame(self, *names: str, verb: str = "") -> Location | None:
         """The last step that touched any of `names`, or else where the first is defined.
 
         A step whose name holds `verb` is blamed before any other.
         """
-        if not self._steps_on or self._steps_on[:2] != (id(self.history), len(self.history)):
-            places: dict[str, list[int]] = {}
-            for place, (_, _, touched) in enumerate(self.history):
-                for name in touched:
-                    places.setdefault(name, []).append(place)
-            self._steps_on = id(self.history), len(self.history), places
-        found = sorted({place for name in names for place in self._steps_on[2].get(name, ())})
+        found = sorted({place for name in names for place in self._steps_on.get(name, ())})
         steps = [self.history[place] for place in found]
-        for _, location, _ in reversed([each for each in steps if verb in each[0]] or steps):
-            return location
+        if steps:
+            return ([each for each in steps if verb in each.name] or steps)[-1].location
         return self[names[0]].location if names else None

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum
 from math import copysign
 from typing import ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 from fusec.ir.axes import Axis, Domain
 from fusec.ir.dtypes import DType
+from fusec.ir.enums import Word
 from fusec.ir.reducers import REDUCERS, Reducer
 from fusec.ir.tensor import Tensor
 from fusec.symbolic import Expr
@@ -36,7 +36,7 @@ Operand = str | Constant | Expr
 """A tensor or scalar by name, a literal, or an int64 expression of sizes."""
 
 
-class Relation(Enum):
+class Relation(Word):
     SAME = "same"  # read at the result's index; the sizes agree unless the operand broadcasts
     WITHIN = "within"  # read at the result's index; the operand may be longer
     INDEXED = "indexed"  # read at a position that the index operand gives

@@ -69,8 +69,8 @@ def _implied(fusion: Fusion, tensor: Tensor) -> Iterator[Requirement]:
     for link in fusion.links(name):
         if link.relation is Relation.DROPPED:
             yield from _squeezed(fusion, link.producer, tensor)
-        else:
-            yield from _linked(fusion, link, tensor)
+        elif link.consumer and link.consumer.size != link.producer.size:
+            yield from _linked(fusion, link, link.consumer.size, tensor)
     for axis in tensor.logical:
         if axis.size.range[0] < 0:
             reason = f"no size of {describe(fusion, name)} may be negative"
@@ -116,11 +116,8 @@ def _stretched_to(fusion: Fusion, name: str) -> list[Expr]:
     return counts
 
 
-def _linked(fusion: Fusion, link: AxisLink, result: Tensor) -> Iterator[Requirement]:
+def _linked(fusion: Fusion, link: AxisLink, wanted: Expr, result: Tensor) -> Iterator[Requirement]:
     given, where = link.producer, result.location
-    if link.consumer is None or given.size == link.consumer.size:
-        return
-    wanted = link.consumer.size
     if given.is_broadcast and given.size == 1:
         return
     operands = fusion.definitions[result.name].operands

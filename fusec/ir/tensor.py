@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from enum import Enum
 from types import MappingProxyType
 from typing import NamedTuple
 
 from fusec.errors import Location
 from fusec.ir.axes import Axis, Domain, ParallelType, Transform, find_path, sizes_of
 from fusec.ir.dtypes import DType
-from fusec.symbolic import ONE, ZERO, Expr, symbol
+from fusec.ir.enums import Word
+from fusec.symbolic import ONE, ZERO, Expr, product, symbol
 
 
-class Memory(Enum):
+class Memory(Word):
     LOCAL = "l"
     SHARED = "s"
     GLOBAL = "g"
@@ -44,6 +44,18 @@ class Tensor(NamedTuple):
     prefetch: Axis | None = None  # a serial loop whose loads run one iteration ahead
     resident_blocks: int | None = None  # blocks that must fit on one SM together
 
+    @staticmethod
+    def plain(name: str, dtype: DType, axes: Domain, location: Location | None = None) -> Tensor:
+        """One whose domains are all the same."""
+        return Tensor(name, dtype, axes, axes, axes, location=location)
+
+    @staticmethod
+    def scalar(name: str, dtype: DType, location: Location | None = None) -> Tensor:
+        return Tensor(name, dtype, (), (), (), is_scalar=True, location=location)
+
+    def with_axes(self, axes: Domain) -> Tensor:
+        return self._replace(root=axes, logical=axes, loop=axes)
+
     @property
     def axes(self) -> Domain:
         """The logical axes that consumers see."""
@@ -54,6 +66,11 @@ class Tensor(NamedTuple):
         return sizes_of(self.axes)
 
     @property
+    def reduced(self) -> tuple[bool, ...]:
+        """For each logical axis, whether it is a reduction."""
+        return tuple([axis.is_reduction for axis in self.logical])
+
+    @property
     def initial_loop(self) -> Domain:
         """The loop domain before any step: the logical one, except for a scatter."""
         return self.logical if self.scatter_loop is None else self.scatter_loop
@@ -61,10 +78,14 @@ class Tensor(NamedTuple):
     @property
     def structure(self) -> list[Transform]:
         """The transforms from root to logical: part of the math, not of the schedule."""
+        if self.root == self.logical:
+            return []
         return [transform for transform, _ in find_path(self.transforms, self.root, self.logical)]
 
     @property
     def all_axes(self) -> Domain:
+        if not self.transforms and self.root == self.logical == self.initial_loop == self.loop:
+            return self.root
         linked = [axis for each in self.transforms for axis in each.inputs + each.outputs]
         domains = (*self.root, *self.logical, *self.initial_loop, *linked, *self.loop)
         return tuple(dict.fromkeys(domains))
@@ -89,7 +110,7 @@ class Tensor(NamedTuple):
         return tuple(strides.values())
 
     def unscheduled(self, memory: Memory) -> Tensor:
-        structure = self.structure if self.transforms else ()
+        structure = self.structure
         kept = tuple([each for each in self.transforms if each in structure])
         domains = self.root, self.logical, self.initial_loop, kept
         layout = self.allocation, self.strided, self.scatter_loop, self.is_scalar
@@ -97,3 +118,8 @@ class Tensor(NamedTuple):
 
     def parallel_type(self, axis: Axis) -> ParallelType:
         return self.parallel.get(axis, ParallelType.Serial)
+
+
+def reduced_count(tensor: Tensor) -> Expr:
+    """How many elements each of its own is a reduction of."""
+    return product(axis.size for axis in tensor.root if axis.is_reduction)

@@ -1,7 +1,7 @@
 """The verifier: what every fusion satisfies, however it was made."""
 
 from fusec.errors import Refusal
-from fusec.ir.axes import Domain, TransformKind, find_path
+from fusec.ir.axes import Domain, TransformKind, reached
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
@@ -41,8 +41,8 @@ def verify(fusion: Fusion) -> None:
             _expect((op is None) == (name in inputs), f"{name} must be an input or be defined")
             _domains(tensor)
             for axis in tensor.all_axes:
-                owner = owners.setdefault(axis.number, name)
-                _expect(owner == name, f"axis number {axis.number} is in both {owner} and {name}")
+                if (owner := owners.setdefault(axis.number, name)) != name:
+                    raise Refusal(f"axis number {axis.number} is in both {owner} and {name}")
             if op:
                 _expect(seen.issuperset(fusion.producers(name)), f"{name} depends on itself")
                 _shapes(fusion, op, tensor)
@@ -88,9 +88,9 @@ def _interface(fusion: Fusion) -> None:
 
 
 def _reaches(tensor: Tensor, start: Domain, goal: Domain) -> bool:
-    known = set(start)
-    for transform, forward in find_path(tensor.transforms, start, goal):
-        known.update(transform.ends(forward)[1])
+    if start == goal:
+        return True
+    known = reached(tensor.transforms, start, goal)
     return all(axis in known or axis.is_broadcast for axis in goal)
 
 

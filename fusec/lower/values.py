@@ -28,6 +28,7 @@ from fusec.ir.ops import (
     Squeeze,
     Take,
 )
+from fusec.ir.promotion import operand_types
 from fusec.lower.arithmetic import Arithmetic, constant
 from fusec.lower.code import Code, Placed, converted
 from fusec.lower.kernel_ir import Apply, Holds, IndexValue, LetIndex, Variable
@@ -294,7 +295,7 @@ class Values:
         return self.operand(cat, position, dtype)
 
     def _elementwise(self, use: Use, op: Elementwise) -> Placed:
-        types, dtype = self.fusion.operand_types(op), self.fusion[use.name].dtype
+        types, dtype = operand_types(self.fusion, op), self.fusion[use.name].dtype
         operands = [self.operand(use, position, each) for position, each in enumerate(types)]
         row, math = FUNCTIONS[op.function], self._math(use)
         if op.function == "bit_cast":

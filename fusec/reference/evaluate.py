@@ -18,6 +18,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Constant, Op, Operand
+from fusec.ir.promotion import operand_types
 from fusec.ir.tensor import Tensor
 from fusec.reference.accumulations import reduce, scan, sort
 from fusec.reference.layout import require_memory, shape_of
@@ -196,7 +197,7 @@ class _Evaluation:
         assert_never(op)
 
     def elementwise(self, op: ops.Elementwise, dtype: DType) -> Array:
-        types = self.fusion.operand_types(op)
+        types = operand_types(self.fusion, op)
         operands = [self.read(o, each) for o, each in zip(op.operands, types, strict=True)]
         if op.function in ("nextafter", "bit_cast"):
             operands = [convert(x, each) for x, each in zip(operands, types, strict=True)]

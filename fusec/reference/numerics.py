@@ -184,19 +184,16 @@ def apply(function: str, operands: Sequence[Array], dtype: DType) -> Array:
         return first.view(np.uint8) != 0 if dtype is DType.BOOL else first.view(numpy_type(dtype))
     if function == "bit_field":
         shift, bits, signed, addend = map(int, operands[1:])
-        field, sign = (
-            portable(first).astype(np.int64) >> shift & (1 << bits) - 1,
-            signed << bits - 1,
-        )
+        field = portable(first).astype(np.int64) >> shift & (1 << bits) - 1
+        sign = signed << bits - 1
         return convert((field ^ sign) - sign + addend, dtype)
     if function == "saturate":
         return convert(np.clip(np.nan_to_num(first), *dtype.limits), dtype)
     if row.rule is TypeRule.CONVERT:
         return convert(first, dtype)
-    counts = row.rule is TypeRule.ARITHMETIC or function in ("lshift", "rshift", "gcd")
-    if function != "where" and first.dtype.name in ("int4", "uint4"):
+    if function != "where" and first.dtype.type.__name__ in ("int4", "uint4"):
         operands = [operand.astype(np.int8) for operand in operands]
-    if first.dtype.kind == "b" and counts:
+    elif first.dtype.kind == "b" and row.is_numeric:
         operands = [operand.astype(np.int32) for operand in operands]  # as C++ does
     return np.asarray((_OWN.get(row.numpy) or getattr(np, row.numpy))(*operands))
 

@@ -13,7 +13,7 @@ INLINING_STEPS = (*_BEST_EFFORT, "computeAt", "compute-at")
 
 def inlining_stops(fusion: Fusion) -> list[dict[str, Any]]:
     """None, unless the schedule inlines. A tensor that a step could inline further has none."""
-    steps = {name for name, _, _ in fusion.history}
+    steps = {each.name for each in fusion.history}
     if steps.isdisjoint(INLINING_STEPS) and not any(t.compute_at for t in fusion.tensors.values()):
         return []
     further = fusion.copy()

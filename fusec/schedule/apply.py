@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from fusec.errors import Location, Refusal
-from fusec.ir.fusion import Fusion, StepText
+from fusec.ir.fusion import AppliedStep, Fusion, StepText
 from fusec.schedule import (
     dumps,
     inlining,
@@ -116,7 +116,7 @@ def apply_steps(
             raise refusal.at(location) from None
         added = fusion.assumptions[known:]
         fusion.assumptions[known:] = [each._replace(location=location) for each in added]
-        fusion.history.append((text.name, location, touched))
+        fusion.record(AppliedStep(text.name, location, touched))
         if after:
             after(text, fusion.copy())
     return fusion

@@ -31,8 +31,7 @@ def reset(fusion: Fusion) -> tuple[str, ...]:
     for name, tensor in fusion.tensors.items():
         is_argument = name in outputs or name not in fusion.definitions
         fusion.put(tensor.unscheduled(tensor.memory if is_argument else Memory.LOCAL))
-    fusion.assumptions, fusion.history, fusion.next_segment = [], [], 0
-    fusion.late_steps = []
+    fusion.forget_steps()
     return ()
 
 

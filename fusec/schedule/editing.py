@@ -17,7 +17,7 @@ def unreduced(tensor: Tensor) -> Tensor:
 
 def add_like(fusion: Fusion, tensor: Tensor, name: str, dtype: DType) -> str:
     """Add a tensor like another, with axes of its own."""
-    twin = map_axes(tensor, lambda axis: fusion.new_axis(axis.kind, axis.extent, axis.expanded))
+    twin = map_axes(tensor, fusion.twin)
     name = fusion.fresh_name(name)
     memory = Memory.LOCAL if twin.segment is None else twin.memory
     fusion.put(twin._replace(name=name, dtype=dtype, memory=memory, allocation=None, strided=()))

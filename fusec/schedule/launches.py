@@ -41,6 +41,6 @@ def arch_of(fusion: Fusion) -> int:
 
 def late_steps(fusion: Fusion, name: str) -> list[StepText]:
     """Those of one kind, each with where it was written."""
-    places = (location for step_name, location, _ in fusion.history if step_name == name)
+    places = (each.location for each in fusion.history if each.name == name)
     chosen = (each for each in fusion.late_steps if each.name == name)
     return [each._replace(location=next(places, each.location)) for each in chosen]

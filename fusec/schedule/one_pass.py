@@ -5,10 +5,10 @@ from fusec.ir.axes import AxisKind
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Reduce, Squeeze
-from fusec.ir.tensor import Memory, Tensor
+from fusec.ir.tensor import Memory, Tensor, reduced_count
 from fusec.schedule.editing import add_like, has_schedule, remove_unused, unreduced
 from fusec.schedule.step import read_tensor, rely_on, step
-from fusec.schedule.waiting_sums import Wait, find_wait, reduced_count
+from fusec.schedule.waiting_sums import Wait, find_wait
 from fusec.symbolic import ONE
 
 
@@ -70,12 +70,12 @@ def two_pass(fusion: Fusion, name: str) -> list[str]:
     fusion.define(Reduce((total,), (x,), "add"))
     fusion.put(unreduced(average))
     fusion.define(Elementwise((average.name,), (total, reduced_count(squares)), "div"))
-    flags = tuple(axis.is_reduction for axis in squares.logical)
+    flags = squares.reduced
     axes = tuple(
         fusion.new_axis(AxisKind.BROADCAST, ONE, None) if flag else axis
         for axis, flag in zip(like.axes, flags, strict=True)
     )
-    row = like._replace(root=axes, logical=axes, loop=axes)
+    row = like.with_axes(axes)
     centre = add_like(fusion, row, f"{squares.name}.centre", dtype)
     fusion.define(Broadcast((centre,), (average.name,), flags))
     gap = _temporary(fusion, like, f"{squares.name}.gap", dtype, "sub", x, centre)
@@ -122,7 +122,7 @@ def _temporary(
 def _element_like(fusion: Fusion, total: Tensor) -> Tensor:
     """A plain tensor of the shape that `total` sums."""
     axes = fusion[str(fusion.definitions[total.name].operands[0])].axes
-    return Tensor("", total.dtype, axes, axes, axes, location=total.location)
+    return Tensor.plain("", total.dtype, axes, total.location)
 
 
 def _welford_around(fusion: Fusion, total: Tensor, wait: Wait) -> list[str]:
@@ -145,7 +145,7 @@ def _welford_around(fusion: Fusion, total: Tensor, wait: Wait) -> list[str]:
         return _temporary(fusion, result, f"{name}.{suffix}", own, function, *operands)
 
     centre = add_like(fusion, unreduced(plain), f"{name}.centre", fusion[wait.centre].dtype)
-    flags = tuple(axis.is_reduction for axis in total.logical)
+    flags = total.reduced
     fusion.define(Squeeze((centre,), (wait.centre,), flags))
     gap = temporary("gap", "sub", average, centre)
     shift = temporary("shift", "mul", temporary("square", "mul", gap, gap), count)
@@ -188,7 +188,7 @@ def _max_and_sum(
     function, count = "add", reduced_count(total)
     if count.range[0] < 1:
         filled = fusion.fresh_name(f"{total.name}.filled")
-        fusion.put(Tensor(filled, DType.BOOL, (), (), (), is_scalar=True, location=total.location))
+        fusion.put(Tensor.scalar(filled, DType.BOOL, total.location))
         fusion.define(Elementwise((filled,), (count, Constant(0, DType.INT64)), "gt"))
         operands = filled, temporary("full", "add", *operands), Constant(0.0, dtype)
         function = "where"

@@ -22,8 +22,7 @@ def _set_aside(fusion: Fusion, tensor: Tensor) -> tuple[Builder, str]:
         for op in dict.fromkeys(fusion.definitions[each] for each in fusion.consumers(name)):
             operands = tuple(whole if each == name else each for each in op.operands)
             fusion.define(replace(op, operands=operands))
-    builder = Builder()
-    builder.fusion, builder.location = fusion, tensor.location
+    builder = Builder(fusion, tensor.location)
     builder.begin(f"{name}.joined")
     return builder, whole
 

@@ -6,7 +6,6 @@ from itertools import product
 from typing import NamedTuple
 
 from fusec.errors import Refusal
-from fusec.ir.axes import Axis
 from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion, StepText
@@ -127,16 +126,13 @@ def _copy(fusion: Fusion, name: str, found: Product, order: tuple[int, ...], wan
             is_like &= known.dtype is found.dtype and each.endswith((".a", ".b", ".cast"))
             if is_like and (function == "cast" or known == _in_order(known, order)):
                 return each
-        axes = tuple(map(twin, fusion[source].axes))
-        tensor = Tensor(fusion.fresh_name(title), found.dtype, axes, axes, axes)
+        axes = tuple(map(fusion.twin, fusion[source].axes))
+        tensor = Tensor.plain(fusion.fresh_name(title), found.dtype, axes)
         if function != "cast":
             tensor = _in_order(tensor, order)._replace(memory=Memory.GLOBAL)
         fusion.put(tensor._replace(location=found.total.location))
         fusion.define(Elementwise((tensor.name,), (source,), function))
         return tensor.name
-
-    def twin(axis: Axis) -> Axis:
-        return fusion.new_axis(axis.kind, axis.extent, axis.expanded)
 
     if fusion[name].dtype is not found.dtype:
         name = add(f"{wanted}.cast", name, "cast")
@@ -155,8 +151,7 @@ def bfloat16_parts(fusion: Fusion, name: str) -> list[str]:
     found = Product(unify_sizes(fusion), total.name, set())
     if found.total.name != total.name or total.dtype is not DType.FLOAT or has_schedule(total):
         raise Refusal(f"{total.name} must be a sum of floats itself, and not yet be scheduled")
-    builder, known = Builder(), set(fusion.tensors)
-    builder.fusion, builder.location = fusion, total.location
+    builder, known = Builder(fusion, total.location), set(fusion.tensors)
     builder.begin(f"{total.name}.part")
     factors = [*map(str, fusion.definitions[found.terms].operands)]
     wide = [n for n in (0, 1) if not holds_all(DType.BFLOAT16, found.sources[n].tensor.dtype)]

@@ -124,7 +124,7 @@ def _stages(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> tuple[Tensor,
         allocation=tensor.allocation and (*tensor.memory_order, *kept),
         strided=tuple(axis for axis in tensor.strided if not axis.is_reduction),
     )
-    fresh = {a: fusion.new_axis(a.kind, a.extent, a.expanded) for a in logical if a.rfactor}
+    fresh = {a: fusion.twin(a) for a in logical if a.rfactor}
     for after, before in rows.items():  # in order, so a row that is aligned twice leads home
         fresh[after] = fresh.get(before, before)
     return first, _renamed(second, fresh)

@@ -9,11 +9,11 @@ from fusec.ir.axes import Axis
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.fusion import Fusion, Requirement
 from fusec.ir.ops import Broadcast, Elementwise, Operand, Reduce, Squeeze
-from fusec.ir.tensor import Tensor
+from fusec.ir.tensor import Tensor, reduced_count
 from fusec.schedule.editing import add_like, has_schedule, remove_unused, unreduced
 from fusec.schedule.products import called
 from fusec.schedule.step import read_tensor, rely_on, step
-from fusec.schedule.waiting_sums import reduced_count, softmax_total
+from fusec.schedule.waiting_sums import softmax_total
 from fusec.symbolic import ONE
 
 _COMMUTING = ("add", "mul", "eq", "ne", "and", "or", "bitwise_and", "bitwise_or", "bitwise_xor")
@@ -38,7 +38,7 @@ def simplify(fusion: Fusion) -> list[str]:
         if operands != op.operands:
             fusion.define(op := replace(op, operands=operands))
         if isinstance(op, Reduce) and _takes_one_element(fusion, op):
-            flags = tuple(axis.is_reduction for axis in tensors[0].logical)
+            flags = tensors[0].reduced
             fusion.put(unreduced(tensors[0]))
             fusion.define(op := Squeeze(op.results, operands, flags))
             touched += op.results
@@ -116,9 +116,9 @@ def _hoist_factor(fusion: Fusion, total: Tensor, path: list[str], factor: str) -
         fusion.define(replace(op, results=(rest,), operands=tuple(operands)))
     summed = add_like(fusion, total, f"{total.name}.sum", total.dtype)
     fusion.define(Reduce((summed,), (rest,), "add"))
-    flags = tuple(axis.is_reduction for axis in total.logical)
+    flags = total.reduced
     axes = tuple(axis for axis, gone in zip(fusion[factor].axes, flags, strict=True) if not gone)
-    like = Tensor(factor, total.dtype, axes, axes, axes, location=total.location)
+    like = Tensor.plain(factor, total.dtype, axes, total.location)
     squeezed = add_like(fusion, like, f"{total.name}.factor", total.dtype)
     fusion.define(Squeeze((squeezed,), (factor,), flags))
     fusion.put(unreduced(total))
@@ -143,7 +143,7 @@ def _waiting_factor(fusion: Fusion, total: Tensor) -> list[str] | None:
         return None
     if total.root != total.logical or has_schedule(total):
         return None
-    flags = [axis.is_reduction for axis in total.logical]
+    flags = total.reduced
 
     def spans_the_sum(operand: Operand) -> bool:
         if not isinstance(operand, str) or fusion[operand].is_scalar:

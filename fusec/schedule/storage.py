@@ -84,7 +84,7 @@ def _copy_of(fusion: Fusion, tensor: Tensor, name: str) -> tuple[Tensor, dict[Ax
         for axis in tensor.axes
     }
     axes = tuple(twins.values())
-    copy = Tensor(name, tensor.dtype, axes, axes, axes, location=tensor.location)
+    copy = Tensor.plain(name, tensor.dtype, axes, tensor.location)
     return copy_loops(fusion, tensor, copy, twins), twins
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Operand, Rearrange, Reduce
-from fusec.ir.tensor import Tensor
+from fusec.ir.tensor import Tensor, reduced_count
 from fusec.symbolic import ONE, Expr, as_expr, product
 
 _DEPTH = 6  # how far twins and counts are followed, which keeps the search linear
@@ -61,15 +61,11 @@ def _value(fusion: Fusion, operand: Operand, depth: int = _DEPTH) -> Hashable:
     return how, fusion[source].dtype, *(_value(fusion, each, depth - 1) for each in op.operands)
 
 
-def _flags(tensor: Tensor) -> tuple[bool, ...]:
-    return tuple(axis.is_reduction for axis in tensor.logical)
-
-
 def _unbroadcast(fusion: Fusion, operand: Operand, total: Tensor) -> Operand | None:
     """What `operand` broadcasts along exactly the axes that `total` reduces."""
     source = _source(fusion, operand)
     op = fusion.definitions.get(source) if isinstance(source, str) else None
-    return op.operands[0] if isinstance(op, Broadcast) and op.flags == _flags(total) else None
+    return op.operands[0] if isinstance(op, Broadcast) and op.flags == total.reduced else None
 
 
 def _reduction(
@@ -83,7 +79,7 @@ def _reduction(
     if op.operands[1:] and not op.row.repeats_last:  # its first result depends on those too
         return None
     tensor = fusion[op.results[0]]
-    alike = tensor.root == tensor.logical and _flags(tensor) == _flags(total)
+    alike = tensor.root == tensor.logical and tensor.reduced == total.reduced
     if not alike or tensor.name != name or tensor.dtype.math is not total.dtype.math:
         return None
     for ours, theirs in zip(tensor.logical, total.logical, strict=True):
@@ -135,10 +131,6 @@ def _undivided(fusion: Fusion, operand: Operand | None, count: Expr) -> Operand 
         if _is_reciprocal(fusion, scale, count, _DOUBLE_ROUNDING if is_double else _FLOAT_ROUNDING):
             return scaled
     return None
-
-
-def reduced_count(tensor: Tensor) -> Expr:
-    return product(axis.size for axis in tensor.root if axis.is_reduction)
 
 
 def find_wait(fusion: Fusion, name: str) -> Wait | None:
@@ -264,7 +256,7 @@ def _sum_behind(fusion: Fusion, centre: str, total: Tensor, x: Operand) -> str |
     for name in _nearby(fusion, centre):
         op = fusion.definitions.get(name)
         is_sum = isinstance(op, Reduce) and op.reducer == "add"
-        if op and is_sum and _flags(fusion[name]) == _flags(total):
+        if op and is_sum and fusion[name].reduced == total.reduced:
             terms = _nearby(fusion, str(op.operands[0]))
             if any(_value(fusion, each) == _value(fusion, x) for each in terms):
                 return name

@@ -1,6 +1,7 @@
 """The fusion's own bookkeeping, and what ops say of themselves."""
 
 from fusec.errors import Location
+from fusec.ir.fusion import AppliedStep
 from fusec.ir.ops import Elementwise
 from tests.reference.fir import fusion_of
 
@@ -17,9 +18,9 @@ def test_a_copy_and_its_original_keep_their_own_readers():
 def test_blame_follows_a_growing_history():
     fusion = fusion_of("x: float[4]", "y = -x")
     first, second = Location("first"), Location("second")
-    fusion.history.append(("parallelize", first, ("y",)))
+    fusion.record(AppliedStep("parallelize", first, ("y",)))
     assert fusion.blame("y") == first
-    fusion.history.append(("split", second, ("y",)))
+    fusion.record(AppliedStep("split", second, ("y",)))
     assert (fusion.blame("y"), fusion.blame("y", verb="parallelize")) == (second, first)
 
 

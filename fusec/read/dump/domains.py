@@ -77,7 +77,7 @@ class Domains:
         return tuple(map(Part.shown, tensor.loop, self.spelled[tensor.name].mention.all("axis")))
 
     def _fresh(self, wanted: Sequence[Axis]) -> Domain:
-        return tuple(self.fusion.new_axis(a.kind, a.extent, a.expanded) for a in wanted)
+        return tuple(map(self.fusion.twin, wanted))
 
     def _fit(self, axes: Sequence[Axis], wanted: Sequence[Axis]) -> bool:
         return len(axes) == len(wanted) and all(map(self.recovery.matches, axes, wanted))
@@ -155,7 +155,7 @@ class Domains:
             raise Refusal(f"the text does not say which axes {name} reduces: {ASK}")
         self.lost = self.lost or tensor
         axes = self._fresh(wanted)
-        return tensor._replace(root=axes, logical=axes, loop=axes)
+        return tensor.with_axes(axes)
 
     def _alone(self, tensor: Tensor, inherited: Sequence[Expr] = ()) -> Tensor | None:
         """`tensor` with the logical domain that its own spelling shows."""
@@ -299,7 +299,7 @@ class Domains:
         if not self.scheduled:
             return without_reductions(tensor)._replace(memory=tensor.memory)
         axes = self._fresh(wanted)
-        return Tensor(name, tensor.dtype, axes, axes, axes, location=tensor.location)._replace(
+        return Tensor.plain(name, tensor.dtype, axes, tensor.location)._replace(
             memory=tensor.memory
         )
 

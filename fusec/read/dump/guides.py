@@ -119,7 +119,7 @@ def followed(
         if axis not in twins:
             kind = AxisKind.BROADCAST if each.is_broadcast else AxisKind.ITERATION
             like = likes.get(axis, Axis(-1, kind, each.extent))
-            twins[axis] = recovery.fusion.new_axis(like.kind, like.extent, like.expanded)
+            twins[axis] = recovery.fusion.twin(like)
 
     def own(axes: Domain) -> Domain:
         return tuple(twins[axis] for axis in axes)

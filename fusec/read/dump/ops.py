@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain
-from fusec.ir.build_values import ROUNDINGS
 from fusec.ir.dtypes import DType
-from fusec.ir.elementwise import FUNCTIONS
+from fusec.ir.elementwise import FUNCTIONS, ROUNDINGS
 from fusec.ir.ops import (
     Broadcast,
     Cat,
@@ -393,7 +392,7 @@ class OpReader(CompositeReader):
             return
         inner = self.fusion.fresh_name(f"{result.name}.1")
         self._define(make(inner), result._replace(name=inner, memory=Memory.LOCAL, compute_at=0))
-        axes = tuple(self.fusion.new_axis(a.kind, a.extent, a.expanded) for a in result.axes)
-        outer = Tensor(result.name, result.dtype, axes, axes, axes, location=result.location)
+        axes = tuple(map(self.fusion.twin, result.axes))
+        outer = Tensor.plain(result.name, result.dtype, axes, result.location)
         final = Elementwise((result.name,), (inner, start), op.reducer)
         self._define(final, outer._replace(memory=result.memory))

@@ -239,7 +239,7 @@ class Scalars:
         args = [self.operand(arg) for arg in (value.args if applies else [value])]
         if declared:  # as fusec prints it: kept as it stands
             dtype = dtype_named(declared.text, declared.location)
-            fusion.put(Tensor(name, dtype, (), (), (), is_scalar=True, location=line.location))
+            fusion.put(Tensor.scalar(name, dtype, line.location))
             fusion.define(Elementwise((name,), tuple(args), self.function(value)))
             self.values[name] = name
             return

@@ -5,7 +5,7 @@ from itertools import combinations, islice
 
 from fusec.errors import Refusal
 from fusec.ir import transforms
-from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind, find_path
+from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind, reached
 from fusec.ir.build_shapes import element_count, remaining
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import map_axes, substitute_sizes
@@ -164,10 +164,8 @@ class ShapeDomains(Domains):
         return tensor._replace(root=tuple(order))
 
     def _is_connected(self, tensor: Tensor) -> bool:
-        reached = set(tensor.logical)
-        for transform, forward in find_path(tensor.transforms, tensor.logical, tensor.root):
-            reached.update(transform.ends(forward)[1])
-        return bool(self.spelled[tensor.name].entry) and reached.issuperset(tensor.root)
+        known = reached(tensor.transforms, tensor.logical, tensor.root)
+        return bool(self.spelled[tensor.name].entry) and known.issuperset(tensor.root)
 
     def reshaped(self, name: str, operand: Domain, inferred: Set[str]) -> Tensor:
         spelled = self.spelled[name]

@@ -5,7 +5,6 @@ from functools import partial, reduce
 from typing import Any
 
 from fusec.errors import Refusal
-from fusec.ir.build_shapes import element_count
 from fusec.ir.build_values import Value
 from fusec.ir.builder import Builder, Range
 from fusec.ir.dtypes import DType
@@ -214,11 +213,6 @@ class Ops(RandomOps):
 
     # Reductions, scans, order and products
 
-    def _kept(self, result: Operand, x: Operand, dims: list[int], keepdim: bool) -> Operand:
-        gone = [self._axis(x, dim) for dim in dims]
-        flags = [at in gone for at in range(len(self.builder.axes(x)))]
-        return self.builder.broadcast(result, flags) if keepdim else result
-
     def _narrowed(self, result: Operand, dtype: DType) -> Operand:
         """Floats are accumulated in `float` or wider, and then have their own type again."""
         return self.builder.cast(result, dtype) if dtype.is_float else result
@@ -255,15 +249,8 @@ class Ops(RandomOps):
         dims: list[int] | None = None,
         correction: Value = 1,
         keepdim: bool = False,
-    ) -> list[Operand]:
-        builder, shape = self.builder, self.builder.shape(x)
-        dims = list(range(len(shape))) if dims is None else dims
-        mean, squares, _ = builder.welford(x, dims)
-        freedom = builder.elementwise(
-            "sub", element_count([shape[dim] for dim in dims]), correction
-        )
-        variance = builder.elementwise("div", squares, builder.elementwise("max", freedom, 0))
-        return [self._kept(each, x, dims, keepdim) for each in (variance, mean)]
+    ) -> list[str]:
+        return self.builder.var_mean(x, dims, keepdim, correction)
 
     def _scan(self, reducer: str, x: Operand, dim: int) -> Operand:
         return self._narrowed(self.builder.scan(reducer, x, dim), self.fusion.dtype_of(x))

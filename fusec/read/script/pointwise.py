@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from fusec.errors import Refusal
-from fusec.ir.build_values import ROUNDINGS, Value, as_operand
+from fusec.ir.build_values import Value, as_operand
 from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DTYPE_NAMES, DType, promote
-from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.elementwise import FUNCTIONS, ROUNDINGS, TypeRule
 from fusec.ir.ops import Constant, Operand
 
 _RENAMED = {
@@ -30,10 +30,6 @@ POINTWISE = {
 _KEEP_THE_TYPE = ("where", "clamp", "abs", "relu", "silu", "frac", *ROUNDINGS)
 
 
-def _category(dtype: DType) -> int:
-    return 2 if dtype.is_float else int(dtype.is_integer)
-
-
 def typed_constant(value: bool | int | float, dtype: DType) -> Constant:
     if dtype is DType.BOOL:
         return Constant(bool(value), dtype)
@@ -53,7 +49,7 @@ class Pointwise:
         for x in operands:
             rank = 0 if self.builder.axes(x) else 1 if self.fusion.is_tensor(x) else 2
             ranks[rank].append(self.fusion.dtype_of(x))
-        return max((promote(types, []) for types in ranks if types), key=_category)
+        return max((promote(types, []) for types in ranks if types), key=lambda t: t.category)
 
     def apply(self, function: str, *values: Value, least: DType | None = None) -> Operand:
         """Integers are computed as `least`, if that is given."""

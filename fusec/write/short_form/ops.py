@@ -29,8 +29,9 @@ from fusec.ir.ops import (
     Squeeze,
     Take,
 )
+from fusec.ir.promotion import promoted_type
 from fusec.ir.resizes import widths_of
-from fusec.ir.tensor import Tensor
+from fusec.ir.tensor import Tensor, reduced_count
 from fusec.symbolic import ONE, ZERO, Expr, as_expr, maximum, product
 from fusec.write.short_form.phrases import (
     Part,
@@ -62,14 +63,6 @@ def _positions(flags: Sequence[bool]) -> Part:
 
 def _flag(is_set: bool) -> str | None:
     return "true" if is_set else None
-
-
-def _reduced(tensor: Tensor) -> tuple[bool, ...]:
-    return tuple([axis.is_reduction for axis in tensor.logical])
-
-
-def _count(tensor: Tensor) -> Expr:
-    return product(axis.size for axis in tensor.logical if axis.is_reduction)
 
 
 class Speller(PointwiseSpeller):
@@ -169,11 +162,11 @@ class Speller(PointwiseSpeller):
         operand, x = op.operands[0], None
         source = self.temporary(operand)
         if source and len(self.fusion.consumers(str(operand))) == 1:
-            if isinstance(source, Reduce) and _reduced(self.fusion[str(operand)]) == op.flags:
+            if isinstance(source, Reduce) and self.fusion[str(operand)].reduced == op.flags:
                 x = self._reduction(source, self.fusion[str(operand)], True)
             elif isinstance(source, Elementwise):
                 total = self.fusion.tensors.get(str(source.operands[0]))
-                x = self._statistic(source, True) if total and _reduced(total) == op.flags else None
+                x = self._statistic(source, True) if total and total.reduced == op.flags else None
         x = x or with_new_axes(self.value(operand), op.flags)
         is_expanded = any(n != 1 for n, new in zip(sizes, op.flags, strict=True) if new)
         return call("expand", x, shape(sizes)) if is_expanded else x
@@ -278,12 +271,12 @@ class Speller(PointwiseSpeller):
         if not is_plain or total.dtype is not dtype or dtype not in (DType.FLOAT, DType.DOUBLE):
             return None
         x, _ = self._accumulated(source.operands[0], total, "welford")
-        axis, kept = _positions(_reduced(total)), _flag(keepdims)
-        if source.reducer == "add" and divisor == _count(total):
+        axis, kept = _positions(total.reduced), _flag(keepdims)
+        if source.reducer == "add" and divisor == reduced_count(total):
             return call("mean", x, axis=axis, keepdims=kept)
         if source.reducer == "welford" and total.name == source.results[1]:
             for correction in (0, 1):
-                if divisor == maximum(_count(total) - correction, 0):
+                if divisor == maximum(reduced_count(total) - correction, 0):
                     return call("var", x, axis=axis, keepdims=kept, correction=correction or None)
         return None
 
@@ -295,7 +288,7 @@ class Speller(PointwiseSpeller):
         x, dtype = self._accumulated(op.operands[0], first, reducer)
 
         def over(function: str, *args: Phrase, keep: bool = keepdims) -> Phrase:
-            axis = _positions(_reduced(result))
+            axis = _positions(result.reduced)
             return call(function, *args, axis=axis, keepdims=_flag(keep))
 
         is_position = reducer in ("argmax", "argmin") and self._counts(op.operands[1], result)
@@ -311,12 +304,14 @@ class Speller(PointwiseSpeller):
             )
         elif reducer == "welford" and part == 2:
             sizes = [ONE if a.is_reduction else a.size for a in result.logical]
-            count = size(_count(result))
+            count = size(reduced_count(result))
             return call(
                 "full", shape(sizes if keepdims else result.shape), count, str(result.dtype)
             )
         elif reducer == "welford":
-            value = infix(over("var", x), "*", size(_count(result))) if part else over("mean", x)
+            value = (
+                infix(over("var", x), "*", size(reduced_count(result))) if part else over("mean", x)
+            )
         elif reducer in _REDUCERS:
             value = over(_REDUCERS[reducer], x)
         else:
@@ -327,7 +322,7 @@ class Speller(PointwiseSpeller):
     def _matmul(self, op: Matmul, result: Tensor) -> Phrase | None:
         """As `linear` or `@`, if its factors still are as the builder made them."""
         fusion, terms = self.fusion, self.temporary(op.operands[0])
-        is_plain = result.root == result.logical and _reduced(result)[:-1] == (False,) * len(
+        is_plain = result.root == result.logical and result.reduced[:-1] == (False,) * len(
             result.axes
         )
         if not (is_plain and isinstance(terms, Elementwise) and terms.function == "mul"):
@@ -354,7 +349,7 @@ class Speller(PointwiseSpeller):
         is_turned &= is_turned and fusion[b].logical == tuple(fusion[b].root[n] for n in turn)
         factors[1] = str(made.operands[0]) if made and is_turned else b
         bare = [self.uncast(each, result.dtype) for each in factors]
-        is_implied = result.dtype.is_float and fusion.promoted_type(bare).math is result.dtype
+        is_implied = result.dtype.is_float and promoted_type(fusion, bare).math is result.dtype
         x, y = map(self.value, bare if is_implied else factors)
         if not is_turned and rank < 3:
             return call("linear", x, y)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from itertools import compress
 
 from fusec.errors import Refusal
-from fusec.ir.build_values import ROUNDINGS
 from fusec.ir.builder import Builder
+from fusec.ir.describe import is_temporary
 from fusec.ir.dtypes import DType
-from fusec.ir.elementwise import FUNCTIONS, TypeRule
+from fusec.ir.elementwise import FUNCTIONS, ROUNDINGS, TypeRule
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand
+from fusec.ir.promotion import elementwise_types, operand_types, promoted_type
 from fusec.symbolic import Expr
 from fusec.write.short_form.phrases import (
     Phrase,
@@ -27,11 +28,6 @@ _LITERAL_TYPES = DType.BOOL, DType.INT64, DType.DOUBLE
 _NAMES = {"max": "maximum", "min": "minimum"}
 
 
-def is_temporary(name: str) -> bool:
-    """Whether the builder made the name up, as it does `y.1`."""
-    return "." in name and name.rpartition(".")[2].isdigit()
-
-
 def cast(x: Phrase, given: DType, wanted: DType) -> Phrase:
     return x if given is wanted else call("cast", x, str(wanted))
 
@@ -47,8 +43,7 @@ class PointwiseSpeller:
     def __init__(self, fusion: Fusion) -> None:
         self.fusion = fusion
         self.outputs = set(fusion.outputs)
-        self.reader = Builder()  # is only asked what it would do
-        self.reader.fusion = fusion
+        self.reader = Builder(fusion)  # is only asked what it would do
 
     def temporary(self, operand: Operand) -> Op | None:
         """The op that defines `operand`, if it has no name worth keeping."""
@@ -109,11 +104,11 @@ class PointwiseSpeller:
 
     def _function(self, op: Elementwise, dtype: DType) -> Phrase:
         row = FUNCTIONS[op.function]
-        common = self.fusion.operand_types(op)[-1]
+        common = operand_types(self.fusion, op)[-1]
         if common is DType.INT64 and row.rule is not TypeRule.PREDICATE and dtype.is_integer:
             common = dtype  # the reader, too, widens for a scalar that needs it
         elif common is DType.INT64 and row.rule is TypeRule.PREDICATE:
-            common = self.fusion.promoted_type(op.operands)
+            common = promoted_type(self.fusion, op.operands)
         types = [common] * row.arity
         types[0] = DType.BOOL if row.rule is TypeRule.SELECT else common
         aligned = self._aligned(op)
@@ -166,7 +161,7 @@ class PointwiseSpeller:
             if narrow and any({fusion.dtype_of(x)} != narrow for x in rounded):
                 return None
         try:
-            operand_type, result_type = self.reader.elementwise_types(function, operands)
+            operand_type, result_type = elementwise_types(self.fusion, function, operands)
         except Refusal:
             return None
         return result_type if operand_type is common else None

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+from fusec.ir.describe import is_temporary
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Elementwise
 from fusec.ir.sizes import size_names
@@ -11,7 +12,6 @@ from fusec.ir.tensor import Tensor
 from fusec.read.syntax import NAMED_CONSTANTS
 from fusec.write.short_form.ops import Speller
 from fusec.write.short_form.phrases import Phrase, call, shape, slot
-from fusec.write.short_form.pointwise import is_temporary
 
 _WIDTH = 72  # a temporary longer than this gets its own line
 
