@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import distributions
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
@@ -20,6 +21,9 @@ def test_a_built_wheel_is_complete_and_works_outside_the_checkout(tmp_path):
     with zipfile.ZipFile(next(project.glob("dist/*.whl"))) as wheel:
         assert {name for name in wheel.namelist() if name.startswith("fusec/")} == expected
         wheel.extractall(site)
+    (metadata,) = (each.metadata for each in distributions(path=[str(site)]))
+    assert metadata["Summary"] and "Environment :: Console" in metadata.get_all("Classifier")
+    assert metadata["Description"].strip() == (ROOT / "README.md").read_text().strip()
     script = "import fusec.cli, sys; print(fusec.cli.__file__, file=sys.stderr); fusec.cli.main()"
     done = subprocess.run(
         [sys.executable, "-c", script, "compile", ROOT / "samples/models/softmax.fir"],
