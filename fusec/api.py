@@ -18,8 +18,8 @@ from fusec.ir.sizes import bindable
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_file, read_source
 from fusec.read.script import is_script
-from fusec.reference.arrays import match_names, portable, prepare_inputs
-from fusec.reference.numerics import numpy_type
+from fusec.reference.arrays import match_names, prepare_inputs
+from fusec.reference.numerics import numpy_type, portable
 from fusec.runtime.calls import Calls
 from fusec.runtime.gpu import card_target
 from fusec.simulator.simulate import simulate

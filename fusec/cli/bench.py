@@ -2,8 +2,9 @@
 
 import click
 
+from fusec.cli.flags import FusionCommand, file_argument
 from fusec.cli.formats import report_options, show_report
-from fusec.cli.job import FusionCommand, Request, file_argument
+from fusec.cli.job import Request
 from fusec.cli.messages import report_warnings
 from fusec.cli.output import check_destinations
 from fusec.cli.workload import input_options, load_for_timing

@@ -6,7 +6,8 @@ from itertools import zip_longest
 import click
 
 from fusec.cli.estimates import judge_speed, min_share_option
-from fusec.cli.job import PATH, FusionCommand, Request, form_option, output_option
+from fusec.cli.flags import PATH, FusionCommand, form_option, output_option
+from fusec.cli.job import Request
 from fusec.cli.messages import report_warnings
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cuda import print_cuda, print_header

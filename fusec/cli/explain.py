@@ -3,8 +3,9 @@
 import click
 
 from fusec.cli.estimates import min_share_option
+from fusec.cli.flags import FusionCommand, file_argument
 from fusec.cli.formats import report_options, show_report
-from fusec.cli.job import FusionCommand, Job, Request, file_argument
+from fusec.cli.job import Job, Request
 from fusec.errors import Location, Refusal
 from fusec.maps import check_reference
 from fusec.report.cost import Costed

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from fusec.cli.job import Callback, form_option, output_option
+from fusec.cli.flags import Callback, form_option, output_option
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_terminal, write_files
 from fusec.report.graphviz import render_svg
 from fusec.report.tables import Table, format_plain, format_rich

@@ -2,7 +2,8 @@
 
 import click
 
-from fusec.cli.job import FusionCommand, Request, file_argument, output_option
+from fusec.cli.flags import FusionCommand, file_argument, output_option
+from fusec.cli.job import Request
 from fusec.cli.messages import report_warnings
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, write_files
 from fusec.errors import Notice

@@ -2,8 +2,9 @@
 
 import click
 
+from fusec.cli.flags import FusionCommand, file_argument
 from fusec.cli.formats import report_options, show_report
-from fusec.cli.job import FusionCommand, Request, file_argument
+from fusec.cli.job import Request
 from fusec.report.transforms import transform_tables, transforms_json
 
 

@@ -5,7 +5,8 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from fusec.cli.job import FusionCommand, Request, file_argument, output_option, read_text
+from fusec.cli.flags import FusionCommand, file_argument, output_option
+from fusec.cli.job import Request, read_text
 from fusec.cli.messages import say
 from fusec.cli.output import check_destinations, write_files
 from fusec.ir.sizes import bind_sizes

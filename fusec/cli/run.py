@@ -4,15 +4,17 @@ from math import isnan
 
 import click
 
-from fusec.cli.job import PATH, FusionCommand, Request, file_argument, output_option
+from fusec.cli.flags import PATH, FusionCommand, file_argument, output_option
+from fusec.cli.job import Request
 from fusec.cli.messages import say
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cli.workload import Workload, gpu_target, input_options, load_workload
 from fusec.errors import Location, Refusal
 from fusec.ir.sizes import check_requirements
-from fusec.reference.arrays import load_arrays, match_names, pack_arrays
+from fusec.reference.arrays import match_names
 from fusec.reference.compare import Difference, check_outputs, compare_outputs, require_agreement
 from fusec.reference.evaluate import evaluate
+from fusec.reference.npz import load_arrays, pack_arrays
 from fusec.reference.numerics import Array
 from fusec.runtime.gpu import card_name, run_on_gpu, why_no_gpu
 from fusec.simulator.simulate import simulate

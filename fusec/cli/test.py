@@ -11,7 +11,8 @@ import click
 from click.testing import CliRunner
 
 from fusec.cli import BUG, INTERRUPTED, main
-from fusec.cli.job import PATH, read_text
+from fusec.cli.flags import PATH
+from fusec.cli.job import read_text
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, write_files
 from fusec.errors import Fault, Location, Refusal
 

@@ -6,7 +6,8 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from fusec.cli.job import FusionCommand, Request, file_argument, output_option
+from fusec.cli.flags import FusionCommand, file_argument, output_option
+from fusec.cli.job import Request
 from fusec.cli.messages import report_warnings, say
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, write_files
 from fusec.cli.workload import input_options, load_for_timing

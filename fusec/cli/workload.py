@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 import click
 
-from fusec.cli.job import PATH, Callback, Job, Request
+from fusec.cli.flags import PATH, Callback
+from fusec.cli.job import Job, Request
 from fusec.cli.messages import report_warnings
 from fusec.cli.sizes import given_sizes
 from fusec.errors import Location, Notice, Refusal
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Random
 from fusec.ir.sizes import shaping_scalars, size_names, size_requirements
-from fusec.reference.arrays import load_arrays, match_names, prepare_inputs
+from fusec.reference.arrays import match_names, prepare_inputs
 from fusec.reference.evaluate import check_indices
+from fusec.reference.npz import load_arrays
 from fusec.reference.numerics import Array
 from fusec.reference.shapes import solve_sizes
 from fusec.runtime.gpu import card_target

@@ -8,54 +8,24 @@ from contextvars import ContextVar
 from functools import cache, lru_cache
 from typing import Any
 
-from lark import Lark, Token, UnexpectedInput, UnexpectedToken
+from lark import Lark, Token, UnexpectedInput
 from lark.lexer import PatternRE, TerminalDef
 
 from fusec.cache_folder import cache_folder
 from fusec.errors import Location, Refusal
-from fusec.read.paste import check_nesting, refuse_outside_release
-from fusec.read.spellings import locate
-from fusec.read.syntax import Document, Node, shorten
+from fusec.read.dump.unsupported import refuse_outside_release
+from fusec.read.limits import MAX_STATEMENTS, check_nesting
+from fusec.read.syntax import PRECEDENCE, Document, Node
+from fusec.read.syntax_errors import syntax_error
 
-MAX_STATEMENTS = 20_000
-
+_NO_SUCH_OPERATOR = {
+    "**": "write pow(a, b)",
+    "//": "write a / b, which truncates integers, or floor(a / b); a comment starts with #",
+}
 _SOURCE: ContextVar[str] = ContextVar("source")  # of the text that this thread is parsing
 _DUMP_SIGNS = re.compile(r"\d\{|_[gls](_\w{1,40})?\s*\[")  # an axis, or a tensor
 _DUMP_TOKENS = {"TENSOR", "AXIS", "UNENDED", "WELFORD", "INITIAL_VALUE"}
 _DUMP_TOKENS |= {"_HEADING", "DOMAIN", "CONTIGUITY", "TRANSFORM", "CAST", "ROLE", "_EX", "_AND"}
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
-_EXPECTED = {
-    "SEMICOLON": "';'",
-    "RPAR": "')'",
-    "RSQB": "']'",
-    "RBRACE": "'}'",
-    "EQUAL": "'='",
-    "COMMA": "','",
-    "COLON": "':'",
-    "_ARROW": "'->'",
-    "BAR": "an operator",
-    "NUMBER": "a value",
-    "NAME": "a name",
-    "AXIS": "an axis such as iS0{i0}",
-    "OUTPUTS": "'Outputs:'",
-    "_KERNEL": "'%kernel_math {'",
-    "DOMAIN": "a domain",
-    "STEP": "a step",
-    "_SCHEDULE": "'%schedule {'",
-}
-_INSTEAD = {
-    "and": "&&",
-    "or": "||",
-    "not": "!",
-    **dict.fromkeys(("if", "?"), "where(condition, a, b)"),
-    "/": "# before a comment",
-}
-_STATEMENTS = {
-    "for": "`for i in range(4) { ... }`",
-    "def": "`def f(x) { ... }`, above `Inputs:`",
-    "return": "`return VALUE;`, as the last statement of a function",
-    **dict.fromkeys(("if", "while"), "where(condition, a, b), or a loop with a constant count"),
-}
 
 
 class _Nodes:
@@ -138,25 +108,24 @@ class _Nodes:
         children[0].grouped = True
         return children[0]
 
-    def binary(self, children: list[Any]) -> Node:
-        left, sign, right = children
-        node = self._node("binary", sign, (left, right))
-        bare = left.text if left.kind in ("unary", "binary") and not left.grouped else ""
-        if sign == "**":
-            raise node.refusal("there is no `**`: write pow(a, b)")
-        if sign == "//":
-            raise node.refusal(
-                "there is no `//`: write a / b, which truncates integers, or floor(a / b); "
-                "a comment starts with #"
-            )
-        if sign in _COMPARISONS and bare in _COMPARISONS:
-            advice = f"write a {bare} b && b {sign} c; `&` and `|` bind tighter than a comparison"
-            raise node.refusal(f"comparisons cannot be chained: {advice}")
-        if bare == "!" and sign not in ("&&", "||"):
-            raise node.refusal(
-                f"C and Python read `!a {sign} b` differently: write (!a) {sign} b or !(a {sign} b)"
-            )
-        return node
+    def expression(self, children: list[Any]) -> Node:
+        """Operands with an operator between each two."""
+        operands: list[Node] = children[:1]
+        waiting: list[Node] = []  # operators, each binding more tightly than the one before
+
+        def group(level: int) -> None:
+            while waiting and PRECEDENCE[waiting[-1].text] >= level:
+                operands[-2:] = [_binary(waiting.pop(), *operands[-2:])]
+
+        for sign, operand in zip(children[1::2], children[2::2], strict=True):
+            node = self._node("binary", sign)
+            if sign in _NO_SUCH_OPERATOR:
+                raise node.refusal(f"there is no `{sign}`: {_NO_SUCH_OPERATOR[sign]}")
+            group(PRECEDENCE[sign])
+            waiting.append(node)
+            operands.append(operand)
+        group(0)
+        return operands[0]
 
     def range(self, children: list[Any]) -> Node:
         start, colon, *rest = children
@@ -171,6 +140,19 @@ class _Nodes:
             raise node.refusal("an axis with a start or a stop (a halo) is outside this release")
         node.text += flags or ""
         return node
+
+
+def _binary(node: Node, left: Node, right: Node) -> Node:
+    sign, node.args = node.text, (left, right)
+    bare = left.text if left.kind in ("unary", "binary") and not left.grouped else ""
+    if PRECEDENCE[sign] == PRECEDENCE["=="] == PRECEDENCE.get(bare):
+        advice = f"write a {bare} b && b {sign} c; `&` and `|` bind tighter than a comparison"
+        raise node.refusal(f"comparisons cannot be chained: {advice}")
+    if bare == "!" and sign not in ("&&", "||"):
+        raise node.refusal(
+            f"C and Python read `!a {sign} b` differently: write (!a) {sign} b or !(a {sign} b)"
+        )
+    return node
 
 
 def _is_colon(child: object) -> bool:
@@ -208,35 +190,9 @@ def _parse(text: str, start: str, source: str) -> Any:
     except (UnexpectedInput, Refusal) as error:
         if is_dump:
             refuse_outside_release(text, source)
-        raise error if isinstance(error, Refusal) else _syntax_error(error, text, source) from None
-
-
-def _syntax_error(error: UnexpectedInput, text: str, source: str) -> Refusal:
-    offset = error.pos_in_stream or 0
-    if isinstance(error, UnexpectedToken) and error.token.type == "$END":
-        offset, found = len(text.rstrip()), "the end of the text"
-    else:
-        word = re.match(r"[\w%.]+|.", text[offset : offset + 80], re.DOTALL)
-        found = repr(shorten(word[0] if word else ""))
-    accepted = set(error.interactive_parser.accepts())  # type: ignore[no-untyped-call]
-    if not _DUMP_SIGNS.search(text):
-        accepted -= _DUMP_TOKENS
-    if "NUMBER" in accepted:
-        accepted.discard("NAME")
-    if "SEMICOLON" in accepted and not text[text.rfind("\n", 0, offset) + 1 : offset].strip():
-        offset = len(text[:offset].rstrip())  # the line before is the one that lacks its end
-    choices = [words for name, words in _EXPECTED.items() if name in accepted]
-    expected = " or ".join(filter(None, [", ".join(choices[:-1]), *choices[-1:]])) or "nothing more"
-    hint = _INSTEAD.get(found.strip("'"))
-    start = max(text.rfind(sign, 0, offset) for sign in ";{}") + 1
-    if statement := re.compile(r"\s*(\w+)[\s(]+[\w(-]").match(text, start):
-        hint = hint or _STATEMENTS.get(statement[1])
-    if re.search(r"\(\s*(float|double|half|bool|u?int\w*)\s*\)\s*$", text[start:offset][-80:]):
-        hint = "a cast as cast(x, TYPE)"
-    if found == "'['" and "EQUAL" in accepted:
-        hint = "one subscript, as in y[0, 1]"
-    problem = f"syntax error: expected {expected}, found {found}"
-    return Refusal(f"{problem}; write {hint}" if hint else problem, locate(text, offset, source))
+        if isinstance(error, Refusal):
+            raise
+        raise syntax_error(error, text, source, set() if is_dump else _DUMP_TOKENS) from None
 
 
 def parse_document(text: str, source: str) -> Document:

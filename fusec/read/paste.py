@@ -5,11 +5,8 @@ import re
 from itertools import islice
 
 from fusec.errors import Location, Notice, Refusal
-from fusec.read.spellings import AXES, AXIS, KERNEL, TENSOR, blank, closing, locate
-
-MAX_BYTES = 16 << 20
-MAX_NESTING = 200
-MAX_TOKENS = 100_000
+from fusec.read.limits import check_lengths, check_nesting
+from fusec.read.spellings import AXES, AXIS, KERNEL, TENSOR, blank, blank_match, closing, locate
 
 _SEGMENTS = r"Segmented_Fusion|\bg\{(?=\s*\(\w+\)|\s*(?:group|inputs)\b)"
 _FUNCTION = r"\bdef\s+\w+\s*\([^{};]*\)\s*\{"
@@ -29,19 +26,6 @@ _REST_OF_ENTRY = (  # after its last `domain:`
     rf"\s*\({AXES}(?:\s*\))?"
     rf"(?:\s*(?:contiguity\s*:(?:\s*[tfn]\b)*|{_TRANSFORM}|,\s*st\w+\s+offset\s*:\s*\w+))*"
 )
-_OUTSIDE_RELEASE = {
-    r"\w+_mma?\s*\(": "a grouped or scaled matrix product",
-    r"sdpa\w*\s*\(": "attention",
-    r"(?:T\d+_[gls]_)?std::(?:complex|real|imag)|view_as_scalar|vS\d+\{": "complex arithmetic",
-    r"CpAsyncBulk\w*\s*\(|[a-z]B\d+\{": "TMA (bulk copy)",
-    r"[a-z]MMA\d+\{|[LS][dt](?:Matrix|TMem)\w*\s*\(": "a tensor-core schedule",
-    r"T\d+_(?:t|sym)(?:_\w+)?\[": "tensor or symmetric memory",
-    r"[gs][A-Za-z.]+\d+\{|shift(?=\s*\(\s*T\d+_)": "a halo (shift, window gather)",
-    r"(?!Xor)[A-Z]\w+\(2D\)": "a swizzle other than Xor",
-    r"Grouped\w+Op\s*\(": "a group of reductions",
-    r"T\d+\[(?=\s*[a-z][A-Za-z.]+\d+\{)": "a dump whose tensors have no _g, _l or _s",
-    r"DeviceMesh\s*\{|[a-z](?:deviceIdx\.[xyz]|streamIdx)\d+\{": "multi-device (DeviceMesh) work",
-}
 
 
 def _without_noise(match: re.Match[str]) -> str:
@@ -66,7 +50,7 @@ def _without_margin(text: str) -> str:
     following = text.find("\n", start) + 1
     if not following or not pattern.match(text, following):
         return text
-    return pattern.sub(lambda match: blank(match[0]), text)
+    return pattern.sub(blank_match, text)
 
 
 def unwrapped(text: str) -> str:
@@ -81,10 +65,8 @@ def unwrapped(text: str) -> str:
     return "".join("".join(parts) + "\n" * len(parts) for parts in joined)
 
 
-def _cleaned(text: str, source: str) -> tuple[str, bool]:
+def _cleaned(text: str) -> tuple[str, bool]:
     """`text` without margins and comments, and whether it holds a dump."""
-    if len(text.encode(errors="replace")) > MAX_BYTES:
-        raise Refusal("the text is larger than the limit of 16 MiB", Location(source))
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     text = text.replace("\ufeff", " ").replace("\u200b", " ")
     text = _without_margin(re.sub(_BOLD_LINE, r"\1  \2  ", text))
@@ -92,7 +74,7 @@ def _cleaned(text: str, source: str) -> tuple[str, bool]:
     # In the short form, a lone `**`, and `//` after a bracket, are NumPy's operators, which have
     # messages of their own.
     if is_dump:
-        text = re.sub(_BOLD_ENDS, lambda match: blank(match[0]), text)
+        text = re.sub(_BOLD_ENDS, blank_match, text)
     ends = r"[;{}\])]" if is_dump else "[;{}]"
     return re.sub(rf"{_NOISE}|(?P<before>{ends}\s*){_SLASHES}", _without_noise, text), bool(is_dump)
 
@@ -128,7 +110,7 @@ def _with_headings(text: str, is_dump: bool) -> str:
 
 def sections(text: str, source: str) -> tuple[str, Notice | None]:
     """`text` with nothing left but its sections, and a note if it was not whole."""
-    text, is_dump = _cleaned(text, source)
+    text, is_dump = _cleaned(text)
     text, note = _completed(text, is_dump, source)
     kernels = re.finditer(KERNEL, text)
     kernel, second = next(kernels, None), next(kernels, None)
@@ -150,7 +132,7 @@ def sections(text: str, source: str) -> tuple[str, Notice | None]:
     if is_dump and (gap := re.compile(_ELISION).search(text, start, end)):
         problem = "the paste leaves lines out here, and fusec needs the whole dump"
         raise Refusal(problem, locate(text, gap.start(1), source))
-    _check_lengths(text, start, end, source)
+    check_lengths(text, start, end, source)
     fusion = [(start, end), *(_trailing_transforms(text, end, source) if is_dump else ())]
     spans = list(fusion)
     others = r"%schedule\b[^}]*\}?|(?<!\S)%(?![Kk]ernel|HostIr)(\w+)\s*\{"
@@ -181,7 +163,7 @@ def _functions(text: str, start: int, end: int, source: str) -> list[tuple[int, 
             if first < start < last:
                 raise Refusal("this function lacks its closing brace", locate(text, first, source))
             check_nesting(text, first, last, source)
-            _check_lengths(text, first, last, source)
+            check_lengths(text, first, last, source)
             spans.append((first, last))
     return spans
 
@@ -199,23 +181,6 @@ def _note_a_python_function(text: str, start: int, end: int, source: str) -> Not
     return None
 
 
-def check_nesting(text: str, start: int, end: int, source: str) -> None:
-    depth = 0
-    for match in re.compile(r"([(\[{])|[)\]}]").finditer(text, start, end):
-        depth = depth + 1 if match[1] else max(depth - 1, 0)
-        if depth > MAX_NESTING + 1:  # the section's own brace is not counted
-            problem = f"brackets are nested deeper than the limit of {MAX_NESTING} levels"
-            raise Refusal(problem, locate(text, match.start(), source))
-
-
-def _check_lengths(text: str, start: int, end: int, source: str) -> None:
-    """Refuse a statement that would take long just to parse. A dump's lists end at each axis."""
-    for run in re.compile(rf"[;{{]\s*+([^;{{]{{{MAX_TOKENS},}})").finditer(text, start, end):
-        if next(islice(re.finditer(r"\w+|\S", run[1]), MAX_TOKENS, None), None):
-            problem = f"this statement has more words and signs than the limit of {MAX_TOKENS:,}"
-            raise Refusal(problem, locate(text, run.start(1), source))
-
-
 def _trailing_transforms(text: str, start: int, source: str) -> list[tuple[int, int]]:
     last = max((each.end() for each in re.compile(_DOMAIN).finditer(text, start)), default=start)
     found = re.compile(rf"(?:{TENSOR}\s*)?{_DOMAIN}").search(text, start)
@@ -224,12 +189,3 @@ def _trailing_transforms(text: str, start: int, source: str) -> list[tuple[int, 
         return []
     check_nesting(text, found.start(), rest.end(), source)
     return [(found.start(), rest.end())]
-
-
-def refuse_outside_release(text: str, source: str) -> None:
-    """Name the first feature of a dump that fusec does not offer, if there is one."""
-    for pattern, feature in _OUTSIDE_RELEASE.items():
-        if match := re.search(rf"(?<![\w.])(?:{pattern})", text):
-            word = match[0].rstrip("({[ \n")[:40]
-            problem = f"{word}: {feature} is outside this release"
-            raise Refusal(problem, locate(text, match.start(), source))

@@ -5,9 +5,11 @@ from contextlib import suppress
 
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Source
+from fusec.read.dump.unsupported import refuse_outside_release
 from fusec.read.fir.short_form import ShortReader
+from fusec.read.limits import MAX_BYTES, check_size
 from fusec.read.parser import parse_document
-from fusec.read.paste import MAX_BYTES, refuse_outside_release, sections, unwrapped
+from fusec.read.paste import sections, unwrapped
 from fusec.read.script import is_script
 from fusec.read.steps import read_step
 from fusec.read.syntax import Document
@@ -40,6 +42,7 @@ def _is_full_form(document: Document) -> bool:
 
 
 def read_source(text: str, source_name: str) -> Source:
+    check_size(text, source_name)
     if is_script(text, source_name):
         from fusec.read.script.reader import read_script  # other files start faster without it
 
@@ -48,7 +51,7 @@ def read_source(text: str, source_name: str) -> Source:
         return _read(text, source_name)
     except Refusal:
         # Only failing to read shows that the line breaks are a terminal's and not the text's.
-        if len(text) <= MAX_BYTES and (joined := unwrapped(text)).split() != text.split():
+        if (joined := unwrapped(text)).split() != text.split():
             with suppress(Refusal):
                 return _read(joined, source_name)
         raise
@@ -60,9 +63,7 @@ def _read(text: str, source_name: str) -> Source:
     try:
         if _is_full_form(document):
             refuse_outside_release(text, source_name)
-            from fusec.read.dump.full_form import (
-                FullReader,  # a short file starts faster without it
-            )
+            from fusec.read.dump.full_form import FullReader  # a short file starts faster without
 
             fusion = FullReader(document).read()
         else:

@@ -18,6 +18,10 @@ def blank(text: str) -> str:
     return "\n".join(" " * len(line) for line in text.split("\n"))
 
 
+def blank_match(match: re.Match[str]) -> str:
+    return blank(match[0])
+
+
 def closing(text: str, start: int, signs: str = "{}") -> int | None:
     """Just past the bracket that closes the one that is open at `start`."""
     depth = 1

@@ -14,6 +14,10 @@ from fusec.ir.ops import Constant
 T = TypeVar("T")
 
 OPERATORS = {(row.operator, row.arity): name for name, row in FUNCTIONS.items() if row.operator}
+_LEVELS = ("||", "&&", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / % @")
+PRECEDENCE = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
+"""Of the binary operators, from 0 for the loosest. All group from the left."""
+
 NAMED_CONSTANTS = {
     **dict.fromkeys(("true", "True"), Constant(True, DType.BOOL)),
     **dict.fromkeys(("false", "False"), Constant(False, DType.BOOL)),
@@ -71,7 +75,7 @@ def fold(root: Node, visit: Callable[[Node, list[T]], T], leaves: Iterable[str] 
         args = () if node.kind in leaves else node.args
         if args and not entered:
             stack.append((node, True))
-            stack.extend((arg, False) for arg in reversed(args))
+            stack += [(arg, False) for arg in reversed(args)]
             continue
         start = len(values) - len(args)
         try:
@@ -86,7 +90,7 @@ def walk(*roots: Node) -> Iterator[Node]:
     stack = list(reversed(roots))
     while stack:
         yield (node := stack.pop())
-        stack.extend(reversed(node.args))
+        stack += node.args[::-1]
 
 
 def number(text: str) -> Constant:

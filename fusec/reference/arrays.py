@@ -1,77 +1,26 @@
-"""The arrays of a run: reading and writing .npz files, and checking inputs against a fusion."""
+"""The inputs of a run: matching given arrays to a fusion's, and completing them."""
 
-import io
-import zipfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any, BinaryIO
+from math import prod
+from typing import Any
 
 import numpy as np
 
-from fusec.errors import Location, Refusal
+from fusec.errors import Refusal
+from fusec.ir.axes import sizes_of, stored_extent
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.sizes import check_requirements, integer_scalars, reshape_scalars, size_requirements
 from fusec.ir.tensor import Tensor
-from fusec.reference.layout import require_room_to_run, shape_of
-from fusec.reference.numerics import Array, convert, numpy_type
-from fusec.reference.numerics import portable as portable
+from fusec.reference.layout import shape_of
+from fusec.reference.memory import machine_memory, require_memory
+from fusec.reference.npz import typed
+from fusec.reference.numerics import Array, convert, numpy_type, portable
 from fusec.reference.random_inputs import random_inputs
 from fusec.reference.shapes import choose_sizes, solve_sizes
 
-
-def load_arrays(path: str | Path) -> dict[str, Array]:
-    """The arrays of a .npz file, or of standard input for "-". Nothing is ever unpickled."""
-    arrays, part = {}, "it"
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            part = "this as a .npz file, which numpy.savez writes"
-            with zipfile.ZipFile(_seekable(file)) as archive:
-                for member in archive.namelist():
-                    name = member.removesuffix(".npy")
-                    part = f"the array {name}"
-                    arrays[name] = _read_array(archive.read(member))
-    except Exception as error:  # a damaged file fails in zipfile, zlib or NumPy, in many ways
-        cause = getattr(error, "strerror", None) or str(error) or "it is cut short"
-        if "allow_pickle" in cause:
-            cause = "it holds Python objects, and fusec never unpickles; save it as numbers"
-        raise Refusal(f"cannot read {part}: {cause}", Location(str(path))) from None
-    return arrays
-
-
-def _read_array(data: bytes) -> Array:
-    """NumPy saves a float8_e5m2 as "<f1", which it cannot read."""
-    is_e5m2 = b"'descr': '<f1'" in data[:64]
-    data = data.replace(b"<f1", b"|u1", 1) if is_e5m2 else data
-    array: Array = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False)
-    return array.view(numpy_type(DType.E5M2)) if is_e5m2 else array
-
-
-def typed(name: str, array: Array, dtype: DType) -> Array:
-    """NumPy saves the other types of ml_dtypes as plain bytes, which `dtype` gives a meaning."""
-    if array.dtype.type is not np.void or array.dtype.names:
-        return array
-    wanted = numpy_type(dtype)
-    if np.dtype(wanted.str.replace("<f1", "u1")) != array.dtype:
-        problem = f"the array {name} was saved as bytes with no type, and they are no {dtype}"
-        raise Refusal(f"{problem}; save it with .astype(numpy.float32)")
-    return array.view(wanted)
-
-
-def _seekable(file: BinaryIO) -> BinaryIO:
-    """A zip file is read from its end, which a pipe does not allow."""
-    return file if file.seekable() else io.BytesIO(file.read())
-
-
-def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
-    """The contents of a .npz file."""
-    file = io.BytesIO()
-    # numpy.savez takes the names as keyword arguments, where `file` would collide.
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                np.lib.format.write_array(stream, portable(array), allow_pickle=False)
-    return file.getvalue()
+# For each element: the float that a random input is drawn as, and who last wrote an output.
+_DRAWN_BYTES, _HISTORY_BYTES = 4, 16
 
 
 def match_names(arrays: Mapping[str, Any], names: Sequence[str], role: str) -> dict[str, Any]:
@@ -168,7 +117,29 @@ def prepare_inputs(
                 arrays[name] = convert_input(fusion[name], examples[name])
         check_requirements(size_requirements(fusion), sizes)
     if on_cpu:
-        require_room_to_run(fusion, sizes)
+        _require_room_to_run(fusion, sizes)
     arrays = {name: _expanded(fusion[name], array, sizes) for name, array in arrays.items()}
     inputs = random_inputs(fusion, sizes, seed, arrays)
     return inputs, sizes | {name: int(inputs[name]) for name in scalars}
+
+
+def _require_room_to_run(fusion: Fusion, sizes: Mapping[str, int]) -> None:
+    """Refuse, before any array is made, a run on the CPU that would never answer."""
+    needed = 0
+    for name in dict.fromkeys([*fusion.inputs, *fusion.outputs]):
+        tensor = fusion[name]
+        shape = shape_of(map(stored_extent, tensor.axes), sizes)
+        require_memory(name, shape, tensor.dtype.size)
+        extra = _DRAWN_BYTES if name in fusion.inputs else _HISTORY_BYTES
+        needed += prod(shape) * (2 * tensor.dtype.size + extra)
+    # The simulator stores no other tensor, but it visits each element of a reduction's operand.
+    for name in fusion.upstream(fusion.outputs):
+        tensor = fusion[name]
+        if tensor.axes != tensor.logical:
+            shape = shape_of(sizes_of(tensor.logical), sizes)
+            require_memory(f"what is reduced to {name}", shape, tensor.dtype.size)
+    if needed > machine_memory():
+        raise Refusal(
+            f"the arrays are too large: with its working copies a run on the CPU takes "
+            f"{needed >> 20:,} MiB, and may take {machine_memory() >> 20:,}; use smaller sizes"
+        )

@@ -15,9 +15,10 @@ from fusec.ir import ops
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS, TypeRule
 from fusec.ir.fusion import Fusion
-from fusec.reference.arrays import match_names, portable, typed
+from fusec.reference.arrays import match_names
 from fusec.reference.evaluate import evaluate
-from fusec.reference.numerics import Array, convert
+from fusec.reference.npz import typed
+from fusec.reference.numerics import Array, convert, portable
 
 
 class Tolerance(NamedTuple):
@@ -36,7 +37,7 @@ TOLERANCES = {
     DType.E4M3: Tolerance(0.15, 1.6e-2, 2**-9),
     DType.E5M2: Tolerance(0.26, 1.6e-2, 2**-16),
     # A step of these is as large as the value, so they must be equal, but for values at a tie.
-    **{each: Tolerance(strays=_STRAYS) for each in DType if each.short[-4:] in ("e2m1", "e8m0")},
+    **dict.fromkeys((DType.E2M1, DType.E8M0), Tolerance(strays=_STRAYS)),
 }
 """Integers and booleans must be equal."""
 

@@ -21,7 +21,8 @@ from fusec.ir.ops import Constant, Op, Operand
 from fusec.ir.promotion import operand_types
 from fusec.ir.tensor import Tensor
 from fusec.reference.accumulations import reduce, scan, sort
-from fusec.reference.layout import require_memory, shape_of
+from fusec.reference.layout import shape_of
+from fusec.reference.memory import require_memory
 from fusec.reference.numerics import Array, apply, combiner, constant_value, convert
 from fusec.reference.philox import draw
 from fusec.reference.rearrange import root_to_logical

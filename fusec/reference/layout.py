@@ -1,63 +1,18 @@
-"""Arrays in memory: whether they fit, and logical arrays as the flat buffers that kernels see."""
+"""Logical arrays as the flat buffers that kernels see."""
 
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from math import prod
 
 import numpy as np
 
-from fusec.errors import Refusal
-from fusec.ir.axes import sizes_of, stored_extent
-from fusec.ir.fusion import Fusion
 from fusec.lower.plan import Argument, Program
+from fusec.reference.memory import require_memory
 from fusec.reference.numerics import Array, numpy_type
 from fusec.symbolic import Expr, Symbol
-
-# For each element: the float that a random input is drawn as, and who last wrote an output.
-_DRAWN_BYTES, _HISTORY_BYTES = 4, 16
 
 
 def shape_of(extents: Iterable[Expr], sizes: Mapping[str, int]) -> tuple[int, ...]:
     return tuple([int(extent.evaluate(sizes)) for extent in extents])
-
-
-def _memory() -> int:
-    """Windows does not say, and needs no exact figure: there too large an allocation fails."""
-    if hasattr(os, "sysconf"):
-        return int(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-    return 1 << 37
-
-
-def require_memory(name: str, shape: Sequence[int], element_bytes: int) -> None:
-    """Refuse an array for which, with a few working copies, this machine has no room."""
-    needed, most = prod(shape) * element_bytes, _memory() // 3
-    if needed > most or prod(filter(None, shape)) >= 2**59:
-        raise Refusal(
-            f"{name}, of shape {list(shape)}, is too large: it takes {needed >> 20:,} MiB and one "
-            f"array may take {most >> 20:,} MiB on this machine; use smaller sizes"
-        )
-
-
-def require_room_to_run(fusion: Fusion, sizes: Mapping[str, int]) -> None:
-    """Refuse, before any array is made, a run on the CPU that would never answer."""
-    needed = 0
-    for name in dict.fromkeys([*fusion.inputs, *fusion.outputs]):
-        tensor = fusion[name]
-        shape = shape_of(map(stored_extent, tensor.axes), sizes)
-        require_memory(name, shape, tensor.dtype.size)
-        extra = _DRAWN_BYTES if name in fusion.inputs else _HISTORY_BYTES
-        needed += prod(shape) * (2 * tensor.dtype.size + extra)
-    # The simulator stores no other tensor, but it visits each element of a reduction's operand.
-    for name in fusion.upstream(fusion.outputs):
-        tensor = fusion[name]
-        if tensor.axes != tensor.logical:
-            shape = shape_of(sizes_of(tensor.logical), sizes)
-            require_memory(f"what is reduced to {name}", shape, tensor.dtype.size)
-    if needed > _memory():
-        raise Refusal(
-            f"the arrays are too large: with its working copies a run on the CPU takes "
-            f"{needed >> 20:,} MiB, and may take {_memory() >> 20:,}; use smaller sizes"
-        )
 
 
 def with_strides(program: Program, sizes: Mapping[str, int]) -> dict[str, int]:

@@ -12,7 +12,8 @@ from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Op, Operand
 from fusec.reference.evaluate import check_indices, indexing_ops
-from fusec.reference.layout import require_memory, shape_of
+from fusec.reference.layout import shape_of
+from fusec.reference.memory import require_memory
 from fusec.reference.numerics import Array, convert
 from fusec.symbolic import Expr
 
@@ -52,11 +53,8 @@ def random_inputs(
             values = _indices(rng, stored, limits[name], name in distinct, distinct.get(name))
         else:
             values = _values(rng, stored, tensor.dtype, tensor.is_scalar)
-            values = (
-                np.abs(values)
-                if name in positive or tensor.dtype.short == "float8_e8m0"
-                else values
-            )
+            if name in positive or tensor.dtype is DType.E8M0:
+                values = np.abs(values)
         values, shape = convert(values, tensor.dtype), shape_of(tensor.shape, sizes)
         inputs[name] = values if shape == stored else np.broadcast_to(values, shape)
 

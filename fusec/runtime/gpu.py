@@ -12,13 +12,8 @@ import numpy as np
 from fusec.cuda.launcher import passed_arguments
 from fusec.errors import Refusal
 from fusec.lower.plan import Program
-from fusec.reference.layout import (
-    buffer_length,
-    from_buffer,
-    require_memory,
-    to_buffer,
-    with_strides,
-)
+from fusec.reference.layout import buffer_length, from_buffer, to_buffer, with_strides
+from fusec.reference.memory import require_memory
 from fusec.reference.numerics import Array, convert, from_bytes, to_bytes
 from fusec.runtime import driver
 from fusec.runtime.cache import cached_cubin

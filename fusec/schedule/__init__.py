@@ -2,9 +2,9 @@
 
 from fusec.schedule.apply import STEPS, apply_steps, format_schedule, format_step, split_variants
 from fusec.schedule.dumps import is_scheduled, steps_of
+from fusec.schedule.hoisting import hoist_candidates
 from fusec.schedule.one_pass import one_pass_candidates
 from fusec.schedule.parallel import share_parallel_types
-from fusec.schedule.simplify import hoist_candidates
 from fusec.schedule.step import resolve_name
 
 __all__ = [

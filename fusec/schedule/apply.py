@@ -6,6 +6,7 @@ from fusec.errors import Location, Refusal
 from fusec.ir.fusion import AppliedStep, Fusion, StepText
 from fusec.schedule import (
     dumps,
+    hoisting,
     inlining,
     launches,
     loops,
@@ -52,7 +53,7 @@ STEPS: dict[str, Step] = {
         launches.share_launch,
         launches.for_arch,
         simplify.simplify,
-        simplify.hoist,
+        hoisting.hoist,
         one_pass,
         two_pass,
         products.cublas,

@@ -72,7 +72,7 @@ def two_pass(fusion: Fusion, name: str) -> list[str]:
     fusion.define(Elementwise((average.name,), (total, reduced_count(squares)), "div"))
     flags = squares.reduced
     axes = tuple(
-        fusion.new_axis(AxisKind.BROADCAST, ONE, None) if flag else axis
+        fusion.new_axis(AxisKind.BROADCAST, ONE) if flag else axis
         for axis, flag in zip(like.axes, flags, strict=True)
     )
     row = like.with_axes(axes)

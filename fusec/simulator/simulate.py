@@ -11,11 +11,11 @@ from fusec.reference.layout import (
     blank_buffer,
     from_buffer,
     logical_view,
-    require_memory,
     shape_of,
     to_buffer,
     with_strides,
 )
+from fusec.reference.memory import require_memory
 from fusec.reference.numerics import Array, convert, numpy_type
 from fusec.simulator.calls import multiply
 from fusec.simulator.interpreter import Interpreter

@@ -128,11 +128,8 @@ def cast_name(source: DType, target: DType) -> str:
 
 
 def _braces(items: Iterable[object]) -> str:
-    return (
-        "{"
-        + ", ".join(format_size(i) if isinstance(i, Expr) else str(i).lower() for i in items)
-        + "}"
-    )
+    words = (format_size(each) if isinstance(each, Expr) else str(each).lower() for each in items)
+    return f"{{{', '.join(words)}}}"
 
 
 class _Printer:
@@ -285,24 +282,21 @@ def _condition(word: str, each: Requirement) -> str:
     return f"{word}({sides}, {_quoted(each.reason)});"
 
 
-def print_fusion(fusion: Fusion, transforms: bool = True) -> str:
-    """Without `transforms`, the text is shorter, and may not say all that the IR holds."""
+def print_fusion(fusion: Fusion) -> str:
     printer = _Printer(fusion)
     lines = ["Inputs:", *(f"  {printer.typed(name)}" for name in fusion.inputs), "Outputs:"]
     for name in fusion.outputs:
         target = f" inplace({fusion.inplace[name]})" if name in fusion.inplace else ""
         lines.append(f"  {printer.mentions[name]}{target}")
-    section = "%kernel" if transforms else "%kernel_math"
-    lines += ["", f"{section} {{"]
+    lines += ["", "%kernel {"]
     lines += [f"bound({name} = {value});" for name, value in fusion.bound.items()]
     lines += [_condition("require", each) for each in fusion.requirements]
     lines += [_condition("assume", each) for each in fusion.assumptions]
     lines += [f"step({_quoted(step.name, *step.arguments)});" for step in fusion.late_steps]
     live = set(fusion.upstream(fusion.outputs))
     lines += [printer.statement(op) for op in fusion.ops() if op.results[0] in live]
-    if transforms:
-        lines += ["", "TransformPrinter :"]
-        for name in dict.fromkeys([*fusion.inputs, *(n for n in fusion.ordered() if n in live)]):
-            if not fusion[name].is_scalar:
-                lines += printer.entry(fusion[name])
-    return "\n".join([*lines, f"}} // {section}", ""])
+    lines += ["", "TransformPrinter :"]
+    for name in dict.fromkeys([*fusion.inputs, *(n for n in fusion.ordered() if n in live)]):
+        if not fusion[name].is_scalar:
+            lines += printer.entry(fusion[name])
+    return "\n".join([*lines, "} // %kernel", ""])

@@ -143,3 +143,19 @@ def test_pieces_takes_a_named_axis(on):
 
 def test_a_diff_shows_a_step_that_lowering_carries_out(on):
     assert "+ step(for-arch sm_80)" in on("y = -x;", "print --for-arch sm_80 --diff").stderr
+
+
+@pytest.mark.parametrize(
+    ("math", "steps", "cause"),
+    [
+        ("y = x; y[argmax(x, axis=1)] += x;", "", "is accumulated by atomics"),
+        ("y = sum(x, axis=1);", "--parallelize y,0,BIDx", "y keeps the given schedule's order"),
+        ("y = linear(x, x);", "--cublas y", "y comes from cuBLAS"),
+        ("y = max(x, axis=1);", "--parallelize y,0,BIDx", None),
+        ("y = sum(x, axis=1);", "", None),
+    ],
+)
+def test_a_note_says_what_defeats_batch_invariance(on, math, steps, cause):
+    said = on(math, f"compile --batch-invariant --strict {steps} -o -").stderr
+    assert cause in said if cause else not said
+    assert not on(math, f"compile {steps} -o -").stderr

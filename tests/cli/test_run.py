@@ -179,7 +179,8 @@ def test_more_elements_than_memory_holds_are_refused(cli, scratch, device, math)
 
 
 def test_arrays_that_fit_in_memory_only_one_at_a_time_are_refused(cli, monkeypatch):
-    monkeypatch.setattr("fusec.reference.layout._memory", lambda: 1 << 20)
+    for module in ("arrays", "memory"):
+        monkeypatch.setattr(f"fusec.reference.{module}.machine_memory", lambda: 1 << 20)
     line = "run samples/models/add_rmsnorm.fir --device sim --bind N=256"
     assert "the arrays are too large" in cli(f"{line} --bind M=256", status=1).stderr
     cli(f"{line} --bind M=8")

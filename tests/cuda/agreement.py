@@ -3,8 +3,7 @@
 import numpy as np
 
 from fusec.ir.dtypes import DType
-from fusec.reference.arrays import portable
-from fusec.reference.numerics import convert, numpy_type
+from fusec.reference.numerics import convert, numpy_type, portable
 from fusec.simulator.simulate import simulate
 
 SPECIAL = [0.0, -0.0, 1, -1, np.nan, np.inf, -np.inf, 0.5, -2.5, 2, 3e-39, -88, 1e30, 500, 1e-3]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from fusec.reference.arrays import pack_arrays
+from fusec.reference.npz import pack_arrays
 from tests.fuzz.cases import Failure, run_case, shrink
 
 DEVICES = "sim", "sim+nvrtc", "host", "cuda"

@@ -27,6 +27,10 @@ def read(text):
     return fusion
 
 
+def without_transforms(fusion):
+    return print_fusion(fusion).partition("TransformPrinter")[0] + "} // %kernel\n"
+
+
 def run(text, **arrays):
     fusion = read(text)
     inputs, sizes = prepare_inputs(fusion, {name: np.asarray(a) for name, a in arrays.items()})

@@ -12,7 +12,7 @@ from fusec.read import read_source
 from fusec.schedule import apply_steps
 from fusec.write import print_fusion
 from tests.read.facts import facts
-from tests.read.sources import OLD, dump, read, run, shape, short, warnings
+from tests.read.sources import OLD, dump, read, run, shape, short, warnings, without_transforms
 
 SAMPLES = sorted((Path(__file__).parents[2] / "samples").rglob("*.fir"))[::3]
 A = "T0_g_float[iS0{2}, iS1{3}]"
@@ -206,7 +206,7 @@ def test_recovery_finds_the_shapes_that_the_steps_started_from(sizes, steps):
     text = short("t = exp(x); y = sum(t, axis=1);", f"x: float[{sizes}]")
     source = read_source(text + f"%schedule {{\n{steps}\n}}", "f.fir")
     scheduled = apply_steps(source.fusion, source.steps)
-    recovered = read(print_fusion(scheduled, transforms=False))
+    recovered = read(without_transforms(scheduled))
     assert not recovered.notices
     for name, tensor in scheduled.tensors.items():
         assert recovered[name].shape == tensor.shape

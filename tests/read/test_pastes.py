@@ -15,7 +15,7 @@ from fusec.read import read_file, read_source
 from fusec.write import format_math, print_fusion
 from tests.lower.lowered import checked, compiled
 from tests.read.facts import facts
-from tests.read.sources import OLD, read, short
+from tests.read.sources import OLD, read, short, without_transforms
 
 SHORT = short(
     "t = pad(x[::2, 1:], [[0, 0], [1, k]], value=1.5) * w;\n"
@@ -86,7 +86,7 @@ def test_a_short_file_may_lack_its_last_brace():
 
 
 def test_steps_can_be_appended_to_any_file():
-    for text in (OLD, OLD + "```\nlog\n", print_fusion(read(OLD), transforms=False).rstrip()):
+    for text in (OLD, OLD + "```\nlog\n", without_transforms(read(OLD)).rstrip()):
         source = read_source(text + "%schedule {\n  reset\n}\n", "f.fir")
         assert [step.name for step in source.steps] == ["reset"]
 
@@ -165,7 +165,7 @@ def test_the_cache_is_where_the_platform_keeps_caches(monkeypatch):
         assert cache_folder("part") == os.path.join(user_cache_dir("fusec"), "part")
 
 
-TEXTS = [OLD, SHORT, print_fusion(read(SHORT)), print_fusion(read(SHORT), transforms=False)]
+TEXTS = [OLD, SHORT, print_fusion(read(SHORT)), without_transforms(read(SHORT))]
 TOKENS = [re.findall(r"\s+|[A-Za-z]+|\d+|.", text) for text in TEXTS]
 WORDS = sorted({token for tokens in TOKENS for token in tokens} | {"9" * 19, "1e999", "é", "\0"})
 

@@ -5,8 +5,9 @@ import pytest
 
 from fusec.errors import Refusal
 from fusec.read import read_source
-from fusec.reference.arrays import portable, prepare_inputs
+from fusec.reference.arrays import prepare_inputs
 from fusec.reference.evaluate import evaluate
+from fusec.reference.numerics import portable
 from fusec.write import print_fusion
 from tests.write.round_trip import check_short_form
 

@@ -7,10 +7,11 @@ from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.lower.plan import Argument
 from fusec.read import read_source
-from fusec.reference.arrays import load_arrays, pack_arrays, prepare_inputs
+from fusec.reference.arrays import prepare_inputs
 from fusec.reference.compare import check_outputs, compare_outputs
 from fusec.reference.evaluate import evaluate
 from fusec.reference.layout import from_buffer, to_buffer
+from fusec.reference.npz import load_arrays, pack_arrays
 from fusec.reference.numerics import convert
 from fusec.symbolic import as_expr
 from tests.reference.fir import fusion_of

@@ -3,8 +3,8 @@
 import numpy as np
 
 from fusec.read import read_source
-from fusec.reference.arrays import portable
 from fusec.reference.evaluate import evaluate
+from fusec.reference.numerics import portable
 from fusec.write import print_short
 
 

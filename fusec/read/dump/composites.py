@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 
 from fusec.errors import Refusal
-from fusec.ir.ops import (
-    Elementwise,
-    Operand,
-)
+from fusec.ir.ops import Elementwise, Operand
 from fusec.read.dump.domains import like
 from fusec.read.dump.operands import OperandReader
 from fusec.read.dump.scalars import bit_ceil

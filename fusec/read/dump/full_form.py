@@ -2,11 +2,12 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from math import inf
 
 from fusec.errors import Refusal
+from fusec.ir.axes import Domain
 from fusec.ir.builder import Builder
 from fusec.ir.dtypes import DTYPE_NAMES, DType
 from fusec.ir.elementwise import FUNCTIONS
@@ -18,10 +19,12 @@ from fusec.read.dump.age import Age
 from fusec.read.dump.numbering import number_in
 from fusec.read.dump.ops import OpReader
 from fusec.read.dump.recovery import Recovery
-from fusec.read.dump.scalars import Scalars, measured, without_metadata, without_unused
+from fusec.read.dump.scalars import Scalars, measured
 from fusec.read.dump.shapes import ShapeDomains, with_rests
-from fusec.read.dump.statements import Statement, head_of, infer_types, name_of
+from fusec.read.dump.statements import Statement, head_of, name_of
 from fusec.read.dump.tensors import Spelled, axis_fields, without_reductions
+from fusec.read.dump.tidying import tidied
+from fusec.read.dump.types import infer_types
 from fusec.read.dump.undo import Undoer
 from fusec.read.syntax import NAMED_CONSTANTS, Document, Node, dtype_named, implied_type, walk
 
@@ -44,17 +47,15 @@ def _names_in(*roots: Node) -> Iterator[Node]:
             stack.extend(reversed(node.args))
 
 
-def _with_old_types(declarations: Sequence[Node]) -> list[Node]:
-    """An old header puts a type after each value, and the grammar takes it for the next one."""
-    joined: list[Node] = []
-    for each in declarations:
-        word = each.args[0]
-        is_type = word.kind == "name" and (word.text in DTYPE_NAMES or word.text.startswith("__"))
-        if is_type and len(each.args) == 1 and joined and len(joined[-1].args) == 1:
-            joined[-1].args = [joined[-1].args[0], Node("type", word.text, (), word.location)]
-        else:
-            joined.append(each)
-    return joined
+def _untiled(tensor: Tensor) -> Domain:
+    """Its allocation domain, with neighbours in memory as the axes that they were made of."""
+    order = list(tensor.allocation or ())
+    for each in reversed(tensor.transforms):
+        if set(each.outputs).isdisjoint(tensor.logical):
+            for at in range(len(order)):
+                if tuple(order[at : at + len(each.outputs)]) == each.outputs:
+                    order[at : at + len(each.outputs)] = each.inputs
+    return (*order, *(a for a in tensor.logical if a.is_broadcast and a not in order))
 
 
 def _unquoted(string: Node) -> str:
@@ -69,12 +70,7 @@ def _unquoted(string: Node) -> str:
 
 class FullReader:
     def __init__(self, document: Document) -> None:
-        if document.outputs:
-            document.outputs.args = _with_old_types(document.outputs.args)
-        document = document._replace(
-            inputs=_with_old_types(document.inputs), lines=without_metadata(document.lines)
-        )
-        self.document = document = document._replace(lines=without_unused(document))
+        self.document = document = tidied(document)
         self.builder = Builder()
         self.fusion = self.builder.fusion
         self.scalars = Scalars(self.builder)
@@ -354,16 +350,7 @@ class FullReader:
             if tensor.strided and name not in given:
                 tensor = tensor._replace(strided=())
             if set(tensor.memory_order) != set(tensor.axes):
-                order = list(tensor.allocation or ())
-                for each in reversed(tensor.transforms):  # neighbours in memory are one axis
-                    count = len(each.outputs)
-                    for at in (
-                        range(len(order)) if not set(each.outputs) & {*tensor.logical} else ()
-                    ):
-                        if tuple(order[at : at + count]) == each.outputs:
-                            order[at : at + count] = each.inputs
-                order += [a for a in tensor.logical if a.is_broadcast and a not in order]
-                tensor = tensor._replace(allocation=tuple(order))
+                tensor = tensor._replace(allocation=_untiled(tensor))
                 if set(tensor.memory_order) != set(tensor.axes):
                     if name in given or name in outputs:
                         problem = f"the tiled memory layout of {name} is outside this release"

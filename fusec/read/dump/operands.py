@@ -3,12 +3,7 @@
 from collections.abc import Sequence
 
 from fusec.ir.axes import Axis, Domain
-from fusec.ir.ops import (
-    Elementwise,
-    Op,
-    Operand,
-    Rearrange,
-)
+from fusec.ir.ops import Elementwise, Op, Operand, Rearrange
 from fusec.ir.tensor import Tensor
 from fusec.read.dump.scalars import Scalars
 from fusec.read.dump.shapes import ShapeDomains

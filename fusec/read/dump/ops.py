@@ -215,10 +215,8 @@ class OpReader(CompositeReader):
             sizes, op = self._sizes(shape), Elementwise((name,), (self._operand(value),), "set")
         elif statement.function == "iota":
             length, *operands, _ = statement.arguments(4)
-            sizes, op = (
-                [self.scalars.size(length)],
-                Iota((name,), tuple(map(self._operand, operands))),
-            )
+            sizes = [self.scalars.size(length)]
+            op = Iota((name,), tuple(map(self._operand, operands)))
         else:
             sizes, op = [self.scalars.size(statement.arguments(2)[0])] * 2, Eye((name,), ())
         result = self._made(name, sizes, checked=statement.function != "eye")
@@ -372,8 +370,7 @@ class OpReader(CompositeReader):
             self._define(Reduce(tuple(statement.results), operands, reducer), *results)
         else:
             start_value = statement.options.get("initial")
-            is_matmul = "matmul" in statement.options and self._flag(statement, "matmul")
-            kind = Matmul if is_matmul else Reduce
+            kind = Matmul if self._flag(statement, "matmul") else Reduce
             self._from(start_value, results[0], lambda r: kind((r,), operands, reducer))
 
     def _from(

@@ -16,14 +16,12 @@ from fusec.ir.tensor import Tensor
 from fusec.read.dump.statements import cast_types, function_of, name_of
 from fusec.read.syntax import (
     NAMED_CONSTANTS,
-    Document,
     Node,
     dtype_named,
     fold,
     implied_type,
     number,
     suggestion,
-    walk,
 )
 from fusec.symbolic import ONE, Expr, as_expr, is_negative, symbol
 
@@ -53,46 +51,6 @@ def measured(node: Node) -> tuple[str, int] | None:
         tensor, _, field = base.text.rpartition(".")
     plain = index.kind == "number" and index.text.isdigit() and len(index.text) < 3
     return (tensor, int(index.text)) if plain and field in ("size", "logical_size") else None
-
-
-def without_metadata(lines: list[Node]) -> list[Node]:
-    """`lines`, with the three statements that fetch an input's size as one: `i5 = T0.size[1]`."""
-    paths: dict[str, str] = {}
-    kept = []
-    for line in lines:
-        if line.kind != "assignment":
-            kept.append(line)
-            continue
-        name, value = line.args[0], line.args[-1]
-        owner, dot, field = value.text.partition(".")
-        if value.text == "getMetaData" and value.args:
-            paths[name.text] = name_of(value.args[0])
-        elif dot and owner in paths:
-            paths[name.text] = f"{paths[owner]}.{field}"
-        else:
-            if value.kind == "subscript":
-                value.args[0].text = paths.get(value.args[0].text, value.args[0].text)
-            kept.append(line)
-    return kept
-
-
-def without_unused(document: Document) -> list[Node]:
-    """Its lines, less the unused scalar statements on `blockIdx.x` and its like."""
-    assignments = [line for line in document.lines if line.kind == "assignment"]
-    if not assignments:
-        return document.lines
-    others = [line for line in document.lines if line.kind != "assignment"]
-    used = {node.text for node in walk(*document.header, *others)}
-    for line in reversed(assignments):
-        if line.args[0].text in used:
-            used.update(node.text for node in walk(line.args[-1]))
-    dropped: set[str] = set()
-    for line in assignments:
-        names = [node.text for node in walk(line.args[-1]) if node.kind == "name"]
-        foreign = (name for name in names if not (implied_type(name) or name in NAMED_CONSTANTS))
-        if line.args[0].text not in used and (any(foreign) or not dropped.isdisjoint(names)):
-            dropped.add(line.args[0].text)
-    return [x for x in document.lines if x.kind != "assignment" or x.args[0].text not in dropped]
 
 
 def bit_ceil(builder: Builder, x: Operand) -> Operand:

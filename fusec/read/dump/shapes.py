@@ -256,9 +256,8 @@ class ShapeDomains(Domains):
                     scatter_loop=tensor.loop if as_listed else by_number([*start])
                 )
         else:
-            old = self._fit(spelled.plain().loop, shape) and not self._fit(
-                spelled.plain().loop, loops
-            )
+            shown = spelled.plain().loop
+            old = self._fit(shown, shape) and not self._fit(shown, loops)
             tensor = self.result(name, shape if old else loops)
             if not old:
                 axes = self._fresh([sized(axis.size) for axis in base])

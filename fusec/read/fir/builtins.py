@@ -9,7 +9,7 @@ from fusec.ir.builder import Builder, Range
 from fusec.ir.dtypes import DType
 from fusec.ir.elementwise import FUNCTIONS
 from fusec.ir.ops import Constant, Operand
-from fusec.read.parser import MAX_STATEMENTS
+from fusec.read.limits import MAX_STATEMENTS
 from fusec.read.syntax import dtype_named
 from fusec.symbolic import ZERO, Expr, floor_div
 

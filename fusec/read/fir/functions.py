@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from fusec.errors import Refusal
 from fusec.read.fir import builtins
-from fusec.read.parser import MAX_STATEMENTS, parse_functions
+from fusec.read.limits import MAX_STATEMENTS
+from fusec.read.parser import parse_functions
 from fusec.read.syntax import NAMED_CONSTANTS, Node, walk
 
 MAX_DEPTH = 40

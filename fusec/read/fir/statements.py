@@ -21,7 +21,7 @@ from fusec.read.fir.functions import (
     check_name,
     library,
 )
-from fusec.read.parser import MAX_STATEMENTS
+from fusec.read.limits import MAX_STATEMENTS
 from fusec.read.syntax import (
     NAMED_CONSTANTS,
     OPERATORS,

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from typing import Any
 
 from fusec.errors import Refusal
-from fusec.ir.build_values import Value
+from fusec.ir.build_values import Value, as_operand
 from fusec.ir.builder import Builder, Range
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand, Pad
@@ -19,12 +19,13 @@ from fusec.symbolic import ONE, ZERO
 
 _REDUCERS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 _SCANS = {"cum" + name: reducer for name, reducer in _REDUCERS.items()}
-_METHODS = """
+_METHOD_NAMES = """
     add_alpha addcmul argsort at broadcast broadcast_in_dim cast cat clamp embedding_fwd expand full
     gather index_select iota linear logical_right_shift matmul normal pad permute rand_like
     randn_like reshape scatter segment_set select set shape sign size slice squeeze stride_order
     sub_alpha take_along_axis tensor_sizes topk triu truediv uniform var var_mean welford
 """
+_METHODS = _METHOD_NAMES.split()
 _POSITIONS = {  # of the operands of pointwise ops
     **dict.fromkeys(("arg", "arg1", "lhs", "input", "condition"), 0),
     **dict.fromkeys(("arg2", "rhs", "other", "threshold"), 1),
@@ -58,7 +59,7 @@ def _as_spelled_today(
         return [options.pop("shape"), *args], options
     if name in _REDUCERS and len(args) == 2 and isinstance(args[1], DType):
         return args[:1], {"dtype": args[1], **options}
-    if name in POINTWISE and name not in _METHODS.split():
+    if name in POINTWISE and name not in _METHODS:
         for word in sorted(options, key=lambda word: _POSITIONS.get(word, -1)):
             if _POSITIONS.get(word) != len(args):
                 raise Refusal(f"{name} takes no {word} here: give its operands by position")
@@ -74,7 +75,7 @@ class Ops(RandomOps):
     def call(self, name: str, args: list[Any], options: dict[str, Any]) -> Any:
         """The value of `fd.ops.NAME(...)`."""
         args, options = _as_spelled_today(name, args, options)
-        if name in _METHODS.split():
+        if name in _METHODS:
             result = call(name, getattr(self, name), args, options)
         elif name in _REDUCERS:
             result = call(name, partial(self._reduce, _REDUCERS[name]), args, options)
@@ -86,15 +87,9 @@ class Ops(RandomOps):
             for feature, names in _NOT_OFFERED.items():
                 if name in names.split():
                     raise Refusal(f"{name} is {feature}, which fusec does not offer")
-            known = [*_METHODS.split(), *_REDUCERS, *_SCANS, *POINTWISE]
+            known = [*_METHODS, *_REDUCERS, *_SCANS, *POINTWISE]
             raise Refusal(f"unknown op {shorten(name)}{suggestion(name, known)}")
         return [*map(Val, result)] if type(result) in (list, tuple) else Val(result)
-
-    def _axis(self, x: Operand, dim: int) -> int:
-        rank = len(self.builder.axes(x))
-        if not -rank <= dim < rank:
-            raise Refusal(f"{self.builder.describe(x)} has {rank} axes, and so no axis {dim}")
-        return dim % rank
 
     def _tensor(self, x: Operand) -> str:
         return self.builder.broadcast(x, ())
@@ -107,8 +102,7 @@ class Ops(RandomOps):
     tensor_sizes = shape
 
     def size(self, x: Operand, dim: int) -> Operand:
-        size = self.builder.shape(x)[self._axis(x, dim)]
-        return size if size.constant is None else operand_of(size.constant)
+        return as_operand(self.builder.shape(x)[self.builder.position(dim, x)])
 
     def at(self, vector: Any, index: Operand) -> Operand:
         values, position = listed(vector, "the vector of at"), integer(Val(index), "the index")
@@ -158,7 +152,7 @@ class Ops(RandomOps):
     def squeeze(self, x: Operand, dims: list[int], squeeze_expanded: bool = False) -> str:
         x = self._tensor(x)
         axes = self.builder.axes(x)
-        gone = [self._axis(x, dim) for dim in dims]
+        gone = [self.builder.position(dim, x) for dim in dims]
         repeated = [at for at in gone if axes[at].expanded is not None]
         return self.builder.squeeze(
             self.builder.slice(x, dict.fromkeys(repeated, (ZERO, ONE))), gone
@@ -197,7 +191,7 @@ class Ops(RandomOps):
         builder = self.builder
         if not manual_padding or not tensors:
             return builder.cat(tensors, axis=dim)
-        axis, parts, start = self._axis(tensors[0], dim), [], ZERO
+        axis, parts, start = self.builder.position(dim, tensors[0]), [], ZERO
         for x in map(self._tensor, tensors):
             pad, widths = self.fusion.definitions.get(x), widths_of(self.fusion[x])
             before, after = widths.pop(axis) if axis < len(widths) else (ONE, ONE)
@@ -273,7 +267,7 @@ class Ops(RandomOps):
     # Indexing
 
     def index_select(self, x: Operand, index: Operand, dim: int) -> str:
-        axis, rank = self._axis(x, dim), len(self.builder.axes(index))
+        axis, rank = self.builder.position(dim, x), len(self.builder.axes(index))
         if rank == len(self.builder.axes(x)):
             index = self.squeeze(index, [at for at in range(rank) if at != axis])
         elif rank > 1:
@@ -290,7 +284,11 @@ class Ops(RandomOps):
         return self.builder.gather(x, index, axis=dim)
 
     def take_along_axis(self, x: Operand, index: Operand, dim: int) -> str:
-        axis, table, picks = self._axis(x, dim), self.builder.shape(x), self.builder.shape(index)
+        axis, table, picks = (
+            self.builder.position(dim, x),
+            self.builder.shape(x),
+            self.builder.shape(index),
+        )
         for at, (one, other) in enumerate(zip(table, picks, strict=False)):
             if at != axis and 1 not in (one, other):
                 reason = f"the table and the index of take_along_axis must agree on axis {at}"
@@ -331,7 +329,7 @@ class Ops(RandomOps):
 
     def triu(self, x: Operand, diagonal: Value = 0) -> Operand:
         builder = self.builder
-        rows, columns = (builder.shape(x)[self._axis(x, dim)] for dim in (-2, -1))
+        rows, columns = (builder.shape(x)[self.builder.position(dim, x)] for dim in (-2, -1))
         first = builder.broadcast(builder.iota(rows, diagonal), [False, True])
         is_kept = builder.elementwise(
             "le", first, builder.broadcast(builder.iota(columns), [True, False])

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 
 from fusec.read.script import DEFINING
+from fusec.read.spellings import blank_match
 
 _STATEMENT = rf"(?:\w+(?:\s*,\s*\w+)*\s*=\s*)?\w+{DEFINING}"
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
@@ -21,13 +22,9 @@ class Unread(ast.stmt):
     is_defining = False  # it starts as a statement of a definition does
 
 
-def blank(match: re.Match[str]) -> str:
-    return re.sub(".", " ", match[0])
-
-
 def _without_margin(text: str) -> str:
     """`text` less what starts each line as it does the definition's: a quote mark, a rank."""
-    text = re.sub(r"(?m)^[^\S\n]*(?:>>>|\.\.\.)(?= +\S)", blank, text)
+    text = re.sub(r"(?m)^[^\S\n]*(?:>>>|\.\.\.)(?= +\S)", blank_match, text)
     starts = (re.search(rf"(?<![\w`]){_STATEMENT}", line[:400]) for line in text.split("\n"))
     margins = [each.string[: each.start()].split() for each in starts if each]
     patterns = [r"[^\S\n]+".join(re.sub(r"\d+", r"\\d+", re.escape(w)) for w in m) for m in margins]
@@ -35,7 +32,7 @@ def _without_margin(text: str) -> str:
         return text
     margin = max(dict.fromkeys(patterns[:100]), key=patterns.count)
     is_shared = patterns.count(margin) > 1 and "#" not in margin
-    return re.sub(rf"(?m)^[^\S\n]*{margin}(?!\w)", blank, text) if is_shared else text
+    return re.sub(rf"(?m)^[^\S\n]*{margin}(?!\w)", blank_match, text) if is_shared else text
 
 
 def _indentation(line: str) -> int:

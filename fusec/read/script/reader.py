@@ -10,23 +10,23 @@ from typing import Any
 from fusec.errors import Location, Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.ir.sizes import check_requirements, reshape_scalars, size_requirements
-from fusec.read.parser import MAX_STATEMENTS, parse_document
-from fusec.read.paste import MAX_BYTES, sections
+from fusec.read.limits import MAX_STATEMENTS
+from fusec.read.parser import parse_document
+from fusec.read.paste import sections
 from fusec.read.script.body import block_of, defines, find_body, method_calls, names_in
 from fusec.read.script.definition import Definition, example_values
 from fusec.read.script.expressions import Evaluator, Scope, needs_running
-from fusec.read.script.paste import Unread, blank, python_in
+from fusec.read.script.paste import Unread, python_in
 from fusec.read.script.values import Val, listed, noun
+from fusec.read.spellings import blank_match
 from fusec.read.steps import read_step
 
 _SCHEDULE = r"(?m)^[^\S\n]*%schedule\b[^}]*\}?"
 
 
 def read_script(text: str, source_name: str) -> Source:
-    if len(text) > MAX_BYTES:
-        raise Refusal("the text is larger than the limit of 16 MiB", Location(source_name))
     text = re.sub("[\ufeff\u200b]", "", re.sub(r"\r\n?", "\n", text)).replace("\xa0", " ")
-    statements = python_in(re.sub(_SCHEDULE, blank, text))
+    statements = python_in(re.sub(_SCHEDULE, blank_match, text))
     try:
         fusion, examples = _Script(statements, source_name).read()
     except Refusal as refusal:

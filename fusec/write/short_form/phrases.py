@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from fusec.read.syntax import PRECEDENCE
 from fusec.symbolic import Atom, Call, Expr, Symbol, is_nonnegative
 
-_LEVELS = ("||", "&&", "== != < <= > >=", "|", "^", "&", "<< >>", "+ -", "* / %")
-_PRECEDENCE = {sign: level for level, signs in enumerate(_LEVELS) for sign in signs.split()}
-_COMPARISON, _SUM, _PRODUCT = (_PRECEDENCE[sign] for sign in ("==", "+", "*"))
-_UNARY, ATOM = len(_LEVELS), len(_LEVELS) + 1
+_COMPARISON, _SUM, _PRODUCT = (PRECEDENCE[sign] for sign in ("==", "+", "*"))
+_UNARY, ATOM = _PRODUCT + 1, _PRODUCT + 2
 
 
 class Slot(NamedTuple):
@@ -86,7 +85,7 @@ def prefix(sign: str, x: Phrase) -> Phrase:
 
 
 def infix(left: Phrase, sign: str, right: Phrase) -> Phrase:
-    level = _PRECEDENCE[sign]
+    level = PRECEDENCE[sign]
     first = left.within(level + (level == _COMPARISON))  # comparisons do not chain
     return join(first, f" {sign} ", right.within(level + 1), level=level)
 
