@@ -11,7 +11,6 @@ from warnings import warn
 import numpy as np
 
 from fusec.cuda import print_cuda, print_header
-from fusec.cuda.launcher import passed_arguments
 from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion, Source
 from fusec.ir.sizes import bindable
@@ -111,7 +110,7 @@ class Kernel:
             warn(str(notice), stacklevel=3)
         self.inputs: tuple[str, ...] = tuple(each.name for each in program.inputs)
         self.outputs: tuple[str, ...] = tuple(source.fusion.outputs)
-        buffers = [each.buffer for each in passed_arguments(program)]
+        buffers = [each.buffer for each in program.arguments]
         slots = {each.name: buffers.index(each.buffer) for each in program.outputs}
         self._output_slots = [slots[name] for name in self.outputs]
         self._blanks = [None] * (len(buffers) - len(self.inputs))
@@ -193,7 +192,7 @@ class Kernel:
         program = self._program
         if stream is not None:
             raise Refusal('device="sim" has no streams')
-        for argument, value in zip(passed_arguments(program), slots, strict=True):
+        for argument, value in zip(program.arguments, slots, strict=True):
             if argument in program.inputs and argument.is_scalar:
                 continue
             if value is None and argument not in program.inputs:
@@ -212,7 +211,7 @@ class Kernel:
             array, shape = slots[slot], results[name].shape
             if array is not None and (array.shape != shape or not array.flags.writeable):
                 raise Refusal(f"the output {name} needs a writable array of shape {list(shape)}")
-            for other, argument in enumerate(passed_arguments(program)):
+            for other, argument in enumerate(program.arguments):
                 if other != slot and array is not None and np.shares_memory(array, slots[other]):
                     raise Refusal(f"{name} is written, so it cannot overlap {argument.name}")
         for slot, name in places.items():

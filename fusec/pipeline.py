@@ -11,7 +11,8 @@ from fusec.auto.scheduling import Planner
 from fusec.errors import Refusal
 from fusec.ir.fusion import Fusion, Source, StepText
 from fusec.ir.sizes import bind_sizes
-from fusec.lower.lowering import KernelRefusal, lower
+from fusec.lower.kernels import KernelRefusal
+from fusec.lower.lowering import lower
 from fusec.lower.plan import Program
 from fusec.schedule import apply_steps, is_scheduled, split_variants, steps_of
 from fusec.schedule.products import calls_of

@@ -11,8 +11,8 @@ from fusec.cli.job import Request
 from fusec.cli.messages import report_warnings
 from fusec.cli.output import STANDARD_OUTPUT, check_destinations, is_stream, write_files
 from fusec.cuda import print_cuda, print_header
-from fusec.cuda.fleet import for_fleet
 from fusec.errors import Location, Refusal
+from fusec.fleet import for_fleet
 from fusec.pipeline import Compilation
 from fusec.schedule import format_schedule
 from fusec.write import print_fusion

@@ -11,7 +11,7 @@ from fusec.cuda.names import TYPES, Names, launcher_name
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Requirement
 from fusec.lower.calls import SCRATCH
-from fusec.lower.plan import WORKSPACE_ALIGNMENT, Argument, Program, Variant
+from fusec.lower.plan import WORKSPACE_ALIGNMENT, Program, Variant
 from fusec.schedule.matrices import Gemm
 from fusec.symbolic import ZERO, Expr, as_expr, product
 from fusec.target import VECTOR_BYTES
@@ -23,12 +23,6 @@ CUBLAS_TYPES = {  # of `cudaDataType`
     DType.BFLOAT16: ("CUDA_R_16BF", 14),
 }
 _OPPOSITE = {"==": "!=", "<=": ">", ">=": "<"}
-
-
-def passed_arguments(program: Program) -> list[Argument]:
-    """The inputs, then the outputs that are not stored over one."""
-    inputs = {each.buffer for each in program.inputs}
-    return [*program.inputs, *(each for each in program.outputs if each.buffer not in inputs)]
 
 
 def _c_type(dtype: DType) -> str:
@@ -62,7 +56,7 @@ class _Function:
         self.names = Names()
         for name in ("workspace", "stream", "status", "bytes", *taken):
             self.names.fresh(name)
-        self.scalars = {each.name: each.dtype for each in program.inputs if each.is_scalar}
+        self.scalars = program.scalars
         self.indices = Indices(self.names, 64, self.scalars)
 
     def add(self, line: str, defines: str | None = None) -> None:
@@ -111,7 +105,7 @@ class Launcher(_Function):
             if each.is_scalar and each.buffer not in written
             else f"{'' if each.buffer in written else 'const '}{_c_type(each.dtype)}* "
             + self.names.of("buffer", each.buffer)
-            for each in passed_arguments(program)
+            for each in program.arguments
         ]
         parameters += map(self.parameter, (*program.sizes, *program.strides))
         listed = ", ".join([*parameters, "void* workspace", "cudaStream_t stream"])
@@ -123,8 +117,7 @@ class Launcher(_Function):
         sizes = [self.names.of("index", name) for name in (*program.sizes, *program.strides)]
         self._refuse([f"{size} < 0" for size in sizes], "InvalidValue")
         self._require(program.requirements, "InvalidValue")
-        scalars = [each for each in program.inputs if each.is_scalar]
-        arrays = [each for each in passed_arguments(program) if each not in scalars]
+        arrays = [each for each in program.arguments if each.buffer not in self.scalars]
         missing = [
             self._is_null(self.names.of("buffer", a.buffer), product(a.shape)) for a in arrays
         ]

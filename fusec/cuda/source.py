@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fusec.cuda.helpers import helpers, preamble
 from fusec.cuda.kernel import Entry, print_kernel
-from fusec.cuda.launcher import Launcher, WorkspaceSize, asks_device, passed_arguments, plainly
+from fusec.cuda.launcher import Launcher, WorkspaceSize, asks_device, plainly
 from fusec.cuda.layout import comment, wrap
 from fusec.cuda.names import launcher_name
 from fusec.ir.fusion import Requirement
@@ -19,7 +19,7 @@ _MATH_LINES, _KERNEL_MATH_LINES = 40, 12
 def _entries(program: Program, number: int) -> list[Entry]:
     kernels = program.variants[number].kernels
     stem = launcher_name(program.name) + (f"_v{number}" if len(program.variants) > 1 else "")
-    scalars = {each.name: each.dtype for each in program.inputs if each.is_scalar}
+    scalars = program.scalars
     return [
         Entry("cuBLAS", kernel, (), ZERO, "", set())
         if kernel.call
@@ -125,7 +125,7 @@ def _describe(program: Program, math: Sequence[str]) -> Iterator[str]:
     yield ""
     yield "Arguments (strides count elements):"
     results = {each.buffer: each.name for each in program.outputs}
-    for position, each in enumerate(passed_arguments(program)):
+    for position, each in enumerate(program.arguments):
         is_input = position < len(program.inputs)
         line = f"  {'in ' if is_input else 'out'} {each.name}: {each.dtype}"
         if each.shape or not (is_input and each.is_scalar):

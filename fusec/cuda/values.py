@@ -234,7 +234,7 @@ class Values:
             for position, each in enumerate(operands)
         ]
         template = row.cuda
-        if not working.is_float:
+        if not (working.is_float or (_wraps(working) and name in ("add", "sub", "mul"))):
             template = _ON_INTEGERS.get(name, template)
         elif value.approximate and working is DType.FLOAT:
             template = row.approximate or template
@@ -246,7 +246,8 @@ class Values:
         level, needs = _levels(template)
         constants = [each.value for each in operands if isinstance(each, Constant)]
         if constants and PRIMARY > level > CHOICE:
-            suspect = (name == "div" and 0 in constants) or not working.is_signed
+            is_pointless = level == COMPARISON and not working.is_signed
+            suspect = 0 in constants and (name == "div" or is_pointless)
             self.has_odd_constants |= suspect or len(constants) == len(operands)
         suffix = "f" if working is DType.FLOAT else ""
         code = template.format(*map(operand, codes, needs), f=suffix), level
@@ -293,8 +294,13 @@ def _unfused(function: str, operands: list[Code], plain: Code, dtype: DType) -> 
     return call(f"__{letter}mul_rn", plain, number(1))
 
 
+def _wraps(dtype: DType) -> bool:
+    """Whether C++'s own operators do; it widens the narrower unsigned types to `int`."""
+    return dtype in (DType.UINT32, DType.UINT64)
+
+
 def _is_plain_shift(function: str, value: Value, count: Value, *_: Value) -> bool:
-    """Whether C++ defines it: the count is in range, and no bit is lost on the left."""
+    """Whether C++ defines it: the count is in range, and no signed value overflows."""
     if isinstance(count, Constant):
         low, high = int(count.value), int(count.value)
     elif isinstance(count, IndexValue):
@@ -306,7 +312,7 @@ def _is_plain_shift(function: str, value: Value, count: Value, *_: Value) -> boo
     is_small = (
         isinstance(value, Constant) and 0 <= int(value.value) << high <= value.dtype.limits[1]
     )
-    return function == "rshift" or is_small
+    return function == "rshift" or is_small or _wraps(value.dtype)
 
 
 def is_paired(buffer: Buffer) -> bool:

@@ -15,8 +15,7 @@ from fusec.ir.sizes import (
 from fusec.ir.tensor import Tensor
 from fusec.lower.directions import with_directions
 from fusec.lower.grid_scans import split_grid_scans
-from fusec.lower.kernels import KernelBuilder, Lowered
-from fusec.lower.kernels import KernelRefusal as KernelRefusal
+from fusec.lower.kernels import KernelBuilder, KernelRefusal, Lowered
 from fusec.lower.ordering import in_order
 from fusec.lower.overwrites import Unsafe
 from fusec.lower.partition import Part, partition

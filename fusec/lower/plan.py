@@ -95,6 +95,17 @@ class Program(NamedTuple):
     notices: tuple[Notice, ...]
 
     @property
+    def arguments(self) -> list[Argument]:
+        """What a caller passes: the inputs, then the outputs that are not stored over one."""
+        inputs = {each.buffer for each in self.inputs}
+        return [*self.inputs, *(each for each in self.outputs if each.buffer not in inputs)]
+
+    @property
+    def scalars(self) -> dict[str, DType]:
+        """The inputs that are passed by value."""
+        return {each.name: each.dtype for each in self.inputs if each.is_scalar}
+
+    @property
     def calls_cublas(self) -> bool:
         return any(kernel.call for variant in self.variants for kernel in variant.kernels)
 

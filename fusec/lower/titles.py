@@ -27,6 +27,8 @@ def value_title(fusion: Fusion, name: str) -> str:
     if isinstance(op, (Reduce, Scan)):
         several = len(op.results) > 1
         word = op.row.parts[op.results.index(found[0])].lower() if several else noun(op.reducer)
+    elif any(str(each).startswith(f"{found[0]}.key") for each in op.operands):
+        word = "sort"  # which by now is unpacked from its keys
     elif (
         isinstance(stored, Elementwise)
         and stored.function == "cast"

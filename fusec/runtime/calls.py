@@ -4,7 +4,6 @@ import struct
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
-from fusec.cuda.launcher import passed_arguments
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Source
@@ -48,9 +47,8 @@ class Calls:
     def __init__(self, source: Source, options: Options, program: Program) -> None:
         self._source, self._options, self._program = source, options, program
         self._device = driver.current_device()
-        self._arguments = passed_arguments(program)
-        scalars = [each.name for each in program.inputs if each.is_scalar]
-        self._is_array = [each.buffer not in scalars for each in self._arguments]
+        self._arguments = program.arguments
+        self._is_array = [each.buffer not in program.scalars for each in self._arguments]
         self._arrays = [slot for slot, is_array in enumerate(self._is_array) if is_array]
         self._shaping: list[int] = []  # the integer scalars that launches depend on
         self._libraries: dict[type, Library] = {}
@@ -231,7 +229,7 @@ class Calls:
                 raise Refusal(f"{name} is not aligned to the size of its elements")
         for aligned in (True, False):
             loaded = self._specialised(layouts, aligned)
-            arguments, known = passed_arguments(loaded.program), dict(sizes)
+            arguments, known = loaded.program.arguments, dict(sizes)
             for slot, (_, shape, strides, _) in views.items():
                 found = stride_values(arguments[slot], shape, strides, sizes)
                 if found is None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fusec.cuda.launcher import passed_arguments
 from fusec.errors import Refusal
 from fusec.lower.plan import Program
 from fusec.reference.layout import buffer_length, from_buffer, to_buffer, with_strides
@@ -105,14 +104,13 @@ class Resident:
 
         self.program = program
         self.scalars = {
-            each.name: convert(convert(inputs[each.name], each.dtype), each.dtype.math).item()
-            for each in program.inputs
-            if each.is_scalar
+            name: convert(convert(inputs[name], dtype), dtype.math).item()
+            for name, dtype in program.scalars.items()
         }
         integers = {name: n for name, n in self.scalars.items() if isinstance(n, int)}
         self.sizes = with_strides(program, integers | {name: int(n) for name, n in sizes.items()})
         self.launches = Launches(Loaded(program), program.choose(self.sizes, {}), self.sizes)
-        arrays = [each for each in passed_arguments(program) if each.buffer not in self.scalars]
+        arrays = [each for each in program.arguments if each.buffer not in self.scalars]
         lengths = {a.buffer: a.dtype.bytes_of(buffer_length(a, self.sizes)) for a in arrays}
         self.nbytes = sum(lengths.values()) + self.launches.workspace_bytes
         for each in arrays:
@@ -139,7 +137,7 @@ class Resident:
             self.scalars[each.name]
             if each.buffer in self.scalars
             else self.buffers[each.buffer].data.ptr
-            for each in passed_arguments(self.program)
+            for each in self.program.arguments
         ]
         self.launches(values, self.workspace.data.ptr, stream)
 

@@ -11,7 +11,6 @@ from typing import Any
 
 from fusec.cuda import print_variant
 from fusec.cuda.kernel import STATIC_SHARED_BYTES, Entry, lay_out
-from fusec.cuda.launcher import passed_arguments
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.lower.plan import WORKSPACE_ALIGNMENT, Program, Variant
@@ -84,10 +83,10 @@ class Launches:
         self.workspace_bytes: int = total.evaluate(known)
         self._offsets = shape_of(offsets.values(), known)
 
-        scalars = {each.name: each.dtype for each in program.inputs if each.is_scalar}
+        scalars = program.scalars
         slots = [
             ("scalar", each.name) if each.buffer in scalars else ("buffer", each.buffer)
-            for each in passed_arguments(program)
+            for each in program.arguments
         ]
         slots += [("buffer", name) for name in offsets]
         formats = [_slot_format(scalars[name]) if kind == "scalar" else "Q" for kind, name in slots]

@@ -35,7 +35,7 @@ def simulate(
     addresses: Mapping[str, int] | None = None,
 ) -> dict[str, Array]:
     """The outputs. Run-time strides that `sizes` lack leave gaps; `addresses` default to 0."""
-    scalars = {a.name: convert(inputs[a.name], a.dtype) for a in program.inputs if a.is_scalar}
+    scalars = {name: convert(inputs[name], dtype) for name, dtype in program.scalars.items()}
     integers = {name: int(value) for name, value in scalars.items() if value.dtype.kind in "iu"}
     given = with_strides(program, {**integers, **{name: int(n) for name, n in sizes.items()}})
     variant = program.choose(given, addresses or {})

@@ -7,7 +7,7 @@ import pytest
 
 from fusec.errors import Refusal
 from fusec.lower.kernel_ir import Apply, Load, Space, VectorMove
-from fusec.lower.lowering import KernelRefusal
+from fusec.lower.kernels import KernelRefusal
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_file, read_source
 from fusec.reference.arrays import prepare_inputs

@@ -9,7 +9,7 @@ import pytest
 
 import fusec
 from fusec.cuda import print_cuda, print_header
-from fusec.cuda.fleet import for_fleet
+from fusec.fleet import for_fleet
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.runtime.gpu import card_target, why_no_gpu

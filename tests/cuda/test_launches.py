@@ -6,12 +6,12 @@ import pytest
 
 from fusec.auto.launches import with_shared_launches
 from fusec.cuda import print_cuda
-from fusec.cuda.fleet import for_fleet
 from fusec.cuda.nvrtc import build
 from fusec.errors import Fault, Refusal
+from fusec.fleet import for_fleet
 from fusec.lower import kernels, sharing
 from fusec.lower.kernel_ir import Barrier
-from fusec.lower.lowering import KernelRefusal
+from fusec.lower.kernels import KernelRefusal
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.reference.arrays import prepare_inputs

@@ -17,7 +17,7 @@ import numpy as np
 
 from fusec.cuda import print_cuda
 from fusec.cuda.helpers import helpers
-from fusec.cuda.launcher import WorkspaceSize, passed_arguments
+from fusec.cuda.launcher import WorkspaceSize
 from fusec.cuda.names import launcher_name
 from fusec.errors import Refusal
 from fusec.reference.layout import blank_buffer, from_buffer, to_buffer, with_strides
@@ -75,7 +75,7 @@ def _as_cpp(source):
 
 
 def _main(program, sizes, addresses):
-    name, arguments = launcher_name(program.name), passed_arguments(program)
+    name, arguments = launcher_name(program.name), program.arguments
     values = [
         f'host::Argument("{number}", {addresses.get(each.name, 0)})'
         for number, each in enumerate(arguments)
@@ -111,7 +111,7 @@ def run_on_host(program, inputs, sizes, addresses=MappingProxyType({})):
     support = _support().name
     with tempfile.TemporaryDirectory() as folder:
         files = {}
-        for number, each in enumerate(passed_arguments(program)):
+        for number, each in enumerate(program.arguments):
             if number >= len(program.inputs):
                 data = blank_buffer(each, sizes)
             elif each.is_scalar:
