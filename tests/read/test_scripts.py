@@ -241,3 +241,14 @@ def test_what_is_outside_the_subset_is_refused_by_name_at_its_line(line, message
         read_source(script(line, "fd.add_output(x)"), "report.txt")
     assert message in caught.value.message
     assert caught.value.location[:2] == ("report.txt", 9)
+
+
+def test_a_scaled_operand_is_promoted_before_it_is_scaled():
+    lines = "u = ops.cast(k, DataType.Byte)", "y = ops.sub_alpha(x, u, 200)", "fd.add_output(y)"
+    got = outputs(script(*lines, "z = ops.addcmul(x, u, u, 100)", "fd.add_output(z)"))
+    np.testing.assert_allclose([got["y"], got["z"]], [X - K * 200, X + K * K * 100], rtol=1e-6)
+
+
+def test_a_list_is_extended_in_place():
+    lines = "dims = [0]", "same = dims", "same += [1]", "y = ops.sum(k, dims)", "fd.add_output(y)"
+    assert outputs(script(*lines))["y"].tolist() == K.sum()

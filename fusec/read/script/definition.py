@@ -182,7 +182,9 @@ class Definition:
         builder, fusion, value = self.builder, self.fusion, operand_of(output)
         if isinstance(alias_input, list | tuple):
             alias_input, stride_order = None, integers(alias_input, "stride_order")
-        target = None if alias_input is None else str(operand_of(alias_input))
+        target = None if alias_input is None else operand_of(alias_input)
+        if not isinstance(target, str | None):
+            raise Refusal("alias_input must be an input of the definition, not a number")
         rank = len(builder.axes(value))
         order = memory_order(stride_order, rank) if stride_order else self.ops.orders.get(value)
         name = value if isinstance(value, str) else "."

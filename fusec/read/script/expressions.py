@@ -234,7 +234,9 @@ class Evaluator:
             if numbers[_LONGEST:]:
                 raise Refusal("this value is too large")
             return list(numbers)
-        if path in _FUNCTIONS and not options and not any(isinstance(x, Val) for x in args):
+        if path in _FUNCTIONS:
+            if options or any(isinstance(each, Val) for each in args):
+                raise needs_running(node)
             return self._python(_FUNCTIONS[path], args)
         return self._python(make_example, [path.rpartition(".")[2], args, options])
 

@@ -98,13 +98,21 @@ class Pointwise:
         return self.builder.cast(result, self.promoted([x, bound]))
 
     def add_alpha(self, x: Operand, y: Operand, alpha: Operand) -> Operand:
-        return self.apply("add", x, self.apply("mul", y, alpha))
+        return self._with_product("add", x, y, alpha)
 
     def sub_alpha(self, x: Operand, y: Operand, alpha: Operand) -> Operand:
-        return self.apply("sub", x, self.apply("mul", y, alpha))
+        return self._with_product("sub", x, y, alpha)
 
     def addcmul(self, x: Operand, y: Operand, weight: Operand, value: Operand) -> Operand:
-        return self.apply("add", x, self.apply("mul", y, self.apply("mul", weight, value)))
+        return self._with_product("add", x, y, weight, value)
+
+    def _with_product(self, function: str, x: Operand, *factors: Operand) -> Operand:
+        """The factors are promoted together with `x`, so that their product does not wrap."""
+        dtype = self.promoted([x, *factors]).math
+        *others, product = (self.cast(f, dtype) if self.fusion.is_tensor(f) else f for f in factors)
+        for factor in reversed(others):
+            product = self.apply("mul", factor, product)
+        return self.apply(function, x, product)
 
     def logical_right_shift(self, x: Operand, y: Operand) -> Operand:
         dtype = self.promoted([x, y])

@@ -164,6 +164,9 @@ class _Script:
                     if module or alias.asname:
                         path = ".".join(filter(None, [module, alias.name]))
                         scope[alias.asname or alias.name] = self.evaluator.imported(path)
+            case ast.AugAssign(ast.Name(name)) if isinstance(scope.get(name), list):
+                # In place, so that the list's other names see the change.
+                scope[name][:] = listed(self.evaluator.value(_operation(statement), scope), name)
             case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
                 targets, node = _assignment(statement)
                 value = node and self.evaluator.value(node, scope)
@@ -290,8 +293,11 @@ def _assignment(
         return statement.targets, statement.value
     if isinstance(statement, ast.AnnAssign):
         return [statement.target] if statement.value else [], statement.value
-    operation = ast.BinOp(statement.target, statement.op, statement.value)
-    return [statement.target], ast.copy_location(operation, statement)
+    return [statement.target], _operation(statement)
+
+
+def _operation(statement: ast.AugAssign) -> ast.expr:
+    return ast.copy_location(ast.BinOp(statement.target, statement.op, statement.value), statement)
 
 
 def _unpacked(target: ast.expr, value: Any) -> dict[str, Any]:
