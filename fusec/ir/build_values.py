@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 
 from fusec.errors import Location, Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform
@@ -38,6 +39,7 @@ def as_operand(value: Value) -> Operand:
     return value
 
 
+@lru_cache(maxsize=1 << 10)
 def may_be_unit(size: Expr) -> bool:
     """Whether `size` is 1 unless it is empty."""
     return size != 0 and is_nonnegative(1 - size)
@@ -268,8 +270,9 @@ class ValueBuilder:
     def squeeze(self, x: Value, axis: int | Sequence[int] | None = None) -> str:
         x = self._tensor(x)
         old = self.axes(x)
-        ones = [position for position, each in enumerate(old) if may_be_unit(each.size)]
-        gone = ones if axis is None else self._positions(axis, x)
+        if axis is None:
+            axis = [position for position, each in enumerate(old) if may_be_unit(each.size)]
+        gone = self._positions(axis, x)
         if not gone:
             return x
         for position in gone:
@@ -287,11 +290,14 @@ class ValueBuilder:
         axes = self.axes(x)
         if len(axes) > rank:
             raise Refusal(f"{self.describe(x)} has {len(axes)} axes where at most {rank} fit")
-        rigid = []
-        for at, axis in enumerate(axes, -len(axes)):
-            met = [shape[at] for shape in others if -at <= len(shape) and shape[at] != axis.size]
-            unit = axis.size == 1 or (not all(map(may_be_unit, met)) and may_be_unit(axis.size))
-            rigid.append(unit and not axis.is_broadcast)
+
+        def is_stretched(at: int, size: Expr) -> bool:
+            met = (shape[at] for shape in others if -at <= len(shape))
+            return size == 1 or (may_be_unit(size) and not all(map(may_be_unit, met)))
+
+        rigid = [
+            not a.is_broadcast and is_stretched(at, a.size) for at, a in enumerate(axes, -len(axes))
+        ]
         x = self.squeeze(x, [position for position, flag in enumerate(rigid) if flag])
         return self.broadcast(x, [True] * (rank - len(axes)) + rigid)
 

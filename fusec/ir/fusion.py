@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from types import MappingProxyType
 from typing import NamedTuple
@@ -206,18 +206,21 @@ class Fusion:
     def is_tensor(self, operand: Operand) -> bool:
         return isinstance(operand, str) and not self.tensors[operand].is_scalar
 
-    def links(self, name: str) -> Iterator[AxisLink]:
+    def links(self, name: str) -> list[AxisLink]:
         """How each axis of each tensor operand relates to the result `name`."""
-        if (op := self.definitions.get(name)) is None:
-            return
-        for position, operand in enumerate(op.operands):
-            if isinstance(operand, str) and not (given := self.tensors[operand]).is_scalar:
-                axes, links = given.axes, op.links(position, self.tensors[name])
-                if len(axes) != len(links):
-                    problem = f"{operand} has {len(axes)} axes where {name} needs {len(links)}"
-                    raise Refusal(problem, self[name].location)
-                for axis, (relation, consumer) in zip(axes, links, strict=True):
-                    yield AxisLink(position, axis, relation, consumer)
+        op = self.definitions.get(name)
+        operands = enumerate(op.operands if op else ())
+        return [link for at, x in operands if self.is_tensor(x) for link in self.links_at(name, at)]
+
+    def links_at(self, name: str, position: int) -> list[AxisLink]:
+        """Those of one operand, which is a tensor."""
+        op, result = self.definitions[name], self.tensors[name]
+        operand = self.tensors[str(op.operands[position])]
+        axes, links = operand.axes, op.links(position, result)
+        if len(axes) != len(links):
+            problem = f"{operand.name} has {len(axes)} axes where {name} needs {len(links)}"
+            raise Refusal(problem, result.location)
+        return [AxisLink(position, axis, *link) for axis, link in zip(axes, links, strict=True)]
 
     def dtype_of(self, operand: Operand) -> DType:
         if isinstance(operand, str):

@@ -60,6 +60,11 @@ class Reducer(NamedTuple):
     repeats_last: bool = False  # the state may have its last part any number of times
     tally: str = ""  # the last part is a "count" of elements or a "position", which is exact
 
+    @property
+    def rounds_by_order(self) -> bool:
+        """Whether, on floats, its result depends on the order in which elements are merged."""
+        return self.name not in ("max", "min", "fmax", "fmin") and self.tally != "position"
+
     def roles(self, count: int) -> tuple[str, ...]:
         """What each of the `count` parts of a state is."""
         return self.parts + self.parts[-1:] * (count - len(self.parts)) * self.repeats_last

@@ -54,12 +54,8 @@ def loop_labels(tensor: Tensor, labels: Mapping[Axis, Hashable]) -> Labels:
 
 def operand_links(fusion: Fusion, producer: str, consumer: str) -> list[list[AxisLink]]:
     """The links of each operand of `consumer` that is `producer`."""
-    operands = fusion.definitions[consumer].operands
-    found: dict[int, list[AxisLink]] = {p: [] for p, o in enumerate(operands) if o == producer}
-    for link in fusion.links(consumer):
-        if link.position in found:
-            found[link.position].append(link)
-    return list(found.values())
+    operands = enumerate(fusion.definitions[consumer].operands)
+    return [fusion.links_at(consumer, at) for at, operand in operands if operand == producer]
 
 
 def boundary(consumer: Tensor, linked: Iterable[Axis | None]) -> Domain:

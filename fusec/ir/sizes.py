@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
 
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, Domain, Transform, TransformKind
@@ -130,7 +129,8 @@ def _linked(fusion: Fusion, link: AxisLink, wanted: Expr, result: Tensor) -> Ite
         yield Requirement((given.size - 1) * (given.size - wanted), "==", ZERO, reason, where)
     else:
         if is_temporary(result.name):  # speak of the operand that gave it its size
-            for each in islice(fusion.links(result.name), 3 * len(result.root)):
+            firsts = [at for at, x in enumerate(operands[:3]) if fusion.is_tensor(x)]
+            for each in (k for at in firsts for k in fusion.links_at(result.name, at)):
                 if each.consumer is link.consumer and each.producer.size == wanted:
                     other = describe(fusion, operands[each.position])
         reason = f"the sizes of {operand} and {other} must agree"

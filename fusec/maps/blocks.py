@@ -63,7 +63,7 @@ def _uncrossed(fusion: Fusion) -> Iterator[Edge]:
         for link in fusion.links(name):
             ours, theirs, where = link.producer, link.consumer, _statement(op, name, link)
             if link.relation is Relation.INDEXED:
-                lined_up = {k.consumer for k in fusion.links(name) if k.position == link.position}
+                lined_up = {k.consumer for k in fusion.links_at(name, link.position)}
                 for axis in (axis for axis in result.root if axis not in lined_up):
                     yield Edge(ours, axis, f"{where}, which is read where an index says")
             elif theirs is None:
@@ -104,7 +104,7 @@ def _not_inlined(fusion: Fusion, permissive: AxisMap) -> Iterator[Edge]:
 def _ends(fusion: Fusion, axis_map: AxisMap, pair: tuple[Axis, Axis]) -> Iterator[Edge]:
     groups = set(map(axis_map.leader, pair))
     for name, op in fusion.definitions.items():
-        result, links = fusion[name], list(fusion.links(name))
+        result, links = fusion[name], fusion.links(name)
         ends = [(axis, f"{name} reduces it") for axis in result.logical if axis.is_reduction]
         ends += [
             (k.producer, f"{_statement(op, name, k)} drops it") for k in links if not k.consumer

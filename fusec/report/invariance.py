@@ -6,16 +6,15 @@ from fusec.errors import Notice
 from fusec.ir.describe import describe
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Op, Reduce, Scan, Scatter
+from fusec.ir.reducers import REDUCERS
 from fusec.pipeline import Compilation
 from fusec.schedule.products import calls_of
-
-_EXACT = ("max", "min", "fmax", "fmin", "argmax", "argmin")
 
 
 def _rounds_by_order(fusion: Fusion, op: Op) -> bool:
     match op:
         case Reduce(reducer=function) | Scan(reducer=function) | Scatter(accumulate=str(function)):
-            return function not in _EXACT and fusion[op.results[0]].dtype.is_float
+            return REDUCERS[function].rounds_by_order and fusion[op.results[0]].dtype.is_float
     return False
 
 

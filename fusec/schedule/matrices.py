@@ -122,8 +122,7 @@ def _in_operand(fusion: Fusion, name: str, position: int, at: Position) -> View:
     follow(find_path(tensor.transforms, tensor.logical, tensor.root), known)
     found = {
         axis: known.get(own, ZERO) if own and not axis.is_broadcast else ZERO
-        for place, axis, _, own in fusion.links(name)
-        if place == position
+        for _, axis, _, own in fusion.links_at(name, position)
     }
     return View(fusion[str(fusion.definitions[name].operands[position])], found)
 

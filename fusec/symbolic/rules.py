@@ -190,6 +190,7 @@ def residue(x: Expr, modulus: int) -> Expr:
     return mod(Expr.sum_of((m, c % modulus) for m, c in plain.terms), modulus)
 
 
+@lru_cache(maxsize=1 << 12)  # every replay of a split asks again
 def ceil_div(x: Expr, d: Expr | int) -> Expr:
     d = as_expr(d)
     if x.constant is not None and d.constant is not None:
