@@ -59,7 +59,7 @@ _LIBRARY = re.compile(
     |f(max|min)imum\w*|u?fromfp\w*|cyl_bessel_\w+|(asc|diff|gm|local|mk|strf)time|q?[efg]cvt|offsetof
     |aligned_alloc|clock_\w*time|(init|set)state|timer_(create|delete)|mk[sd]?temp|realpath|swab
     |all|any|ballot|saturate|half2?|nv(_\w+)?|make_\w+\d|u?(char|short|int|long|longlong)[1-4]?
-    |(float|double)[1-4]|Packed|Divisor|u?int\d+|is_floating|has_sign
+    |(float|double)[1-4]|Packed|Divisor|u?int\d+|is_floating|has_sign|bits_in
     """,
     re.VERBOSE,
 )
