@@ -112,3 +112,12 @@ def promote(tensors: list[DType], scalars: list[DType]) -> DType:
         if scalar.category > result.category:
             result = DType.FLOAT if scalar.is_float else DType.INT64
     return result
+
+
+def holds_all(wide: DType, narrow: DType) -> bool:
+    """Whether `wide` is a floating type that has every value of `narrow`."""
+    if wide is narrow or not wide.is_float or wide.size < 2:
+        return wide is narrow
+    if narrow.size == 1:
+        return narrow is not DType.E8M0 or wide is not DType.HALF
+    return wide.size > narrow.size

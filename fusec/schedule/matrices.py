@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, TransformKind, find_path, follow
-from fusec.ir.dtypes import DType
+from fusec.ir.dtypes import DType, holds_all
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Elementwise, Rearrange, Reduce, Squeeze
 from fusec.ir.tensor import Tensor
@@ -89,15 +89,6 @@ class _Run(NamedTuple):
 
 
 _NO_AXIS = _Run(ONE, (ZERO, ZERO, ZERO))
-
-
-def holds_all(wide: DType, narrow: DType) -> bool:
-    """Whether `wide` is a floating type that has every value of `narrow`."""
-    if wide is narrow or not wide.is_float or wide.size < 2:
-        return wide is narrow
-    if narrow.size == 1:
-        return narrow is not DType.E8M0 or wide is not DType.HALF
-    return wide.size > narrow.size
 
 
 def _is_view(fusion: Fusion, name: str) -> bool:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from fusec.errors import Refusal
 from fusec.ir.builder import Builder
-from fusec.ir.dtypes import DType
+from fusec.ir.dtypes import DType, holds_all
 from fusec.ir.fusion import Fusion, StepText
 from fusec.ir.ops import Elementwise, Reduce, record
 from fusec.ir.sizes import unify_sizes
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule.editing import has_schedule, remove_unused, unreduced
-from fusec.schedule.matrices import Gemm, Product, View, copied_from, holds_all
+from fusec.schedule.matrices import Gemm, Product, View, copied_from
 from fusec.schedule.step import read_tensor, step
 from fusec.schedule.storage import cache_before
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from fusec.ir.dtypes import DType
+from fusec.ir.dtypes import DType, holds_all
 from fusec.ir.fusion import Fusion
 from fusec.ir.ops import Broadcast, Constant, Elementwise, Operand, Rearrange, Reduce
 from fusec.ir.tensor import Tensor, reduced_count
@@ -36,7 +36,7 @@ def _source(fusion: Fusion, operand: Operand) -> Operand:
         if not (copies or (isinstance(op, Rearrange) and op.kind == "expand")):
             break
         before, after = fusion.dtype_of(op.operands[0]), fusion[operand].dtype
-        exact = before is after or (before.is_float and after.is_float and before.size < after.size)
+        exact = before is after or (before.is_float and holds_all(after, before))
         if not exact or fusion.is_tensor(op.operands[0]) != fusion.is_tensor(operand):
             break
         operand = op.operands[0]

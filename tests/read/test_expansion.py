@@ -256,3 +256,10 @@ def test_refusals(functions, body, message):
 def test_an_input_that_is_changed_is_stored_under_another_name():
     with pytest.raises(Refusal, match=re.escape("list `new inplace(x)`")):
         read(short("x[0] = 1;", outputs="x"))
+
+
+def test_a_value_called_half_does_not_hide_the_type():
+    function = "def f(x) { half = size(x, axis=0) / 2; return cast(x[:half], half); }\n"
+    body = "half = N / 2; y = f(x); z = iota(half, dtype=half);"
+    fusion = read_source(function + short(body, "x: float[N]", "y z"), "f.fir").fusion
+    assert [str(fusion[name].dtype) for name in "yz"] == ["half", "half"]

@@ -42,6 +42,21 @@ def targets(line: Node) -> list[Node]:
     return [line.args[0]] if line.kind in ("assignment", "update") else []
 
 
+def _prefer_types(call: Node, args: list[Any]) -> None:
+    """Where a built-in takes a type, `half` is one, even if it is also the name of a value."""
+    parameters = builtins.SIGNATURES.get(call.text, "").replace("?", "").split(", ")
+    for position, arg in enumerate(call.args):
+        if arg.kind == "keyword" and arg.text == "dtype":
+            args[position] = Keyword("dtype", _as_type(arg.args[0], args[position].value))
+        elif parameters[position : position + 1] == ["dtype"]:
+            args[position] = _as_type(arg, args[position])
+
+
+def _as_type(node: Node, value: Any) -> Any:
+    is_shadowed = node.kind == "name" and not isinstance(value, DType)
+    return DTYPE_NAMES.get(node.text, value) if is_shadowed else value
+
+
 class Interpreter:
     def __init__(self, functions: Sequence[Node]) -> None:
         self.builder = Builder()
@@ -223,11 +238,8 @@ class Interpreter:
     def _call(self, node: Node, args: list[Any]) -> Any:
         name, in_library = node.text, bool(self._library_call)
         function = self.functions.find(name, in_library)
-        signature = "" if function else builtins.SIGNATURES.get(name, "")
-        if signature.rstrip("?").endswith("dtype") and not self.function:
-            for position, arg in enumerate(node.args):  # `half` may also be a value
-                if position == signature.count(",") and arg.kind == "name":
-                    args[position] = DTYPE_NAMES.get(arg.text, args[position])
+        if not function:
+            _prefer_types(node, args)
         keywords = [arg for arg in args if isinstance(arg, Keyword)]
         given = args[: len(args) - len(keywords)]
         if any(isinstance(arg, Keyword) for arg in given):
