@@ -34,7 +34,9 @@ def shrink(text: str, still_fails: Callable[[str], bool]) -> Iterator[str]:
                     if candidate is None or hash(candidate) in tried:
                         continue
                     tried.add(hash(candidate))
-                    if _weight(candidate) >= _weight(text) or (must_read and not _read(candidate)):
+                    if _weight(candidate) >= _weight(text) or (
+                        must_read and not _is_whole(candidate, text)
+                    ):
                         continue
                     if still_fails(candidate):
                         text, start, improved = candidate, position, True
@@ -61,6 +63,12 @@ def _drop_ops(text: str) -> Iterator[Edit]:
 def _in_short_form(source: Source, sizes: Mapping[str, int]) -> str:
     schedule = format_schedule(source.steps) if source.steps else ""
     return print_short(bind_sizes(source.fusion, sizes)) + schedule
+
+
+def _is_whole(candidate: str, text: str) -> bool:
+    """The reader forgives a missing last brace, but a reduced file should keep its own."""
+    unclosed = {each.count("{") - each.count("}") for each in (candidate, text)}
+    return len(unclosed) == 1 and _read(candidate) is not None
 
 
 def _weight(text: str) -> tuple[int, int, int]:

@@ -101,3 +101,9 @@ def test_a_script_becomes_the_short_form_if_that_fails_too():
     small = smallest(script, lambda each: "erf" in functions(each))
     assert (functions(small), "%kernel_math" in small) == (["erf"], True)
     assert "fd.ops.erf" in smallest(script, lambda each: "ops.erf" in each)
+
+
+def test_the_last_brace_stays():
+    text = "Inputs: x: float[4] Outputs: y\n%kernel_math {\nt = x + x;\ny = exp(t);\n}\n"
+    *_, smallest = shrink(text, lambda each: "exp" in each)
+    assert smallest.rstrip().endswith("}")
