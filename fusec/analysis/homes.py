@@ -3,7 +3,8 @@
 Note [Homes]. An in-place output need not be stored as a whole. What it takes unchanged from its
 input is there already, and a scatter or a global tensor that it takes through views and cats can
 be written straight into its place. If that covers all of it, the output itself has no kernel.
-The base of any scatter is treated alike, and is copied only where that does not cover it.
+The base of any scatter is treated alike, and is copied only where that does not cover it. So is any
+output with no schedule that is a cat of global tensors.
 """
 
 from __future__ import annotations
@@ -134,6 +135,14 @@ def _is_reordering(fusion: Fusion, name: str) -> bool:
     return is_copy(fusion, name) and _keeps_apart(fusion, name) and not resized
 
 
+def way_to_cat(fusion: Fusion, name: str) -> list[str]:
+    """The tensors from this one to the cat whose elements it has, in any order; else none."""
+    way = [name]
+    while _is_reordering(fusion, way[-1]):
+        way.append(str(fusion.definitions[way[-1]].operands[0]))
+    return way if isinstance(fusion.definitions.get(way[-1]), Cat) else []
+
+
 class Region(NamedTuple):
     """Some elements of a tensor: those at which the conditions on its index hold."""
 
@@ -243,6 +252,9 @@ class _Search:
 
     def run(self, home: Home) -> _Found | None:
         found = self._cover(self.top, home, self.may_take_unchanged)
+        if not (found or self.fusion[self.top].parallel) and way_to_cat(self.fusion, self.top):
+            joined = self._cover(self.top, home, True)
+            return joined if joined and len(joined.homes) > 1 else None
         if not found or not found.unchanged:
             return found
         scatters = dict.fromkeys(each for _, part in found.unchanged for each in part.scatters)

@@ -9,9 +9,10 @@ from itertools import takewhile
 from math import prod
 from typing import NamedTuple
 
+from fusec.analysis.homes import way_to_cat
 from fusec.auto.anchors import Read
 from fusec.auto.context import AUTOMATIC
-from fusec.auto.nodes import even_cats
+from fusec.auto.nodes import MOST_PIECES, even_cats
 from fusec.auto.plans.counts import Work
 from fusec.auto.plans.fixed_order import LONGEST_ROW
 from fusec.auto.plans.plan import Plan, Scope
@@ -32,6 +33,7 @@ _LEAST_LOSS_US = 5
 _CLOSE, _SLOW = 1.06, 1.25  # to the time of its traffic
 _MOST_REWRITES = 256
 _FEW_THREADS = 512  # that exchange cheaply
+_MOST_JOINED = 32  # parts of a cat, beyond which one kernel for it is not worth an estimate
 _LINE = 8 * VECTOR_BYTES
 
 
@@ -189,6 +191,27 @@ def _with_whole_cats(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> It
         if is_slow and any(even_cats(plan.layout.space.context.fusion, member.node.anchor)):
             yield so_far._replace(whole_cats=True)
             return
+
+
+def ways_to_join(fusion: Fusion) -> list[list[StepText]]:
+    """Each element of a cat computes all its parts. Of many, each may get its own loops."""
+    steps, most = [], 0
+    for output in fusion.outputs:
+        way = [] if output in fusion.inplace else way_to_cat(fusion, output)
+        count = len(fusion.definitions[way[-1]].operands) if way else 0
+        readers = (len(fusion.consumers(name)) + fusion.outputs.count(name) for name in way)
+        if count > MOST_PIECES and set(readers) == {1} and _computed_ops(fusion, output) >= count:
+            steps.append(StepText("parts", (way[-1],), AUTOMATIC))
+            most = max(most, count)
+    return [[]] * (most <= _MOST_JOINED) + [steps] * bool(steps)
+
+
+def _computed_ops(fusion: Fusion, name: str) -> int:
+    def is_kept(each: str) -> bool:
+        return each not in fusion.definitions or fusion.definitions[each].needs_loops
+
+    ops = map(fusion.definitions.get, fusion.upstream([name], is_kept))
+    return sum(isinstance(op, Elementwise) and op.function not in ("set", "cast") for op in ops)
 
 
 def in_one_pass(fusion: Fusion, sample: Mapping[str, int]) -> list[StepText]:

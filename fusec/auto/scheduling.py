@@ -15,7 +15,14 @@ from fusec.auto.explanation import explain_kernels
 from fusec.auto.nodes import describe
 from fusec.auto.plans.plan import Plan, Scope
 from fusec.auto.products import around_calls, ways_to_multiply
-from fusec.auto.rewrites import EXACT_PROPOSALS, PROPOSALS, SIMPLIFY, Rewrite, in_one_pass
+from fusec.auto.rewrites import (
+    EXACT_PROPOSALS,
+    PROPOSALS,
+    SIMPLIFY,
+    Rewrite,
+    in_one_pass,
+    ways_to_join,
+)
 from fusec.auto.segment.segmenter import Segment, Segmenter
 from fusec.auto.sizes import assumptions, sample_sizes, summed_sizes
 from fusec.auto.steps.kernel import KernelSteps
@@ -73,7 +80,8 @@ class _Variant:
         is_invariant = self.target.batch_invariant
         first += in_one_pass(self.fusion, self.goal.sample) if is_invariant else []
         ways = ways_to_multiply(self.fusion, self.goal, self.target)
-        drafts = (self._draft(Rewrite((*first, *way)), {}) for way in ways)
+        pairs = [(*way, *join) for way in ways for join in ways_to_join(self.fusion)]
+        drafts = (self._draft(Rewrite((*first, *way)), {}) for way in pairs)
         self.draft = draft = min(drafts, key=lambda each: each.us)
         for propose in EXACT_PROPOSALS if is_invariant else PROPOSALS:
             for rewrite in propose(draft.rewrite, self.fusion, draft.plans):
@@ -90,7 +98,7 @@ class _Variant:
         assumed, derived = apply_assumptions(unify_sizes(apply_steps(self.fusion, rewrite.steps)))
         assumed, calls = around_calls(assumed, self.goal.sample, derived, self.target)
         tied: dict[str, set[Axis]] = {}
-        if assumed.inplace:
+        if assumed.inplace or any(each.name == "parts" for each in rewrite.steps):
             tied, assumed = tied_axes(assumed), as_stored(assumed)
         context = Context(assumed, self.goal, derived, self.target)
         graph = find_anchors(assumed, rewrite.kept)

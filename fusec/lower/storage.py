@@ -105,6 +105,8 @@ class Storage:
         """The element of `writer` that replaces what is read, if it has one and is stored later."""
         if writer == read.name or writer in self.after.get(read.name, ()):
             return None
+        if not self.after[writer] and self.owner(writer) in self.fusion.definitions:
+            return None  # its place held nothing
         return stored_over(self._routes, read, self.homes.get(read.name), self.homes[writer])
 
     def put_off(self, name: str) -> tuple[list[str], str]:

@@ -49,6 +49,7 @@ STEPS: dict[str, Step] = {
         storage.recompute,
         storage.segment,
         pieces.pieces,
+        pieces.parts,
         pieces.view,
         launches.share_launch,
         launches.for_arch,

@@ -1,11 +1,11 @@
-"""The steps that cut a tensor into pieces, so that an in-place output stores only what changes."""
+"""The steps that cut an output into pieces, each of which is stored straight in its place."""
 
 from dataclasses import replace
 
 from fusec.errors import Refusal
 from fusec.ir.builder import Builder
 from fusec.ir.fusion import Fusion, Requirement
-from fusec.ir.ops import Elementwise
+from fusec.ir.ops import Cat, Elementwise, Pad
 from fusec.ir.tensor import Memory, Tensor
 from fusec.schedule.step import read_place, read_size, read_tensor, rely_on, step
 from fusec.schedule.storage import cache_before
@@ -50,6 +50,28 @@ def pieces(fusion: Fusion, name: str, axis_text: str, size_text: str) -> list[st
         fusion.put(fusion[parts[-1]]._replace(memory=Memory.GLOBAL))
     fusion.define(Elementwise((name,), (builder.cat(parts, axis=axis),), "set"))
     return [name, whole, *parts]
+
+
+@step("T")
+def parts(fusion: Fusion, name: str) -> list[str]:
+    """Give each part of a cat a global tensor, which an output with no schedule holds in place.
+
+    parts y:  y = cat([a, b])  ->  y.part0 = a; y.part1 = b; y = cat([y.part0, y.part1])
+    """
+    tensor = read_tensor(fusion, name)
+    op = fusion.definitions.get(tensor.name)
+    pads = [fusion.definitions.get(str(each)) for each in op.operands] if op else []
+    if not (isinstance(op, Cat) and all(isinstance(each, Pad) for each in pads)):
+        raise Refusal(f"{tensor.name} is not the result of a cat; name one, or use pieces")
+    builder, made = Builder(), []
+    builder.fusion, builder.location = fusion, tensor.location
+    for number, pad in enumerate(filter(None, pads)):
+        made.append(fusion.fresh_name(f"{tensor.name}.part{number}"))
+        builder.begin(made[-1])
+        builder.name(pad.operands[0], made[-1])
+        fusion.put(fusion[made[-1]]._replace(memory=Memory.GLOBAL))
+        fusion.define(replace(pad, operands=(made[-1], *pad.operands[1:])))
+    return [tensor.name, *made]
 
 
 @step("T,SIZE...")

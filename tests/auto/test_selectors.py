@@ -32,3 +32,14 @@ def test_a_cat_of_equal_pieces_is_right_and_near_the_limit(inputs, outputs, math
 def test_a_reader_of_pairs_shares_the_kernel_that_reduces_them():
     compiled = run("x: half[M, 32, N]", "y: uint8; s", PACKED, 2, 4096, N=1024)
     assert len(launches(compiled)) == 1
+
+
+@pytest.mark.parametrize(
+    ("count", "joined"), [(12, "{}"), (40, "{}"), (12, "permute({}, [1, 0, 2])")]
+)
+def test_the_states_of_an_unrolled_loop_are_each_computed_once(count, joined):
+    states = [f"h{t + 1}" for t in range(count)]
+    math = "".join(f"{h} = tanh(h{t} * x[:, {t}] + 1.0);" for t, h in enumerate(states))
+    math += "y = " + joined.format(f"stack([{', '.join(states)}], axis=1)")
+    compiled = run(f"x: float[M, {count}, N]; h0: float[M, N]", "y", math, 3, 4096, N=128)
+    assert cost_of(compiled, 4096).share > 0.7
