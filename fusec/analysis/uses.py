@@ -3,19 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis, AxisKind, find_path, follow
+from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
-from fusec.ir.ops import Constant, Iota, Pad, Relation, Take
+from fusec.ir.ops import (
+    Broadcast,
+    Constant,
+    Elementwise,
+    Iota,
+    Pad,
+    Rearrange,
+    Relation,
+    Squeeze,
+    Take,
+)
 from fusec.ir.tensor import Tensor
-from fusec.symbolic import ZERO, Expr, Facts, as_expr, is_negative, symbol, within
+from fusec.symbolic import (
+    ZERO,
+    Expr,
+    Facts,
+    as_expr,
+    floor_div,
+    is_negative,
+    is_nonnegative,
+    maximum,
+    minimum,
+    mod,
+    symbol,
+    within,
+)
 
 Index = tuple[Expr, ...]
 """A position in a tensor's `axes`."""
 
 MAX_USES = 200_000
 MAX_INDEX_WEIGHT = 50_000
+_MOST_COUNTING_OPS = 32
 
 
 def bounds(tensor: Tensor, index: Index) -> Facts:
@@ -91,17 +117,60 @@ class Use:
 
 
 def counted_position(fusion: Fusion, name: str, roots: dict[Axis, Expr]) -> Expr | None:
-    """The position that a take reads, if its index is an `iota` of sizes, as a flip's is."""
+    """The position that a take reads, if it is arithmetic on `iota`s, as in a flip or a roll."""
     op = fusion.definitions[name]
-    iota = fusion.definitions.get(str(op.operands[1]))
-    if not isinstance(op, Take) or not isinstance(iota, Iota):
+    if not isinstance(op, Take):
         return None
-    given = [each.value if isinstance(each, Constant) else each for each in iota.operands]
-    ends = [as_expr(each) for each in given if isinstance(each, (int, Expr))]
-    if len(ends) != 2 or fusion[iota.results[0]].dtype.size != 8:
-        return None
-    *_, (_, (count,), _) = operand_reads(fusion, name, roots, ZERO)
-    return ends[0] + ends[1] * count
+    budget = iter(range(_MOST_COUNTING_OPS))
+
+    def operands(name: str, roots: dict[Axis, Expr], first: int = 0) -> Iterator[Expr | None]:
+        reads = {position: at for position, at, _ in operand_reads(fusion, name, roots, ZERO)}
+        for position, each in enumerate(fusion.definitions[name].operands[first:], first):
+            given = each.value if isinstance(each, Constant) else each
+            if isinstance(given, str):
+                yield value(given, reads[position])
+            else:
+                yield as_expr(given) if isinstance(given, int | Expr) else None
+
+    def value(name: str, index: Index) -> Expr | None:
+        op, tensor = fusion.definitions.get(name), fusion[name]
+        is_view = type(op) in (Rearrange, Broadcast, Squeeze)
+        function = op.function if isinstance(op, Elementwise) else "set" if is_view else ""
+        if not (isinstance(op, Iota) or function in _COUNTING) or next(budget, None) is None:
+            return None
+        if tensor.dtype not in (DType.INT64, DType.INDEX, DType.BOOL if function == "lt" else None):
+            return None
+        given = list(operands(name, root_indices(tensor, index, ())))
+        if len(known := [each for each in given if each is not None]) < len(given):
+            return None
+        if isinstance(op, Iota):
+            return known[0] + known[1] * index[0]
+        found = _COUNTING[function](*known)
+        is_small = found is not None and all(abs(c) < 1 << 31 for _, c in found.terms)
+        return found if is_small else None
+
+    return next(operands(name, roots, 1))
+
+
+def _divided(function: Callable[[Expr, Expr], Expr], a: Expr, b: Expr) -> Expr | None:
+    is_plain = not b.varies and is_nonnegative(a) and is_nonnegative(b - 1)
+    return function(a, b) if is_plain else None
+
+
+_COUNTING: dict[str, Callable[..., Expr | None]] = {
+    **dict.fromkeys(("set", "cast"), lambda a: a),
+    **dict.fromkeys(("mod", "fmod", "remainder"), partial(_divided, mod)),
+    "div": partial(_divided, floor_div),
+    "rshift": lambda a, b: floor_div(a, 1 << b.constant) if b.constant in range(31) else None,
+    "add": lambda a, b: a + b,
+    "sub": lambda a, b: a - b,
+    "mul": lambda a, b: None if a.varies and b.varies else a * b,
+    "abs": lambda a: maximum(maximum(a, -a), ZERO),
+    "min": minimum,
+    "max": maximum,
+    "lt": lambda a, b: is_negative(a - b),
+    "where": lambda c, a, b: None if c.constant is None else a if c.constant else b,
+}
 
 
 def trace(fusion: Fusion, top: Use, facts: Facts, fresh_name: Callable[[str], str]) -> list[Use]:

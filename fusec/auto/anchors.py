@@ -73,7 +73,9 @@ def find_anchors(fusion: Fusion, kept: Set[str] = frozenset()) -> Graph:
         counted = None if extent is None else counted_position(fusion, name, roots)
         picked = ZERO if extent is None else counted or symbol(pick, low=-1, limit=extent)
         found = list(operand_reads(fusion, name, roots, picked))
-        if extent is not None and counted is None:
+        if counted is not None:
+            found = found[:1]
+        elif extent is not None:
             positions = (_followed(fusion, str(op.operands[1]), a) for n, a, _ in found if n == 1)
             used = frozenset[str]().union(*positions)
             picks[pick] = used.union(*(picks.get(each, ()) for each in used))

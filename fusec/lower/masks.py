@@ -114,7 +114,8 @@ def _combined(math: Arithmetic, function: str, operands: list[Placed]) -> Placed
 def as_mask(math: Arithmetic, placed: Placed) -> Placed:
     """A mask that is data, as an index, if a thread's whole tile shares it."""
     code, frames = math.code, math.code.frames
-    if placed.if_true or placed.if_false or not code.lane or placed.depth > code.tile_depth:
+    has_tile = code.lane or (code.vectorized and code.tile_depth < code.depth)
+    if placed.if_true or placed.if_false or not has_tile or placed.depth > code.tile_depth:
         return placed
     if isinstance(placed.value, (Constant, Holds)):
         return placed

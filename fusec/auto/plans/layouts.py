@@ -415,7 +415,10 @@ class _Layouts:
                 continue
             # Narrower vectors leave registers for a larger window.
             is_window = all(any(d in halo_of(s).along for s in loads) for d, _ in choice)
-            for width in (lanes[0], lanes[0] // 2)[: 1 + (is_window and lanes[0] >= 8)]:
+            widths = [lanes[0], lanes[0] // 2][: 1 + (is_window and lanes[0] >= 8)]
+            # Rows shorter than a vector, such as pixels, make vectors together.
+            row = self._band(cut[0]).extent.constant or _SHORT_ROW
+            for width in widths + [row] * (lanes[0] < row < self._lanes(cut[0])):
                 layout = self._layout(cut, [width, *lanes[1:]])
                 layout.first = next((b for b in layout.bands if reused in b.dimensions), None)
                 yield layout
