@@ -12,6 +12,7 @@ from fusec.ir.ops import Broadcast, Cat, Constant, Elementwise, Pad, Rearrange, 
 from fusec.symbolic import Facts
 
 _DEEPEST = 8  # ops that are looked through for a field
+_EXACT_INTEGERS = {DType.FLOAT: 2**20, DType.HALF: 2**11, DType.BFLOAT16: 2**8}
 
 
 def function_of(fusion: Fusion, use: Use) -> str | None:
@@ -64,9 +65,9 @@ class Field(NamedTuple):
 
     def fits(self, dtype: DType) -> bool:
         low = self.addend - (self.signed << self.bits - 1)
-        least, greatest = (-(2**20), 2**20) if dtype is DType.FLOAT else dtype.limits
-        exact = dtype.is_integer or dtype is DType.FLOAT
-        return exact and least <= low and low + (1 << self.bits) - 1 <= greatest
+        exact = _EXACT_INTEGERS.get(dtype, 0)
+        least, greatest = dtype.limits if dtype.is_integer else (-exact, exact)
+        return least <= low and low + (1 << self.bits) - 1 <= greatest
 
 
 def fields(fusion: Fusion, use: Use, depth: int = _DEEPEST) -> list[Field]:

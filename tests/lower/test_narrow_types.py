@@ -86,6 +86,7 @@ FIELDS = [
     ("int", "y = cast((x >> 27) & 31, float)"),
     ("int16", "y = cast(x, float)"),
     ("uint8", "y = cast(reshape(stack([x & 15, x >> 4], axis=1), [2 * N]), float) - 8.0"),
+    ("uint8", "y = cast(cast(cast(x & 15, bfloat16) - 8.0, bfloat16), float)"),
 ]
 
 
@@ -96,7 +97,14 @@ def test_bit_fields_become_floats_directly(dtype, math):
     }
 
 
-@pytest.mark.parametrize("math", ["y = cast(x - 8, float)", "y = cast(x & 5, float) + 0.5"])
+@pytest.mark.parametrize(
+    "math",
+    [
+        "y = cast(cast(cast(x, bfloat16) + 200.0, bfloat16), float)",
+        "y = cast(x - 8, float)",
+        "y = cast(x & 5, float) + 0.5",
+    ],
+)
 def test_what_wraps_or_is_no_field_is_computed_as_written(math):
     unpacked("uint8", math)
 
