@@ -1,22 +1,36 @@
 """Hints that bring into L2 what a later block, or a later turn of a loop, will load.
 
-A block that holds a large tile loads, then computes, and few such blocks fit a multiprocessor. So
-device memory idles while they compute. A hint takes no register and is not waited for, so memory
-stays busy, and the loads that follow find their data in L2.
+A block that loads a large tile, reduces it and then stores it is one of few on its multiprocessor.
+So device memory idles while they compute. A hint takes no register and is not waited for, so memory
+stays busy, and the loads that follow find their data in L2. But L1 merges no hints, as it merges
+loads: where warps ask for scattered or repeated sectors, hints can double a kernel's time.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import dropwhile
 from math import prod
 from typing import NamedTuple
 
 from fusec.lower import kernel_ir as ir
 from fusec.lower.code import when
 from fusec.lower.plan import Kernel
-from fusec.symbolic import Expr, guard, maximum, minimum, product, substitute, symbol, within
+from fusec.symbolic import (
+    Expr,
+    as_expr,
+    guard,
+    maximum,
+    minimum,
+    product,
+    substitute,
+    symbol,
+    within,
+)
 from fusec.target import MAX_THREADS, Target
 
 _AHEAD_US = 0.7  # about a trip to device memory. At four times that, L2 drops some of it unused
 _LEAST_BYTES = 1 / 4  # of L2: a smaller buffer is probably there already
+_LEAST_TILE, _LARGEST_TILE = 32, 256  # bytes of a thread; on an H100, others lost by hints
+_LEAST_RUN = 32  # bytes that neighbouring threads load
 
 
 class _Stream(NamedTuple):
@@ -25,6 +39,10 @@ class _Stream(NamedTuple):
     load: ir.VectorLoad
     loop: ir.For | None  # the innermost that moves it and is not unrolled
     size: float  # the bytes that a thread loads by it, in one turn of that loop
+
+
+def _bytes(buffer: ir.Buffer) -> float:
+    return buffer.size.range[1] * buffer.dtype.bits / 8
 
 
 def _streams(
@@ -39,7 +57,7 @@ def _streams(
             yield from _streams(each.body, least, loop, copies)
         elif isinstance(each, ir.VectorLoad) and each.source.space is ir.Space.GLOBAL:
             dtype, is_moved = each.source.dtype, not loop or loop.name in each.source_at.names
-            if is_moved and each.source.size.range[1] * dtype.bits / 8 > least:
+            if is_moved and _bytes(each.source) > least:
                 yield _Stream(each, loop, copies * dtype.bytes_of(each.target.packed))
 
 
@@ -62,20 +80,40 @@ def _resident_blocks(kernel: Kernel, threads: float, target: Target) -> float:
     return min(product(kernel.grid).range[1], target.multiprocessors * each)
 
 
+def _is_dense(load: ir.VectorLoad, threads: Expr) -> bool:
+    """Whether neighbouring threads load whole sectors, each its own part."""
+    lanes = load.target.packed
+    first, second = (substitute(load.source_at, {"threadIdx.x": as_expr(n)}) for n in (0, 1))
+    run = threads.range[1] * load.source.dtype.bytes_of(lanes)
+    return (second - first).constant == lanes and run >= _LEAST_RUN
+
+
+def _may_gain(streams: Sequence[_Stream], kernel: Kernel) -> bool:
+    """A loop with an exchange in it loads its next tile itself."""
+    loop = streams[0].loop
+    return (
+        _LEAST_TILE <= sum(each.size for each in streams) <= _LARGEST_TILE
+        and all(_is_dense(each.load, kernel.block[0]) for each in streams)
+        and not (loop and any(isinstance(node, ir.Shuffle) for node in ir.walk(loop.body)))
+    )
+
+
 def with_lookahead(kernel: Kernel, target: Target) -> Kernel:
-    """Small tiles need none: enough of those are under way at any time."""
-    nodes = list(ir.walk(kernel.body))
-    if not (kernel.resident_blocks or any(isinstance(n, ir.Barrier | ir.Shuffle) for n in nodes)):
+    nodes, least = list(ir.walk(kernel.body)), _LEAST_BYTES * target.l2_bytes
+    after_exchange = dropwhile(lambda node: not isinstance(node, ir.Shuffle), nodes)
+    if not any(isinstance(n, ir.VectorStore) and _bytes(n.target) > least for n in after_exchange):
         return kernel
+    if any(isinstance(node, ir.VectorMove) and node.shift.constant != 0 for node in nodes):
+        return kernel  # misaligned vectors are loaded twice
     picks = {node.name for node in nodes if isinstance(node, ir.LetIndex)}
-    streams = _streams(kernel.body, _LEAST_BYTES * target.l2_bytes)
+    streams = _streams(kernel.body, least)
     by_loop: dict[int, list[_Stream]] = {}
     for stream in streams:
         if picks.isdisjoint(stream.load.source_at.names):
             by_loop.setdefault(id(stream.loop), []).append(stream)
     threads = max(1, min(product(kernel.block).range[1], MAX_THREADS))
     hints: dict[int, list[ir.Statement]] = {}
-    for some in by_loop.values():
+    for some in (each for each in by_loop.values() if _may_gain(each, kernel)):
         blocks = _AHEAD_US * target.read_bytes_per_us / threads / sum(each.size for each in some)
         if loop := some[0].loop:
             turns = round(blocks / max(1, _resident_blocks(kernel, threads, target)))

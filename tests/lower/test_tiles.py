@@ -7,6 +7,8 @@ import pytest
 
 from fusec.lower import kernel_ir as ir
 from fusec.lower import lookahead
+from fusec.pipeline import Options, compile_source
+from fusec.read import read_source
 from fusec.simulator import interpreter
 from fusec.simulator.simulate import simulate
 from fusec.target import Target
@@ -228,13 +230,18 @@ def test_sums_that_go_to_one_row_several_times_running_are_added_once(monkeypatc
 
 
 @pytest.mark.parametrize("bound", [True, False])
-@pytest.mark.parametrize("rows", ["par y 0:BIDx", "split y,0,3,outer; par y 0:BIDx"])
-def test_hints_name_a_later_tile_and_stay_inside_the_buffer(monkeypatch, rows, bound):
+@pytest.mark.parametrize("math", ["y = x - sum(x, axis=1, keepdims=true)", "y = x - 1"])
+def test_hints_name_a_later_tile_and_stay_inside_the_buffer(monkeypatch, math, bound):
     monkeypatch.setattr(lookahead, "_LEAST_BYTES", 0)
-    monkeypatch.setattr(lookahead, "_AHEAD_US", 3 * 128 / Target().read_bytes_per_us)
-    steps = f"recompute; split y,1,4; split y,1,8; par y 2:TIDx 3:Vectorize 1:Unroll; {rows}"
-    text = text_of("x: float[M, 28]", "y", "y = x + 1", f"{steps}; resident-blocks y,2")
-    program = checked(text, bound, {"M": 100})
-    (hint,) = nodes(program, ir.Prefetch)
-    first = dict.fromkeys(hint.at.names, 0) | {"M": 100}
-    assert hint.at.evaluate(first) == (1 if "outer" in rows else 3) * 28
+    monkeypatch.setattr(lookahead, "_AHEAD_US", 3 * 16384 / Target().read_bytes_per_us)
+    text = text_of("x: float[M, 4000]", "y", math, "")
+    options = Options(bind={"M": 100} if bound else {}, hints={"M": 100})
+    program = compile_source(read_source(text, "case.fir"), options).program
+    hints = nodes(program, ir.Prefetch)
+    assert bool(hints) == ("sum" in math)
+    for hint in hints[:1]:
+        first = hint.at.evaluate(dict.fromkeys(hint.at.names, 0) | {"M": 100})
+        assert first in (8000, 12000, 16000)
+    x = np.arange(400_000, dtype=np.float32).reshape(100, 4000) % 7
+    wanted = x - (x.sum(1, keepdims=True) if hints else 1)
+    assert np.array_equal(simulate(program, {"x": x}, {"M": 100})["y"], wanted)
