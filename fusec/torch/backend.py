@@ -45,14 +45,23 @@ def compile_graph(
     _respell_functions(module)
     _keep_memory_orders(module)
     module.recompile()
-    compiled: Callable[..., Any] = aot_autograd(
+    backend = aot_autograd(
         inference_compiler=partial(compile_aten, "inference", chosen),
         fw_compiler=partial(compile_aten, "forward", chosen),
         bw_compiler=partial(compile_aten, "backward", chosen),
         partition_fn=partition,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
-    )(module, examples)
+    )
+    # Unless told so, PyTorch 2.11 copies each gradient that comes with its result's own strides.
+    results = [
+        node.meta.get("example_value") for node in module.graph.output_node().all_input_nodes
+    ]
+    are_dense = all(_is_plain(x) and not gaps_of(x) for x in results if torch.is_tensor(x))
+    with torch._functorch.config.patch(
+        {"guess_tangent_strides_as_outputs": True} if are_dense else {}
+    ):
+        compiled: Callable[..., Any] = backend(module, examples)
     return compiled
 
 
@@ -66,18 +75,22 @@ def _respell_functions(module: GraphModule) -> None:
         for node in module.graph.find_nodes(op="call_function", target=original):
             if _is_plain(tensor := node.meta.get("example_value")):
                 with module.graph.inserting_before(node):
-                    respelled = _respelled(original, memory_order(tensor))
+                    respelled = _respelled(original, tensor.dtype, memory_order(tensor))
                     call = module.graph.call_function(respelled, node.args, node.kwargs)
                 node.replace_all_uses_with(call, propagate_meta=True)
                 module.graph.erase_node(node)
 
 
-def _respelled(original: Callable[..., Any], order: list[int]) -> Callable[..., Any]:
+def _respelled(
+    original: Callable[..., Any], dtype: torch.dtype, order: list[int]
+) -> Callable[..., Any]:
+    """The type is the one that was traced, which autocast may have chosen."""
+
     def respelled(*arguments: Any, **named: Any) -> torch.Tensor:
         result = FUNCTIONS[original](*arguments, **named)
-        return (
-            original(*arguments, **named) if result is NotImplemented else _in_order(result, order)
-        )
+        if result is NotImplemented:
+            return original(*arguments, **named)
+        return _in_order(result.to(dtype), order)
 
     return respelled
 

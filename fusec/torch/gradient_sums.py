@@ -79,20 +79,28 @@ def _as_part(node: Node) -> _Part | None:
     return _Part(axis % value_of(node).ndim, picked[0], picked[-1] + 1, node)
 
 
+def _layers(parts: list[_Part]) -> list[list[_Part]]:
+    """Parts, which are sorted, in few groups that each lie apart along one axis."""
+    layers: list[list[_Part]] = []
+    for part in parts:
+        free = (x for x in layers if x[-1].axis == part.axis and x[-1].stop <= part.start)
+        if layer := next(free, None):
+            layer.append(part)
+        else:
+            layers.append([part])
+    return layers
+
+
 def _merge(root: Node, terms: list[Node]) -> None:
     parts = sorted(filter(None, map(_as_part, terms)), key=lambda part: part[:3])
-    joined = parts[:1]
-    for part in parts[1:]:
-        if part.axis == joined[0].axis and part.start >= joined[-1].stop:
-            joined.append(part)
-    joined *= len(joined) > 1
+    layers = [layer for layer in _layers(parts) if len(layer) > 1]
     scatters = list(filter(_is_scatter, terms))
     if value_of(root).itemsize < 4 and len(terms) > len(parts) + len(scatters):
         scatters = []  # in 16 bits, small terms would be lost in a large total
-    if not joined and not scatters:
+    if not layers and not scatters:
         return
-    taken = {*scatters, *(part.node for part in joined)}
-    rest = [each for each in terms if each not in taken] + ([_cat(joined)] if joined else [])
+    taken = {*scatters, *(part.node for layer in layers for part in layer)}
+    rest = [each for each in terms if each not in taken] + [*map(_cat, layers)]
     total = reduce(lambda a, b: add_node(aten.add.Tensor, a, b), rest or [scatters.pop()])
     for scatter in scatters:
         total = add_node(scatter.target, total, *arguments_of(scatter)[1:])

@@ -76,6 +76,25 @@ def add_node(op: Any, *arguments: Any, **options: Any) -> Node:
     return node
 
 
+def selected(node: Node) -> tuple[int, int] | None:
+    """The axis and the position of a `select` or a `select_scatter`, if they are constants."""
+    if node.target not in (aten.select.int, aten.select_scatter.default):
+        return None
+    *_, axis, at = arguments_of(node)
+    shape = value_of(node.args[0]).shape
+    is_fixed = isinstance(at, int) and isinstance(shape[axis], int)
+    return (axis % len(shape), at % shape[axis]) if is_fixed else None
+
+
+def fills_up_to(node: Node, axis: int) -> Iterator[tuple[int, Node]]:
+    """The assignments `y[:, t] = ...` along an axis that end in `node`, the last first, with t."""
+    while node.target is aten.select_scatter.default and (place := selected(node)):
+        if place[0] != axis or node.args[1].target is not aten.copy.default:
+            return
+        yield place[1], node
+        node = node.args[0]
+
+
 def is_item(node: Node) -> bool:
     """Whether it picks one result of an op that has several."""
     return node.target is operator.getitem

@@ -9,16 +9,19 @@ from dataclasses import dataclass, field
 
 from torch.fx import Graph, Node
 
+from fusec.auto.nodes import MOST_PIECES
 from fusec.torch.nodes import (
     aliased_by,
     aten,
     bytes_of,
+    fills_up_to,
     is_item,
     is_view,
     operands_of,
     packet_of,
     prims,
     readers_of,
+    selected,
     written_by,
 )
 from fusec.torch.sizes import Origins, symbols_of
@@ -32,6 +35,7 @@ _CHEAP = {
 }
 _MOST_REPEATED_OPS = 24
 _MOST_EXTRA_READ = 1.25  # a repeated value may read this much more than its stored copy would be
+_LEAST_JOINED_BYTES = 1 << 16
 _LEAST_SHARED = 0.25  # of a result's bytes, for it to be computed early
 
 
@@ -54,13 +58,25 @@ class _Chooser:
         self._operands = {node: operands_of(node) for node in self._nodes}
         self._bytes = {node: bytes_of(node) for node in self._nodes}
         self._changed = {aliased_by(each) for node in self._nodes for each in written_by(node)}
-        self._stored = {
-            base for node in self._nodes if node in left for base in self._needs(node)
-        } | {node for node in self._nodes if node not in left and written_by(node)}
+        self._ends = {node for node in self._nodes if self._ends_a_region(node)}
+        self._stored = (
+            self._ends
+            | {base for node in self._nodes if node in left for base in self._needs(node)}
+            | {node for node in self._nodes if node not in left and written_by(node)}
+        )
         self._waits_for = {node: self._prerequisites(node) for node in self._nodes}
         self._ready_after = self._readiness()
         self._repeated = self._repeatable()
         self._computed: set[Node] = set()
+
+    def _ends_a_region(self, node: Node) -> bool:
+        """Whether it joins many computed parts. A kernel that read it would compute them all."""
+        if node in self._left or self._bytes[node] < _LEAST_JOINED_BYTES:
+            return False
+        parts = node.args[0] if node.target is aten.cat.default else []
+        if (place := selected(node)) and not any(x.target is node.target for x in node.users):
+            parts = [fill for _, fill in fills_up_to(node, place[0])]
+        return len({x for x in map(aliased_by, parts) if x not in self._left}) > MOST_PIECES
 
     def _needs(self, node: Node) -> list[Node]:
         """The values of fusions that PyTorch's op reads, directly or through views."""
@@ -83,6 +99,8 @@ class _Chooser:
             if node in self._left:
                 after[node] = at
                 barrier = at if written_by(node) else barrier
+            elif node in self._ends:
+                after[node] = at
             else:
                 first = self._waits_for[node] + (self._origins.nodes(symbols_of(node)) or [])
                 after[node] = max([barrier, *(after[each] for each in first)])
@@ -113,6 +131,8 @@ class _Chooser:
     def steps(self) -> list[Node | Region]:
         steps: list[Node | Region] = []
         for at, node in enumerate(self._nodes):
+            if node in self._ends and (nodes := self._cone([node])):
+                steps.append(self._region(nodes, at))
             if node not in self._left:
                 continue
             wanted = self._needs(node)

@@ -54,10 +54,10 @@ def test_bad_options_are_refused(options, message):
 
 def test_an_op_that_fusec_lacks_is_left_and_listed_unless_strict(device, tmp_path):
     def smooth(x):
-        return torch.fft.irfft(torch.fft.rfft(x * 2)) + x.mode().values
+        return torch.fft.irfft(torch.fft.rfft(x * 2)) + x.i0()
 
     assert_as_eager(smooth, torch.randn(8), strict=False, dump=tmp_path)
-    assert "aten.mode.default: fusec lacks this op" in left_to_pytorch(tmp_path)
+    assert "aten.i0.default: fusec lacks this op" in left_to_pytorch(tmp_path)
     assert len(regions(tmp_path)) == 2
     torch.compiler.reset()
     with pytest.raises(FAILED, match=r"may not be left to PyTorch:\naten\._fft_r2c"):

@@ -64,3 +64,12 @@ def test_backward_makes_its_own_zeros_and_padding(device, tmp_path):
     assert_as_eager(spread, x, torch.tensor([1, 8, 1]), dump=tmp_path)
     ((fusion, *_),) = regions(tmp_path, "forward")
     assert not [name for name in fusion.outputs if name.startswith(("full", "constant_pad"))]
+
+
+def test_modes_fake_quantization_and_circular_padding(device):
+    def spell(x, counts):
+        rounded = torch.fake_quantize_per_tensor_affine(x, 0.1, 2, -8, 7)
+        return rounded, functional.pad(x, (1, 2, 0, 3), "circular"), counts.mode(0).values
+
+    counts = torch.tensor([[3, 1], [2, 1], [3, 0], [3, 5]])
+    assert_as_eager(spell, torch.randn(2, 3, 4, requires_grad=True), counts)

@@ -35,7 +35,7 @@ def test_a_modules_parameters_become_inputs():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x.mode(), "aten.mode.default has no short form: fusec lacks this op"),
+        (lambda x: x.i0(), "aten.i0.default has no short form: fusec lacks this op"),
         (lambda x: x[x > 0], "PyTorch cannot trace"),
         (lambda x, y: x, "the examples do not fit"),
         (lambda x: None, "neither returns a tensor nor changes one"),

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from fusec.ir.ops import Scatter
+from fusec.ir.ops import Cat, Scatter
 from tests.torch.compiling import assert_as_eager, compiled, regions
 
 
@@ -93,3 +93,15 @@ def test_backward_notices_that_a_compiled_function_wrote(device):
     compiled(lambda x: x.add_(1))(x)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_a_loop_that_fills_a_tensor_is_one_cat_at_which_its_region_ends(device, tmp_path):
+    def fill(x):
+        h = torch.zeros_like(x)
+        for t in (*range(1, 10), 4, -1):
+            h[:, t] = h[:, t - 1] * 0.5 + x[:, t]
+        return h + x
+
+    assert_as_eager(fill, torch.randn(2, 12, 768), dump=tmp_path)
+    (filling, *_), _ = regions(tmp_path)
+    assert [len(op.operands) for op in filling.ops() if isinstance(op, Cat)] == [12]

@@ -10,7 +10,7 @@ from fusec.torch.nodes import aten
 from fusec.torch.table.rows import ROWS
 from tests.torch.opinfo import main
 ROWS[aten.sin] = ROWS[aten.cos]
-raise SystemExit(main("sin mode diagonal_scatter unfold --samples 2 --dtypes float32".split()))
+raise SystemExit(main("sin i0 diagonal_scatter unfold --samples 2 --dtypes float32".split()))
 """
 
 

@@ -58,6 +58,26 @@ def test_an_index_out_of_range_touches_no_other_element(device):
     assert torch.equal(whole, before)
 
 
+def test_a_negative_index_is_out_of_range_where_pytorch_takes_none(device):
+    def move(x, at):
+        ones = torch.ones(3, 1)
+        changed = x.index_copy(0, at, ones), x.index_add(0, at, ones), x.index_fill(0, at, 9)
+        return torch.cat(changed, 1).T, functional.embedding(at, x) + x.index_select(0, at)
+
+    x = torch.zeros(4, 1, requires_grad=True)
+    changed, taken = compiled(move)(x, torch.tensor([-2, 7, 1]))
+    assert changed.tolist() == [[0, 1, 0, 0], [0, 1, 0, 0], [0, 9, 9, 0]]
+    assert torch.autograd.grad(taken.sum(), x)[0].T.tolist() == [[0, 2, 0, 0]]
+
+
+def test_a_python_integer_wraps_to_the_tensors_type(device):
+    def meet(x, k):
+        return x == 300, x > -1, x // -3, x.fmod(200), x == k, x // k
+
+    x = torch.tensor([0, 44, 200, 255], dtype=torch.uint8)
+    assert_as_eager(meet, x, 300, exact=True, dynamic=True)
+
+
 VIEWS = {
     "transposed": lambda x: x.T,
     "gaps": lambda x: x[1:, ::2],
@@ -125,6 +145,22 @@ def test_autocast(device):
 
     x = torch.randn(6, 8)
     torch.testing.assert_close(compiled(forward)(x), forward(x), rtol=0.02, atol=0.01)
+
+
+def test_a_respelled_function_has_the_type_that_autocast_gives(device):
+    def stretch(x):
+        with torch.autocast(device, bfloat16):
+            return functional.interpolate(x, scale_factor=2)
+
+    assert_as_eager(stretch, torch.randn(1, 2, 3, 3).bfloat16())
+
+
+def test_a_permutation_and_normals_around_a_tensor(device):
+    order, noise = compiled(lambda x: (torch.randperm(500), torch.normal(x, 2.0) - x))(
+        torch.arange(4000.0)
+    )
+    assert sorted(order.tolist()) == [*range(500)] and 150 < (order.diff() < 0).sum() < 350
+    assert [noise.mean().item(), noise.std().item()] == pytest.approx([0, 2], abs=0.15)
 
 
 def test_backward_drops_what_forward_dropped(device):

@@ -8,9 +8,11 @@ import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
 from fusec.torch.decompositions.complex_numbers import COMPLEX
+from fusec.torch.decompositions.draws import DRAWS
 from fusec.torch.decompositions.indexing import INDEXING
 from fusec.torch.decompositions.order import ORDER
 from fusec.torch.decompositions.pooling import POOLING
+from fusec.torch.decompositions.windows import wide
 from fusec.torch.nodes import aten
 from fusec.torch.table.rows import ROWS
 
@@ -50,12 +52,13 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     return {
         **chosen,
         **COMPLEX,
+        **DRAWS,
         **INDEXING,
         **ORDER,
         **POOLING,
         **dict(_foreach_ops()),
-        aten.native_dropout.default: _dropout,
-        aten.multinomial.default: _multinomial,
+        aten.fake_quantize_per_tensor_affine_cachemask.default: _fake_quantize,
+        aten.fake_quantize_per_channel_affine_cachemask.default: _fake_quantize_channels,
         aten.frexp.Tensor: _mantissa_and_exponent,
         aten.convolution.default: _convolution,
         aten.convolution_backward.default: _convolution_backward,
@@ -79,23 +82,6 @@ def _for_each(function: Any, *arguments: Any, **options: Any) -> list[torch.Tens
     return [function(*row, **options) for row in zip(*columns, strict=True)]
 
 
-def _dropout(x: torch.Tensor, p: float, is_training: bool | None) -> Any:
-    """PyTorch's draws in the type of `x`, which skews the odds in 16 bits."""
-    if is_training is False:
-        return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    kept = torch.rand_like(x, dtype=torch.float32) >= p
-    return x * kept * (0.0 if p == 1 else 1 / (1 - p)), kept
-
-
-def _multinomial(odds: torch.Tensor, count: Any, replacement: bool = False, **how: Any) -> Any:
-    """The winners of a race between exponential clocks."""
-    if how.get("generator") is not None or (replacement and count != 1):
-        return NotImplemented
-    drawn = torch.rand_like(odds, dtype=torch.promote_types(odds.dtype, torch.float32))
-    speeds = odds / (-torch.log1p(-drawn)).clamp(min=1e-9)
-    return speeds.argmax(-1, keepdim=True) if count == 1 else speeds.topk(count).indices
-
-
 def _mantissa_and_exponent(x: torch.Tensor) -> Any:
     """As a double, every narrower number is normal."""
     if x.dtype is torch.float64:
@@ -103,6 +89,20 @@ def _mantissa_and_exponent(x: torch.Tensor) -> Any:
     bits, is_plain = x.double().view(torch.int64), x.isfinite() & (x != 0)
     exponent = torch.where(is_plain, (bits >> 52 & 2047) - 1022, 0)
     return (bits - (exponent << 52)).view(torch.float64).to(x.dtype), exponent.int()
+
+
+def _fake_quantize(x: torch.Tensor, scale: Any, zero: Any, least: int, most: int) -> Any:
+    """The value, and where it was not clamped. PyTorch multiplies by a float's reciprocal."""
+    scale = scale if torch.is_tensor(scale) else x.new_full((), scale, dtype=torch.float32)
+    code = (wide(x) * scale.reciprocal()).round() + zero
+    return ((code.clamp(least, most) - zero) * scale).to(x.dtype), (code >= least) & (code <= most)
+
+
+def _fake_quantize_channels(x: torch.Tensor, scale: Any, zero: Any, axis: int, *ends: int) -> Any:
+    if zero.is_floating_point():  # it is then added before the rounding
+        return NotImplemented
+    shape = -1, *[1] * (~axis % x.ndim)
+    return _fake_quantize(x, scale.view(shape), zero.view(shape), *ends)
 
 
 def _convolution(x: torch.Tensor, weight: torch.Tensor, bias: Any, *rest: Any) -> Any:

@@ -40,7 +40,7 @@ def _interpolate(
     for at, factor in zip(range(-len(sizes), 0), map(int, factors), strict=True):
         if factor > 1:
             y = _Stretch.apply(y, at, factor, is_linear)
-    return y.to(input.dtype, copy=True)
+    return y.clone()
 
 
 def _whole_factor(new: Any, old: Any) -> int | None:
@@ -79,6 +79,17 @@ class _Stretch(torch.autograd.Function):  # type: ignore[misc]
             part = aten.slice(padded, at, tap, tap + (size - 1) * factor + 1, factor)
             terms += [part * (1 - abs((tap - reach + 0.5) / factor - 0.5)) if is_linear else part]
         return reduce(add, terms), None, None, None
+
+
+def _pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Any:
+    """PyTorch's circular one copies within its result, so each corner is read in many ways."""
+    if mode != "circular" or not all(type(n) is int and n >= 0 for n in pad):
+        return NotImplemented
+    for inner in range(len(pad) // 2):
+        at, (before, after) = -1 - inner, pad[2 * inner : 2 * inner + 2]
+        first = input.narrow(at, input.shape[at] - before, before)
+        input = torch.cat([first, input, input.narrow(at, 0, after)], at)
+    return input
 
 
 def _grid_sample(
@@ -127,7 +138,7 @@ def _embedding_bag(
             ]
             for each in (rows, counts)
         )
-    return (rows / counts.clamp(min=1) if mode == "mean" else rows).to(weight.dtype)
+    return rows / counts.clamp(min=1) if mode == "mean" else rows
 
 
 def _distances(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "") -> Any:
@@ -142,7 +153,9 @@ def _distances(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "") -
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
     torch.cdist: _distances,
     functional.interpolate: _interpolate,
+    functional.pad: _pad,
+    torch._C._nn.pad: _pad,
     functional.grid_sample: _grid_sample,
     functional.embedding_bag: _embedding_bag,
 }
-"""Each takes the original's arguments, and may give `NotImplemented`."""
+"""Each takes the original's arguments, and gives a result of any type, or `NotImplemented`."""

@@ -1,13 +1,29 @@
 """Scatters that reduce, and the gradients of ops that look elements up."""
 
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._decomp.decompositions import embedding_dense_backward
+from torch._decomp.decompositions import embedding_dense_backward, index_add, index_copy
+from torch._refs import index_fill
 from torch.nn.functional import pad
 
 from fusec.torch.nodes import aten, hint
+
+
+def _without_wrapping(
+    function: Any, x: Tensor, axis: int, index: Tensor, *rest: Any, **named: Any
+) -> Any:
+    """PyTorch spells these ops with a subscript, to which a negative index would be in range."""
+    size = x.shape[axis] if x.ndim else 1
+    return function(x, axis, torch.where(index < 0, size, index), *rest, **named)
+
+
+def _index_fill(x: Tensor, axis: int, index: Tensor, value: Any) -> Any:
+    """Unlike `index_copy`, which spells it, it takes negative indices."""
+    size = x.shape[axis] if x.ndim else 1
+    return index_fill(x, axis, torch.where(index < 0, index + size, index), value)
 
 
 def _embedding_backward(
@@ -15,9 +31,10 @@ def _embedding_backward(
 ) -> Tensor:
     """The sums need 32 bits. If most rows get nothing, only those that get something have them."""
     count = ids.numel()
+    ids = torch.where((ids >= 0) & (ids < rows) & (ids != padding), ids, rows)
     if gradient.itemsize > 2 or not 0 < 2 * hint(count) <= hint(rows):
-        return embedding_dense_backward(gradient, ids, rows, padding, by_frequency)
-    ids = torch.where((ids >= 0) & (ids < rows) & (ids != padding), ids, rows).reshape(-1).long()
+        return embedding_dense_backward(gradient, ids, rows, -1, by_frequency)
+    ids = ids.reshape(-1).long()
     # Of the positions that name one row, any will do as the place of its sum.
     positions = torch.arange(count, device=ids.device)
     places = ids.new_full((rows + 1,), -1).scatter(0, ids, positions)
@@ -81,6 +98,10 @@ def _put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> 
 
 
 INDEXING = {
+    aten.index_add.default: partial(_without_wrapping, index_add),
+    aten.index_copy.default: partial(_without_wrapping, index_copy),
+    aten.index_fill.int_Scalar: _index_fill,
+    aten.index_fill.int_Tensor: _index_fill,
     aten.embedding_dense_backward.default: _embedding_backward,
     aten.scatter_reduce.two: _scatter_reduce,
     aten.index_reduce.default: _index_reduce,

@@ -33,6 +33,17 @@ def _median_of_all(skips_nans: bool, x: Tensor) -> Any:
     return _median(skips_nans, x.reshape(-1), 0)[0] if x.numel() else NotImplemented
 
 
+def _mode(x: Tensor, axis: int = -1, keep: bool = False) -> Any:
+    """The least of the most frequent values, and its last position."""
+    if not x.ndim:
+        return NotImplemented
+    ordered, order = x.sort(dim=axis, stable=True)
+    at = torch.arange(x.shape[axis], device=x.device).view(-1, *[1] * (~axis % x.ndim))
+    starts = torch.where(ordered != ordered.roll(1, axis), at, 0).cummax(axis).values
+    both = [each.gather(axis, (at - starts).argmax(axis, True)) for each in (ordered, order)]
+    return tuple(each if keep else each.squeeze(axis) for each in both)
+
+
 def _search(
     ordered: Tensor,
     values: Any,
@@ -88,6 +99,7 @@ ORDER = {
     aten.median.default: partial(_median_of_all, False),
     aten.nanmedian.dim: partial(_median, True),
     aten.nanmedian.default: partial(_median_of_all, True),
+    aten.mode.default: _mode,
     aten.searchsorted.Tensor: _search,
     aten.searchsorted.Scalar: _search,
     aten.bucketize.Tensor: _bucketize,

@@ -9,8 +9,9 @@ import torch
 from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand
+from fusec.symbolic import Expr
 from fusec.torch.nodes import DTYPES, SYMBOLIC, aten, prims, tensors_of, value_of
-from fusec.torch.table.rows import Context, row
+from fusec.torch.table.rows import Context, row, wrapped
 
 _SAME_NAME = """abs acos acosh asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or
 bitwise_xor ceil cos cosh erf erfc erfinv exp exp2 expm1 floor fmax fmin fmod gcd lerp lgamma log
@@ -44,8 +45,10 @@ def _promoted(c: Context, *operands: Any, dtype: DType | None = None) -> list[An
             each = builder.cast(c.broadcastable(each, shape), dtype if c.rank(each) else dtype.math)
         elif isinstance(each, int) and dtype.is_float:
             each = float(each)
-        elif isinstance(each, bool) and dtype.is_integer:
-            each = int(each)
+        elif isinstance(each, int) and dtype.is_integer:
+            each = wrapped(each, dtype)
+        elif isinstance(each, Expr) and dtype.is_integer and dtype.size < 8:
+            each = builder.cast(each, dtype)
         found.append(each)
     return found
 

@@ -1,5 +1,6 @@
 """Gathers, scatters and assignments. Out of range, a read gives 0 and a write is dropped."""
 
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from torch.fx import Node
@@ -9,10 +10,18 @@ from fusec.ir.build_shapes import element_count
 from fusec.ir.builder import Range
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand
-from fusec.symbolic import ONE, ZERO
-from fusec.torch.nodes import aliased_by, arguments_of, aten, is_item, is_view
+from fusec.symbolic import ONE, ZERO, as_expr
+from fusec.torch.nodes import (
+    aliased_by,
+    arguments_of,
+    aten,
+    fills_up_to,
+    is_item,
+    is_view,
+    selected,
+)
 from fusec.torch.table.rows import Context, row
-from fusec.torch.table.shapes import position
+from fusec.torch.table.shapes import part_of, position
 
 _PUTS = aten.index_put.default, aten._unsafe_index_put.default
 _VIEW_OF = {
@@ -22,7 +31,7 @@ _VIEW_OF = {
 
 
 def takes_its_own_arguments(node: Node) -> bool:
-    return node.target in _VIEW_OF
+    return node.target in (*_VIEW_OF, aten.select.int)
 
 
 def is_assignment(node: Node) -> bool:
@@ -30,7 +39,7 @@ def is_assignment(node: Node) -> bool:
 
 
 def inner_steps(nodes: list[Node], outputs: list[Node]) -> set[Node]:
-    """What only spells an assignment through a view, which is read as a whole at its last step."""
+    """The steps of an assignment through a view, or of a loop's, which are read at the last."""
     inside, found = set(nodes), set[Node]()
     for node in reversed(nodes):
         users = [user for user in node.users if user in inside]
@@ -38,11 +47,19 @@ def inner_steps(nodes: list[Node], outputs: list[Node]) -> set[Node]:
             continue
         if is_assignment(node):
             is_inner = all(user.target in _VIEW_OF and user.args[1] is node for user in users)
+            is_inner |= _is_amid_fills(node, users)
         else:
             is_inner = is_view(node) and not is_item(node) and found.issuperset(users)
         if is_inner:
             found.add(node)
     return found
+
+
+def _is_amid_fills(node: Node, users: list[Node]) -> bool:
+    """Whether it fills one position of an axis, along which all its users read or fill too."""
+    if not (place := selected(node)) or not any(fills_up_to(node, place[0])):
+        return False
+    return all((own := selected(x)) and own[0] == place[0] and x.args[0] is node for x in users)
 
 
 def _with_an_axis(c: Context, x: Any) -> Any:
@@ -155,8 +172,44 @@ class _Assignment(NamedTuple):
 
 @row(*_VIEW_OF)
 def _set_part(c: Context, *_: Any) -> Any:
+    place = selected(c.node)
+    if place and len(fills := _fills(c, c.node, place[0])) > 2:
+        return _filled(c, fills, place[0])
     x, assignment = c.value(c.node.args[0]), _assignment(c, c.node)
     return x if assignment is None else c.builder.assign(x, *assignment)
+
+
+def _fills(c: Context, node: Node, axis: int) -> list[tuple[int, Node]]:
+    """Those that are yet to be read."""
+    fills = fills_up_to(node, axis)
+    return list(takewhile(lambda fill: fill[1] is c.node or fill[1] in c.put_off, fills))
+
+
+def _filled(c: Context, fills: list[tuple[int, Node]], axis: int) -> str:
+    """One cat. As a cat of cats, each element would be looked for in all the earlier ones."""
+    builder, base = c.builder, c.value(fills[-1][1].args[0])
+    parts, done = [], 0
+    for at, fill in sorted(dict(reversed(fills)).items()):
+        parts += [builder.slice(base, {axis: (as_expr(done), as_expr(at))})] if at > done else []
+        parts.append(builder.unsqueeze(c.value(fill.args[1]), axis=axis))
+        done = at + 1
+    if c.shape[axis] != done:
+        parts.append(builder.slice(base, {axis: (as_expr(done), c.shape[axis])}))
+    return builder.cat(parts, axis=axis)
+
+
+@row(aten.select.int)
+def _select(c: Context) -> Any:
+    source, (_, axis, index) = c.node.args[0], c.arguments(c.node, skipped=1)
+    if place := selected(c.node):
+        for at, fill in _fills(c, source, place[0]):
+            if at == place[1]:
+                return c.value(fill.args[1])
+            source = fill.args[0]
+    x = c.value(source)
+    axis %= c.rank(x)
+    start = position(c, index, c.builder.shape(x)[axis])
+    return c.builder.squeeze(part_of(c, x, axis, start, ONE), axis)
 
 
 def _assignment(c: Context, node: Node) -> _Assignment | None:

@@ -6,7 +6,7 @@ from fusec.errors import Refusal
 from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand
 from fusec.torch.nodes import aten, prims
-from fusec.torch.table.rows import Context, row
+from fusec.torch.table.rows import Context, row, wrapped
 
 _INTEGERS = (
     aten.randint.default,
@@ -29,9 +29,8 @@ RANDOM = {
 
 @row(aten.scalar_tensor, prims.scalar_tensor)
 def _constant(c: Context, value: Any, *_: Any) -> str:
-    if isinstance(value, int) and c.dtype.is_integer and c.dtype.size < 8:
-        low, high = map(int, c.dtype.limits)
-        value = (value - low) % (high - low + 1) + low
+    if isinstance(value, int) and c.dtype.is_integer:
+        value = wrapped(value, c.dtype)
     return c.builder.full(c.shape, value, c.dtype)
 
 

@@ -46,6 +46,12 @@ def row_of(node: Node) -> Row | None:
     return ROWS.get(node.target) or ROWS.get(packet_of(node)) or ROWS.get(str(node.target))
 
 
+def wrapped(number: int, dtype: DType) -> int:
+    """A Python integer as PyTorch takes it beside a tensor of that type."""
+    low = -(1 << dtype.bits - 1) * dtype.is_signed
+    return (number - low) % (1 << dtype.bits) + low
+
+
 class Context:
     """The fusion so far, and the node that is being read."""
 

@@ -109,7 +109,7 @@ def position(c: Context, given: Expr | int | None, size: Expr) -> Expr:
     return given if hint(given) <= hint(size) else size
 
 
-def _part(c: Context, x: str, axis: int, start: Expr, count: Expr, step: Any = 1) -> str:
+def part_of(c: Context, x: str, axis: int, start: Expr, count: Expr, step: Any = 1) -> str:
     """`count` elements, from `start` on."""
     if count == 0:
         return c.builder.slice(x, {axis: (ZERO, ZERO)})
@@ -125,14 +125,7 @@ def _part(c: Context, x: str, axis: int, start: Expr, count: Expr, step: Any = 1
 @row(aten.slice.Tensor)
 def _slice(c: Context, x: str, axis: int, start: Any, _: Any, step: Any) -> str:
     axis %= c.rank(x)
-    return _part(c, x, axis, position(c, start, c.builder.shape(x)[axis]), c.shape[axis], step)
-
-
-@row(aten.select.int)
-def _select(c: Context, x: str, axis: int, index: Any) -> str:
-    axis %= c.rank(x)
-    start = position(c, index, c.builder.shape(x)[axis])
-    return c.builder.squeeze(_part(c, x, axis, start, ONE), axis)
+    return part_of(c, x, axis, position(c, start, c.builder.shape(x)[axis]), c.shape[axis], step)
 
 
 @row(aten.split_with_sizes)
@@ -141,7 +134,7 @@ def _split(c: Context, x: str, _: Any, axis: int) -> list[str]:
     parts, start = [], ZERO
     for part in tensors_of(c.node):
         count = c.sizes.of(part.shape[axis])
-        parts.append(_part(c, x, axis, start, count))
+        parts.append(part_of(c, x, axis, start, count))
         start += count
     return parts
 
