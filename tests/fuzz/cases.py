@@ -3,6 +3,7 @@
 import re
 import traceback
 from contextlib import suppress
+from functools import lru_cache
 from math import prod
 from pathlib import Path
 from random import Random
@@ -37,7 +38,6 @@ HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
 TINY = 36  # elements: so few that many axes have size 1
 MOST_THREADS = 1 << 20  # hints that lead to more than the CPU can run are replaced by the sizes
 RUNNERS_UP = 24
-ROUND_TRIP_EVERY = 3  # cases: reading printed text back takes as long as all the rest of one
 
 
 class Case(NamedTuple):
@@ -101,9 +101,14 @@ def threads_of(program, inputs, sizes, addresses):
     return sum(prod(n.evaluate(known) for n in k.grid + k.block) for k in variant.kernels)
 
 
-def check(case, device="sim", round_trips=True):
+@lru_cache(maxsize=1)  # drawing the calls reads the text that checking reads
+def read(text):
+    return read_source(text, "fuzz.fir")
+
+
+def check(case, device="sim"):
     """Returns "right" or "refused". Any exception is a failure."""
-    source = read_source(case.text, "fuzz.fir")
+    source = read(case.text)
     fusion = source.fusion
     inputs = {name: case.arrays[name] for name in fusion.inputs}
     expected = evaluate(fusion, inputs, case.sizes, wide=True)
@@ -140,10 +145,9 @@ def check(case, device="sim", round_trips=True):
     cuda = print_cuda(compiled.program)
     if device == "sim+nvrtc":
         build(cuda, case.options.target.name)
-    if round_trips:
-        again = check_round_trips(case, source, compiled.steps, cuda)
-        agree(evaluate(again, inputs, case.sizes), "the printed fusion")
-        check_short_form(fusion, inputs, case.sizes)
+    again = check_round_trips(case, source, compiled.steps, cuda)
+    agree(evaluate(again, inputs, case.sizes), "the printed fusion")
+    check_short_form(fusion, inputs, case.sizes)
     return "right"
 
 
@@ -172,16 +176,25 @@ def draw_options(random, sizes, device):
     )
 
 
-def with_runners_up(random, case):
-    """Plans that the planner ranks lower reach the layouts that these sizes do not call for."""
-    choices = compile_source(read_source(case.text, "fuzz.fir"), case.options).choices
-    keys = [key for variant in choices[:1] for kernel in variant for key in kernel.alternatives]
-    return case.options._replace(tuning={key: random.randrange(RUNNERS_UP) for key in keys})
+class RunnersUp(dict):
+    """Plans that the planner ranks lower reach the layouts that these sizes do not call for.
+
+    A kernel's rank is drawn when the planner first asks, as only planning tells its name.
+    """
+
+    def __init__(self, random):
+        self.random = Random(random.getrandbits(32))
+
+    def __bool__(self):
+        return True
+
+    def get(self, kernel, _=None):
+        return self.setdefault(kernel, self.random.randrange(RUNNERS_UP))
 
 
 def with_calls(random, case):
     """Cost keeps products as small as these from cuBLAS, so steps give them to it."""
-    fusion, steps = read_source(case.text, "fuzz.fir").fusion, []
+    fusion, steps = read(case.text).fusion, []
     for name in [n for n, op in fusion.definitions.items() if isinstance(op, Matmul)]:
         reader = random.choice([name, *fusion.consumers(name)])
         parts = StepText("bfloat16-parts", (name,)), StepText("cublas", (f"{name}.parts",))
@@ -216,16 +229,16 @@ def run_case(seed, device="sim"):
     steps = []
     try:
         if by_steps:
-            scheduler = Scheduler(random, read_source(case.math, "fuzz.fir").fusion, sizes)
+            scheduler = Scheduler(random, read(case.math).fusion, sizes)
             steps = scheduler.steps
             (scheduler.tangle if elements == TINY else scheduler.generate)()
         else:
             case = case._replace(options=with_calls(random, case))
         if not by_steps and random.random() < 0.4:
-            case = case._replace(options=with_runners_up(random, case))
+            case = case._replace(options=case.options._replace(tuning=RunnersUp(random)))
         # Of a schedule that is refused as a whole, a leading part may well be legal.
         for _ in range(3):
-            outcome = check(case._replace(steps=tuple(steps)), device, seed % ROUND_TRIP_EVERY == 0)
+            outcome = check(case._replace(steps=tuple(steps)), device)
             if outcome == "right" or len(steps) < 2:
                 break
             del steps[-random.randint(1, 1 + len(steps) // 3) :]

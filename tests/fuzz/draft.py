@@ -5,6 +5,7 @@ Only exact values meet a step such as `>` or `floor`. The others carry a bound o
 and pass only through functions whose slope is bounded.
 """
 
+import re
 from math import prod
 from typing import NamedTuple
 
@@ -54,7 +55,7 @@ class Draft:
     def __init__(self, random, elements):
         self.random, self.pick, self.elements = random, random.choice, elements
         self.rng = np.random.default_rng(random.getrandbits(32))
-        self.sizes, self.arrays = {}, {}
+        self.sizes, self.arrays = {}, {}  # the arrays of inputs and of statements
         self.inputs, self.statements, self.outputs = [], [], {}
         self.pool = []  # what later ops may read
         self.overwritten = {}  # statement -> the input that it would best be stored over
@@ -130,7 +131,7 @@ class Draft:
         name = f"t{len(self.statements)}"
         text = f"{results.format(name)} = {expression}; {then.format(name)}".strip()
         value = Value(name, None, (), 0, error + rounded * ROUNDING, text)
-        self.text = render(self.inputs, [*self.statements, value], {name: ""})
+        self.text = render(*self.needed_by(value), {name: ""})
         try:
             fusion = read_source(self.text, "fuzz.fir").fusion
         except Refusal as refusal:
@@ -145,7 +146,8 @@ class Draft:
         # A shape is written as fusec simplified it, and that may divide a negative number.
         divisions = [each for each in fusion.requirements if "is divided only" in each.reason]
         self.need(all(holds(each, self.sizes) for each in divisions))
-        data = evaluate(fusion, self.arrays, self.sizes, wide=True)[name].astype(np.float64)
+        self.arrays[name] = evaluate(fusion, self.arrays, self.sizes, wide=True)[name]
+        data = self.arrays[name].astype(np.float64)
         bound = float(np.max(np.abs(data), initial=1))
         if not np.isfinite(data).all() or value.error > 0.05 * bound:
             raise Unfit
@@ -154,6 +156,22 @@ class Draft:
         if bound <= GREATEST:
             self.pool.append(value)
         return value
+
+    def needed_by(self, value):
+        """Inputs and statements. An earlier result is an input, if its shape can be declared."""
+        needed, inputs, statements = set(words(value.text)), [], [value]
+        for each in reversed(self.statements):
+            if each.name not in needed:
+                continue
+            if all(size.constant is not None or str(size) in self.sizes for size in each.shape):
+                inputs.append(each._replace(text=f"{each.name}: {each.dtype}{list(each.shape)}"))
+            else:
+                needed.update(words(each.text))
+                statements.insert(0, each)
+        inputs += [each for each in self.inputs if each.name in needed]
+        needed -= {word for each in inputs for word in words(each.text)}
+        inputs += [each for each in self.inputs if not needed.isdisjoint(words(each.text))]
+        return inputs, statements
 
     def choose_outputs(self):
         if not self.statements:
@@ -224,4 +242,4 @@ def spacing(dtype):
 
 
 def words(text):
-    return "".join(letter if letter.isalnum() else " " for letter in text).split()
+    return re.findall("[A-Za-z0-9]+", text)

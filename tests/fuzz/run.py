@@ -1,5 +1,7 @@
 """Run many cases of the fuzzer: python -m tests.fuzz.run --cases 1000 --jobs 4"""
 
+import gc
+import os
 import signal
 import sys
 from collections import Counter
@@ -26,6 +28,12 @@ def within_time(work, *arguments):
         return work(*arguments)
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def start_worker():
+    """A case makes many small objects and few cycles, so collecting often is time lost."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def outcome(device, seed):
@@ -64,7 +72,8 @@ def main(cases, seed, device, jobs, save):
     if save:
         save.mkdir(parents=True, exist_ok=True)
     counts, failures = Counter(), {}
-    with get_context("spawn").Pool(jobs) as pool:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin on the others' cores
+    with get_context("spawn").Pool(jobs, start_worker) as pool:
         for number, kind, length in pool.imap_unordered(
             partial(outcome, device), range(seed, seed + cases)
         ):
