@@ -18,7 +18,7 @@ SECTOR_BYTES, LINE_BYTES = 32, 128  # of the caches
 FETCH_BYTES = 64  # what L2 reads from device memory at a time
 CACHED_TRIP = 0.35  # a load that a cache answers, as a part of a trip to device memory
 _PHASE_US = 0.33  # from one phase of a shared launch to the next, measured on an H100
-_SCHEDULERS = 4  # of an SM; each issues one instruction of one warp in a cycle
+SCHEDULERS = 4  # of an SM; each issues one instruction of one warp in a cycle
 _RESERVED_SHARED_BYTES = 1 << 10  # for each block
 
 
@@ -44,7 +44,7 @@ class Constants(NamedTuple):
     request_cycles: float = 1.0  # more, for each line that a warp loads from L2
 
 
-FITTED = Constants(logic_cycles=1.7, cluster_cycles=320)  # the planner has its own terms for these
+FITTED = Constants(logic_cycles=1.7, cluster_cycles=320)
 _H100 = Target()
 
 
@@ -147,10 +147,10 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
     pipes = (
         logic * fitted.logic_cycles,
         special * 8,
-        double * _SCHEDULERS * WARP / target.double_lanes,
+        double * SCHEDULERS * WARP / target.double_lanes,
     )
     warp_cycles = max(issued, *pipes)  # of its scheduler
-    arithmetic = on_busiest * warps * warp_cycles / _SCHEDULERS * cycle_us
+    arithmetic = on_busiest * warps * warp_cycles / SCHEDULERS * cycle_us
     l1 = on_busiest * warps * counts.l1_cycles * cycle_us
 
     memory = memory_us(counts.bytes_read, counts.bytes_written, target)
@@ -169,7 +169,7 @@ def estimate(counts: Counts, target: Target, fitted: Constants = FITTED) -> Esti
     # The warps of a block move in step, so they wait and compute at the same times.
     computing = max(
         issued * fitted.instruction_cycles,
-        warp_cycles * warps / _SCHEDULERS,
+        warp_cycles * warps / SCHEDULERS,
         counts.l1_cycles * warps,
     )
     working = (

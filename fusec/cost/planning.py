@@ -7,12 +7,12 @@ benchmark case that is not held out. The fits alone move far along directions th
 open, such as the latency that only small kernels show.
 """
 
-from math import log2, sqrt
+from math import ceil, log2, sqrt
 from typing import NamedTuple
 
 from fusec.cost.instructions import total_of
-from fusec.cost.model import Constants, Counts, Estimate, estimate
-from fusec.target import VECTOR_BYTES, Target
+from fusec.cost.model import SCHEDULERS, Constants, Counts, Estimate, estimate
+from fusec.target import VECTOR_BYTES, WARP, Target
 
 
 class Shape(NamedTuple):
@@ -24,6 +24,7 @@ class Shape(NamedTuple):
     tile_bytes: float  # that a thread loads at once
     turns: int  # of a thread's serial loops
     partial_bytes: int  # that all blocks store at once, when they end
+    rereads: bool  # a block passes over its rows more than once
 
 
 class Planning(NamedTuple):
@@ -40,7 +41,10 @@ class Planning(NamedTuple):
     crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
     serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
     starved: float = 0.4  # of that wait, where too few threads are at work to hide it
-    arithmetic: float = 0.95  # instructions that run, for each that is counted
+    reread: float = 0.05  # lost in a second pass over a row, beside what it misses in L2
+    exposed: float = 0.1  # of the arithmetic, on an SM with too few warps to hide its waits
+    odd_warps: float = 0.3  # of the time that schedulers idle while one has a warp more
+    arithmetic: float = 1.1  # instructions that run, for each that is counted
     cluster_us: float = 0.15  # to start a cluster, for each doubling
     cluster_rate: float = 1.6  # by which each doubling slows the starting of blocks
     merge_us: float = 1.0  # to merge partial results, beside their traffic and a launch
@@ -54,6 +58,7 @@ MODEL = Constants(
     barrier_cycles=53,
     cluster_barrier_cycles=430,
     block_cycles=320,
+    cluster_cycles=150,
     sector_cycles=1.7,
     request_cycles=0.5,
     partial_write_cycles=1.6,
@@ -61,14 +66,8 @@ MODEL = Constants(
 )
 
 
-def estimate_plan(
-    counts: Counts,
-    shape: Shape,
-    target: Target,
-    fitted: Planning = PLANNING,
-    model: Constants = MODEL,
-) -> Estimate:
-    read, written = counts.bytes_read, counts.bytes_written
+def estimate_plan(counts: Counts, shape: Shape, target: Target) -> Estimate:
+    fitted, read, written = PLANNING, counts.bytes_read, counts.bytes_written
     counts = counts._replace(
         bytes_read=read
         + fitted.run_bytes * shape.runs
@@ -79,15 +78,19 @@ def estimate_plan(
         instructions=total_of([(counts.instructions, fitted.arithmetic)]),
     )
     slower = 1 + fitted.cluster_rate * log2(counts.cluster)
-    found = estimate(counts, target, model._replace(block_start_us=model.block_start_us * slower))
+    found = estimate(counts, target, MODEL._replace(block_start_us=MODEL.block_start_us * slower))
     mixed = 2 * min(read, written) / (read + written + 1)
     loss = fitted.last_wave / max(1, found.waves)
     loss += fitted.cluster * log2(counts.cluster) / sqrt(shape.turns)
     loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES)) / sqrt(shape.turns)
+    busy = found.arithmetic_us / found.us
+    loss += fitted.reread * shape.rereads + fitted.exposed * busy * (1 - found.occupancy) ** 2
     if counts.barriers + counts.cluster_barriers:
         shorter = min(found.memory_us, found.arithmetic_us) / found.us
         loss += fitted.lone_block / found.resident_blocks**2
         loss += fitted.in_step * shorter / found.resident_blocks
+        turns = ceil(counts.threads / WARP) / SCHEDULERS
+        loss += fitted.odd_warps * busy * (ceil(turns) / turns - 1) * (turns > 0.5)
     loss += fitted.crowded_cluster * log2(counts.cluster) / found.resident_blocks / shape.turns
     loss += fitted.crowding * (counts.registers / 255) ** 2
     if shape.turns > 1 and not counts.prefetched_trips:

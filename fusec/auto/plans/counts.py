@@ -236,7 +236,7 @@ class Counter:
             shared_bytes=shared,
             cluster=cluster,
         )
-        return counts, Shape(*moved.runs, self._tile_bytes(tiling), turns, partial)
+        return counts, Shape(*moved.runs, self._tile_bytes(tiling), turns, partial, moved.rereads)
 
     def _exchanges(self, tiling: Tiling) -> tuple[float, float, float, float]:
         """A thread's instructions for them, and its shuffles and barriers that wait in a row."""
