@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
@@ -56,12 +55,14 @@ class Body:
         self.unsynchronized: set[Stage] = set()
 
     def emit(self, items: list[Item]) -> None:
-        passes: Counter[Loop] = Counter()
+        passes: dict[Loop, list[Nest]] = {}
+        for item in items:
+            if isinstance(item, Nest) and item.loop.kind is ParallelType.Serial:
+                passes.setdefault(item.loop, []).append(item)
         for item in items:
             if isinstance(item, Nest):
-                # A second pass starts where the first ended, since that is what L2 still holds.
-                again = passes[item.loop] % 2 == 1
-                passes[item.loop] += item.loop.kind is ParallelType.Serial
+                # The last pass starts where the one before ended, since L2 still holds that.
+                again = any(item is last for last in passes.get(item.loop, [])[1:][-1:])
                 with self._open(item.loop, item.direction, again):
                     self.emit(item.items)
                 continue

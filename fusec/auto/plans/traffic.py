@@ -152,15 +152,15 @@ class Traffic:
         if len(shapes) < 2 or self.layout.bands[0].is_crossed:
             return 1
         row = shapes[not stream.is_store][1]
-        is_swizzled = not stream.is_store and row & (row - 1) == 0
-        rows = (
-            VECTOR_BYTES // stream.element_bytes if stream.is_store else self.layout.bands[0].lanes
-        )
-        return (
-            1
-            if is_swizzled
-            else min(8 if rows > 1 else WARP, gcd(WARP, rows * row * stream.element_bytes // 4))
-        )
+        if stream.is_store:  # neighbouring threads gather the vectors of one column
+            rows = VECTOR_BYTES // max(2, stream.element_bytes)
+            threads = max(8, shapes[1][1] // rows)
+        elif row & (row - 1):
+            rows = self.layout.bands[0].lanes
+            threads = 8 if rows > 1 else WARP
+        else:
+            return 1  # it is swizzled
+        return min(threads, gcd(WARP, rows * row * stream.element_bytes // 4))
 
     def _pattern(self, reach: Reach, shapes: Sequence[tuple[int, int]]) -> _Pattern:
         stream, size = reach.stream, reach.stream.element_bytes
