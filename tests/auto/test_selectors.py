@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.auto.planning import NARROW, cost_of, launches, run
+from fusec.auto.scheduling import Planner
+from tests.auto.planning import NARROW, cost_of, kernels, launches, planned, run
 
 HEADS = "x: bfloat16[M, 8, N]; c: float[M, 1, N / 2]"
 TURNED = "a = x[..., :N / 2]; b = x[..., N / 2:]; y = cat([a * c - b, b * c + a], axis=2)"
@@ -43,3 +44,19 @@ def test_the_states_of_an_unrolled_loop_are_each_computed_once(count, joined):
     math += "y = " + joined.format(f"stack([{', '.join(states)}], axis=1)")
     compiled = run(f"x: float[M, {count}, N]; h0: float[M, N]", "y", math, 3, 4096, N=128)
     assert cost_of(compiled, 4096).share > 0.7
+
+
+def test_a_side_of_one_vector_is_lowered_as_it_was_planned(monkeypatch):
+    monkeypatch.setattr(Planner, "drop", lambda *_: False)
+    math = """u = g[:, 0, :, None] * c[:, 0, None, :]; v = u * a + g[:, 1, :, None];
+    p = squeeze(sum(u, axis=0, keepdims=true), axis=0)
+    + squeeze(sum(v, axis=0, keepdims=true), axis=0);
+    q = g + sum(v, axis=2)[:, None, :]; r = g * sum(u * a, axis=2)[:, None, :]"""
+    assert (
+        len(
+            kernels(
+                planned("g: float[2, 11, 8]; a: float[8, 4]; c: float[2, 11, 4]", "p; q; r", math)
+            )
+        )
+        == 1
+    )

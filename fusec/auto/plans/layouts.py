@@ -161,7 +161,7 @@ class _Layouts:
             free = (b for b in bands if set(b.members).isdisjoint(side.members) and b not in taken)
             if group[0].is_selector:
                 side.lanes = side.size
-            else:
+            elif side.extent != side.lanes:  # one vector has no work for other threads
                 side.lender = next(free, None)
             sides.append(side)
         for member in self.space.members:
