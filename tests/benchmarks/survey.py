@@ -1,6 +1,6 @@
 """Share of the memory limit on many fusions, each checked against float64.
 
-    python -m tests.benchmarks.survey                     # all the sets  , to survey.tsv
+    python -m tests.benchmarks.survey                     # all the sets, to survey.tsv
     python -m tests.benchmarks.survey wide --peer         # beside torch.compile
     python -m tests.benchmarks.survey yardstick --sizes bound unbound
     python -m tests.benchmarks.survey softmax mine.fir folder
@@ -117,8 +117,8 @@ def timed(function, draw, is_small, turn, first=lambda args: None):
     return record["us"], [us for _, us in record["kernels"]], result
 
 
-def measure(case, turn, check, peer):
-    source, options = case.job(card_target())
+def measure(case, turn, check, peer, invariant):
+    source, options = case.job(card_target()._replace(batch_invariant=invariant))
     kernel = Kernel(source, options)
     fusion, program = source.fusion, kernel._program
     variant = program.choose(options.hints, {})
@@ -194,11 +194,11 @@ def _spread(task, cases, jobs):
         return dict(results)
 
 
-def survey(cases, jobs=12, check=True, peer=False):
+def survey(cases, jobs=12, check=True, peer=False, invariant=False):
     """A row of `COLUMNS` for each case."""
     if peer:
         _spread(_warm_peer, [case for case in cases if not case.unbound], jobs)
-    results = _spread(partial(measure, check=check, peer=peer), cases, jobs)
+    results = _spread(partial(measure, check=check, peer=peer, invariant=invariant), cases, jobs)
     card, limits = results["card"]
     print(f"{card}: copy {limits.copy / 1e9:.0f}, read {limits.read / 1e9:.0f} GB/s")
     rows = []
@@ -248,13 +248,14 @@ def main():
     parser.add_argument("cases", nargs="*", default=SETS, help="sets, names, files or folders")
     parser.add_argument("--sizes", nargs="+", choices=["bound", "unbound"], default=["bound"])
     parser.add_argument("--peer", action="store_true", help="time torch.compile too")
+    parser.add_argument("--batch-invariant", action="store_true")
     parser.add_argument("--no-check", action="store_true", help="only time")
     parser.add_argument("--jobs", type=int, default=min(15, os.cpu_count()), help="processes")
     parser.add_argument("--to", type=Path, default=Path(os.environ.get("OUT", "."), "survey.tsv"))
     args = parser.parse_args()
     found = find_cases(args.cases)
     cases = [case._replace(unbound=sizes == "unbound") for sizes in args.sizes for case in found]
-    rows = survey(cases, args.jobs, not args.no_check, args.peer)
+    rows = survey(cases, args.jobs, not args.no_check, args.peer, args.batch_invariant)
     write_table(rows, args.to)
     summarise(rows)
     sys.exit(any(row["failure"] for row in rows))
