@@ -12,11 +12,10 @@ from torch.utils._pytree import tree_leaves
 
 from fusec.errors import Refusal
 from fusec.torch.decompositions import decompositions
-from fusec.torch.decompositions.functions import FUNCTIONS
 from fusec.torch.graphs import compile_aten
 from fusec.torch.library_calls import simplify_attention_masks
-from fusec.torch.nodes import gaps_of, memory_order, shape_and_strides
 from fusec.torch.options import read_options
+from fusec.torch.respelling import has_dense_results, keep_memory_orders, respell_functions
 from fusec.torch.saving import partition
 
 
@@ -42,8 +41,8 @@ def compile_graph(
         forward: Callable[..., Any] = module.forward
         return forward
     simplify_attention_masks(module)
-    _respell_functions(module)
-    _keep_memory_orders(module)
+    respell_functions(module)
+    keep_memory_orders(module)
     module.recompile()
     backend = aot_autograd(
         inference_compiler=partial(compile_aten, "inference", chosen),
@@ -54,13 +53,8 @@ def compile_graph(
         keep_inference_input_mutations=True,
     )
     # Unless told so, PyTorch 2.11 copies each gradient that comes with its result's own strides.
-    results = [
-        node.meta.get("example_value") for node in module.graph.output_node().all_input_nodes
-    ]
-    are_dense = all(_is_plain(x) and not gaps_of(x) for x in results if torch.is_tensor(x))
-    with torch._functorch.config.patch(
-        {"guess_tangent_strides_as_outputs": True} if are_dense else {}
-    ):
+    guess = {"guess_tangent_strides_as_outputs": True} if has_dense_results(module) else {}
+    with torch._functorch.config.patch(guess):
         compiled: Callable[..., Any] = backend(module, examples)
     return compiled
 
@@ -68,59 +62,3 @@ def compile_graph(
 @cache
 def _warn_once(message: str) -> None:
     warn(message, stacklevel=2)
-
-
-def _respell_functions(module: GraphModule) -> None:
-    for original in FUNCTIONS:
-        for node in module.graph.find_nodes(op="call_function", target=original):
-            if _is_plain(tensor := node.meta.get("example_value")):
-                with module.graph.inserting_before(node):
-                    respelled = _respelled(original, tensor.dtype, memory_order(tensor))
-                    call = module.graph.call_function(respelled, node.args, node.kwargs)
-                node.replace_all_uses_with(call, propagate_meta=True)
-                module.graph.erase_node(node)
-
-
-def _respelled(
-    original: Callable[..., Any], dtype: torch.dtype, order: list[int]
-) -> Callable[..., Any]:
-    """The type is the one that was traced, which autocast may have chosen."""
-
-    def respelled(*arguments: Any, **named: Any) -> torch.Tensor:
-        result = FUNCTIONS[original](*arguments, **named)
-        if result is NotImplemented:
-            return original(*arguments, **named)
-        return _in_order(result.to(dtype), order)
-
-    return respelled
-
-
-def _is_plain(tensor: Any) -> bool:
-    return type(tensor) is torch._subclasses.FakeTensor and tensor.layout == torch.strided
-
-
-def _keep_memory_orders(module: GraphModule) -> None:
-    """An op's decomposition may lay its result out in another order than the op does."""
-    graph = module.graph
-    output = graph.output_node()
-    for node in output.all_input_nodes:
-        tensor = node.meta.get("example_value")
-        if (
-            _is_plain(tensor)
-            and node.op != "placeholder"
-            and tensor.ndim > 1
-            and not gaps_of(tensor)
-        ):
-            with graph.inserting_before(output):
-                ordered = graph.call_function(_in_order, (node, memory_order(tensor)))
-            ordered.meta.update(node.meta)
-            output.replace_input_with(node, ordered)
-
-
-def _in_order(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
-    shape = shape_and_strides(tensor)[0]
-    wanted, own = ([at for at in each if shape[at] != 1] for each in (order, memory_order(tensor)))
-    if 0 in shape or (own == wanted and not gaps_of(tensor)):
-        return tensor
-    empty = torch.empty_permuted(tensor.shape, order, dtype=tensor.dtype, device=tensor.device)
-    return empty.copy_(tensor)

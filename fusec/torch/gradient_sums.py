@@ -9,9 +9,7 @@ from typing import NamedTuple
 import torch
 from torch.fx import Graph, Node
 
-from fusec.torch.nodes import add_node, arguments_of, aten, value_of
-
-_PUTS = aten.index_put.default, aten._unsafe_index_put.default
+from fusec.torch.nodes import PUTS, add_node, arguments_of, aten, value_of
 
 
 class _Part(NamedTuple):
@@ -63,7 +61,7 @@ def _is_scatter(node: Node) -> bool:
         index = value_of(node.args[2])
         # With one index in each row, it is read as an elementwise op.
         return bool(index.ndim) and str(index.shape[node.args[1]]) != "1" and _fills_zeros(node)
-    return node.target in _PUTS and arguments_of(node)[3] and _fills_zeros(node)
+    return node.target in PUTS and arguments_of(node)[3] and _fills_zeros(node)
 
 
 def _as_part(node: Node) -> _Part | None:

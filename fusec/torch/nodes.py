@@ -16,6 +16,7 @@ aten, prims = torch.ops.aten, torch.ops.prims
 DTYPES = {
     getattr(torch, each.numpy): each for each in DType if each is not DType.INDEX and each.bits >= 8
 }
+PUTS = aten.index_put.default, aten._unsafe_index_put.default
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 
 _USUAL_SIZE = 64  # for a size that depends on data

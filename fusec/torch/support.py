@@ -7,6 +7,7 @@ from torch.fx import Node
 
 from fusec.torch.nodes import (
     DTYPES,
+    PUTS,
     aliased_by,
     arguments_of,
     aten,
@@ -145,12 +146,7 @@ def _scatters(node: Node) -> bool:
     """Whether its result depends on the order of writes, if indices repeat."""
     if packet_of(node) is aten.scatter:
         return isinstance(arguments_of(node)[3], Node)
-    return packet_of(node) in (
-        aten.scatter_add,
-        aten.scatter_reduce,
-        aten.index_put,
-        aten._unsafe_index_put,
-    )
+    return node.target in PUTS or packet_of(node) in (aten.scatter_add, aten.scatter_reduce)
 
 
 def nodes_left(graph: torch.fx.Graph, support: Support) -> dict[Node, Left]:

@@ -163,6 +163,12 @@ def test_a_permutation_and_normals_around_a_tensor(device):
     assert [noise.mean().item(), noise.std().item()] == pytest.approx([0, 2], abs=0.15)
 
 
+def test_a_distribution_keeps_its_tail_in_any_type(device):
+    fast = compiled(lambda x, n: (x.clone().exponential_(), n.clone().geometric_(0.25)))
+    waits, trials = fast(torch.zeros(20000, dtype=bfloat16), torch.zeros(4000, dtype=torch.int64))
+    assert waits.max() > 7 and trials.float().mean().item() == pytest.approx(4, abs=0.3)
+
+
 def test_backward_drops_what_forward_dropped(device):
     fast = compiled(lambda x: (functional.dropout(x, 0.25), functional.dropout(x, 0.25)))
     x = torch.ones(4000, requires_grad=True)

@@ -19,10 +19,10 @@ from fusec.torch.table.rows import ROWS
 _BEYOND_THE_CORE = """_addmm_activation _batch_norm_no_update _batch_norm_with_update
 _batch_norm_with_update_functional _log_softmax _native_batch_norm_legit
 _native_batch_norm_legit_functional _native_batch_norm_legit_no_training _softmax addmv
-batch_norm_backward cauchy copysign dist elu exponential gelu geometric grid_sampler_2d hardtanh
-lcm ldexp leaky_relu linalg_vector_norm log_normal narrow_copy native_batch_norm native_group_norm
-native_layer_norm permute_copy tril_indices triu_indices unbind_copy upsample_bicubic2d
-upsample_bilinear2d upsample_trilinear3d view_copy"""
+batch_norm_backward copysign dist elu gelu grid_sampler_2d hardtanh lcm ldexp leaky_relu
+linalg_vector_norm narrow_copy native_batch_norm native_group_norm native_layer_norm permute_copy
+tril_indices triu_indices unbind_copy upsample_bicubic2d upsample_bilinear2d upsample_trilinear3d
+view_copy"""
 _FOREACH = """abs add addcdiv addcmul clamp_max clamp_min copy div exp lerp log maximum minimum mul
 neg norm pow reciprocal rsqrt sigmoid sign sqrt sub tanh zero"""
 _ON_ONE = {

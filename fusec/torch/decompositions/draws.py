@@ -1,9 +1,12 @@
 """Random ops, in terms of uniform and normal numbers."""
 
+from functools import partial
 from typing import Any
 
 import torch
+from torch._decomp import get_decompositions
 
+from fusec.torch.decompositions.windows import wide
 from fusec.torch.nodes import aten
 
 
@@ -36,7 +39,19 @@ def _permutation(count: Any, *, dtype: Any = torch.int64, device: Any = None, **
     return torch.rand(count, dtype=torch.float64, device=device).argsort().to(dtype or torch.int64)
 
 
+def _drawn_wide(function: Any, x: torch.Tensor, *arguments: Any, **named: Any) -> Any:
+    """From uniform numbers of 16 bits, a distribution would have no tail."""
+    if named.get("generator") is not None:
+        return NotImplemented
+    return function(wide(x), *arguments, **named).to(x.dtype)
+
+
+_TRANSFORMED = aten.cauchy, aten.exponential, aten.geometric, aten.log_normal
 DRAWS = {
+    **{
+        op: partial(_drawn_wide, function)
+        for op, function in get_decompositions([each.default for each in _TRANSFORMED]).items()
+    },
     aten.native_dropout.default: _dropout,
     aten.multinomial.default: _multinomial,
     aten.normal.Tensor_float: _normal,

@@ -12,6 +12,7 @@ from fusec.ir.dtypes import DType
 from fusec.ir.ops import Operand
 from fusec.symbolic import ONE, ZERO, as_expr
 from fusec.torch.nodes import (
+    PUTS,
     aliased_by,
     arguments_of,
     aten,
@@ -23,7 +24,6 @@ from fusec.torch.nodes import (
 from fusec.torch.table.rows import Context, row
 from fusec.torch.table.shapes import part_of, position
 
-_PUTS = aten.index_put.default, aten._unsafe_index_put.default
 _VIEW_OF = {
     aten.slice_scatter.default: aten.slice.Tensor,
     aten.select_scatter.default: aten.select.int,
@@ -35,7 +35,7 @@ def takes_its_own_arguments(node: Node) -> bool:
 
 
 def is_assignment(node: Node) -> bool:
-    return node.target in (*_PUTS, *_VIEW_OF)
+    return node.target in (*PUTS, *_VIEW_OF)
 
 
 def inner_steps(nodes: list[Node], outputs: list[Node]) -> set[Node]:
@@ -145,7 +145,7 @@ def _index(c: Context, x: str, indices: list[str | None]) -> str:
     return c.builder.subscript(x, _items(c, indices, c.rank(x)))
 
 
-@row(*_PUTS)
+@row(*PUTS)
 def _put(c: Context, x: str, indices: list[str | None], value: str, accumulate: bool) -> Operand:
     *skipped, mask = indices
     if _is_mask(c, mask) and not any(skipped):
@@ -248,7 +248,7 @@ def _is_the_part(view: Any, scatter: Node) -> bool:
 def _inner_assignment(c: Context, node: Node) -> _Assignment | None:
     if node.target in _VIEW_OF:
         return _assignment(c, node)
-    if node.target in _PUTS:
+    if node.target in PUTS:
         _, indices, value, accumulate = c.arguments(node, skipped=1)
         if not any(_is_mask(c, each) for each in indices):
             return _Assignment(_items(c, indices, len(c.shape_of(node))), value, accumulate)
