@@ -16,6 +16,7 @@ from fusec.target import WARP, Target
 
 _MOST_JOBS = 32  # each block tests which job is its own
 _MOST_LAUNCHES_TRIED = 8  # for a kernel to join
+_LONG = 30  # launches; a longer job loses more in blocks that were not planned for it
 _REGISTER_MARGIN = 1.25  # registers are only estimated, and a spill costs more than a launch
 
 
@@ -85,7 +86,7 @@ class _Chooser:
         launches.append(launch)
 
     def _time(self, members: list[int]) -> float | None:
-        """None if they cannot share a launch, or one might spill there."""
+        """None if they cannot share a launch, or one might spill or slow down there."""
         target, counts = self.target, [self.counts[each] for each in members]
         if not all(each.blocks for each in counts):
             return None
@@ -98,6 +99,8 @@ class _Chooser:
             kernel, own = self.kernels[number], self.counts[number]
             before = _registers_allowed(own.threads, kernel.resident_blocks, target)
             if allowed < min(before, own.registers * _REGISTER_MARGIN):
+                return None
+            if shape.threads > own.threads and self._alone(number).us > _LONG * target.launch_us:
                 return None
         if sum(each.shared_bytes for each in counts) > target.shared_bytes // 2:
             return None

@@ -39,6 +39,7 @@ Form = dict[str, Expr]
 _MOST_CUTS = 8
 MOST_PIECES = 8  # along all the selectors of a thread
 _RARE = 1 / 32
+_LEAST_PADDED = 16  # times its padding, for the length of a loop
 
 
 class Access(NamedTuple):
@@ -83,6 +84,7 @@ class Node:
     readers: set[str] = field(default_factory=set)
     selectors: frozenset[str] = frozenset()  # the indices that say which piece of a cat is meant
     tied: frozenset[str] = frozenset()  # along which it reads other elements that it replaces
+    paddings: Mapping[Axis, tuple[int, int]] = field(default_factory=dict)
     origins: Mapping[str, Hashable] | None = None  # if it merges partial results: its dimensions
 
     @property
@@ -97,9 +99,8 @@ class Node:
     def rounds_by_order(self) -> bool:
         """Whether its result depends on the order in which its elements are merged."""
         op = self.anchor.op
-        if not (isinstance(op, Reduce | Scan) and self.anchor.tensor.dtype.is_float):
-            return False
-        return op.reducer not in ("max", "min", "fmax", "fmin") and op.row.tally != "position"
+        is_float = self.anchor.tensor.dtype.is_float
+        return is_float and isinstance(op, Reduce | Scan) and op.row.rounds_by_order
 
     @property
     def is_ordered(self) -> bool:
@@ -108,12 +109,16 @@ class Node:
 
 
 def describe(
-    context: Context, graph: Graph, tied: Mapping[str, Set[Axis]], whole_cats: bool
+    context: Context,
+    graph: Graph,
+    tied: Mapping[str, Set[Axis]],
+    whole_cats: bool,
+    pads_loops: bool,
 ) -> dict[str, Node]:
     """With `whole_cats`, a thread is to take one element of each piece of a cat together."""
     tolerant = tolerant_tensors(context.fusion, context.target)
     nodes = {
-        name: _Describer(context, graph, anchor, whole_cats).node(tolerant)
+        name: _Describer(context, graph, anchor, whole_cats, pads_loops).node(tolerant)
         for name, anchor in graph.anchors.items()
     }
     for node in nodes.values():
@@ -142,13 +147,35 @@ def even_cats(fusion: Fusion, anchor: Anchor) -> Iterator[tuple[Read | None, Cat
             yield read, op, at[op.axis]
 
 
+def paddings(fusion: Fusion, anchor: Anchor) -> dict[Axis, tuple[int, int]]:
+    """The idle iterations around each loop that make it as long as an axis that it reads."""
+    found: dict[Axis, tuple[int, int]] = {}
+    if anchor.op.needs_loops and not isinstance(anchor.op, Reduce):
+        return found
+    own = {i.names: a for a, i in anchor.indices.items() if a.is_reduction or not anchor.readers}
+    for read in anchor.reads:
+        for at, theirs in zip(read.at, fusion[read.name].axes, strict=True):
+            if (axis := own.get(at.names)) and not (at - anchor.indices[axis]).varies:
+                more = (theirs.extent - axis.extent).constant or 0
+                if sum(found.get(axis, ())) < more <= axis.extent.range[1] / _LEAST_PADDED:
+                    found[axis] = more // 2, more - more // 2
+    return found
+
+
 class _Describer:
-    def __init__(self, context: Context, graph: Graph, anchor: Anchor, whole_cats: bool) -> None:
+    def __init__(
+        self, context: Context, graph: Graph, anchor: Anchor, whole_cats: bool, pads_loops: bool
+    ) -> None:
         self.context, self.graph, self.anchor = context, graph, anchor
         self.view = {str(index): index for index in anchor.indices.values()}
         self.extents = {str(index): axis.extent for axis, index in anchor.indices.items()}
         self.runs = [Run((axis,), (str(index),)) for axis, index in anchor.indices.items()]
-        self.is_cut = False
+        self.paddings = paddings(context.fusion, anchor) if pads_loops else {}
+        for axis, (before, after) in self.paddings.items():
+            name = str(anchor.indices[axis])
+            self.extents[name] += before + after
+            self.view[name] = symbol(name, limit=self.extents[name]) - before
+        self.is_cut = bool(self.paddings)
         self.selectors: dict[Read | None, str] = {}  # for each cat that is taken whole
         carried = anchor.op.carried(anchor.tensor)
         self.carried = {str(anchor.indices[axis]) for axis in carried if axis in anchor.indices}
@@ -321,6 +348,7 @@ class _Describer:
             work,
             self._forms,
             selectors=frozenset(self.selectors.values()),
+            paddings=self.paddings,
         )
 
     def _cost(self, name: str, tolerant: set[str]) -> Instructions:

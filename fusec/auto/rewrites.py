@@ -12,7 +12,7 @@ from typing import NamedTuple
 from fusec.analysis.homes import way_to_cat
 from fusec.auto.anchors import Read
 from fusec.auto.context import AUTOMATIC
-from fusec.auto.nodes import MOST_PIECES, even_cats
+from fusec.auto.nodes import MOST_PIECES, Node, even_cats, paddings
 from fusec.auto.plans.counts import Work
 from fusec.auto.plans.fixed_order import LONGEST_ROW
 from fusec.auto.plans.plan import Plan, Scope
@@ -20,10 +20,12 @@ from fusec.auto.space import Member
 from fusec.errors import Refusal
 from fusec.ir.axes import Axis
 from fusec.ir.fusion import Fusion, StepText
-from fusec.ir.ops import Elementwise, Reduce
+from fusec.ir.ops import Elementwise, Reduce, Scan
+from fusec.ir.resizes import widths_of
 from fusec.ir.sizes import unify_sizes
 from fusec.ir.tensor import reduced_count
 from fusec.schedule import STEPS, apply_steps, hoist_candidates, one_pass_candidates
+from fusec.symbolic import ONE, ZERO
 from fusec.target import VECTOR_BYTES
 
 SIMPLIFY = StepText("simplify", (), AUTOMATIC)
@@ -41,6 +43,9 @@ class Rewrite(NamedTuple):
     steps: tuple[StepText, ...]
     kept: frozenset[str] = frozenset()  # tensors that get loops, though they could be recomputed
     whole_cats: bool = False  # a thread takes an element of each piece of a cat
+    pads_loops: bool = (
+        False  # a loop that is nearly as long as an axis that it reads takes all of it
+    )
 
     def then(self, steps: Sequence[StepText]) -> Rewrite:
         return self._replace(steps=(*self.steps, *steps))
@@ -66,14 +71,59 @@ def _waiting(plans: Sequence[Plan]) -> list[str]:
     return names[:_MOST_REWRITES]
 
 
-def _taken(fusion: Fusion, step: str, names: Iterable[str]) -> list[StepText]:
+def _taken(fusion: Fusion, step: str, names: Iterable[str], *rest: str) -> list[StepText]:
     """Take a step on each tensor to which it applies after those before."""
     steps = []
     for name in filter(fusion.tensors.__contains__, names):
         with suppress(Refusal):
-            STEPS[step].apply(fusion, (name,))
-            steps.append(StepText(step, (name,), AUTOMATIC))
+            STEPS[step].apply(fusion, (name, *rest))
+            steps.append(StepText(step, (name, *rest), AUTOMATIC))
     return steps
+
+
+def _scanned_in_place(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """A scan is to leave each element with the thread that reads it."""
+    moves: dict[tuple[str, ...], None] = {}
+    for plan, member in _members(plans):
+        fusion, node = plan.layout.space.context.fusion, member.node
+        for read in node.anchor.reads:
+            if isinstance(scan := fusion.definitions.get(read.name), Scan):
+                moves |= dict.fromkeys(_moves(fusion, node, read, scan.axis))
+    trims = [each for each in moves if each[0] == "trim"]
+    for tried in dict.fromkeys((tuple(trims), tuple(moves))) if moves else ():
+        fusion = apply_steps(math, so_far.steps)
+        steps = [s for step, name, *rest in tried for s in _taken(fusion, step, [name], *rest)]
+        totals = [each for each in one_pass_candidates(fusion) if each not in math.tensors]
+        yield from [so_far.then(steps + _taken(fusion, "one-pass", totals))] if steps else ()
+
+
+def _moves(fusion: Fusion, node: Node, read: Read, axis: int) -> Iterator[tuple[str, ...]]:
+    """The steps after which a read of a scan is at the reader's own position."""
+    at, name, by = read.at[axis], read.name, read.by
+    path: list[str] = []  # the tensors that are made from it, up to the anchor
+    while by:
+        path, by = [*path, by.name], by.by
+    path.append(node.name)
+    slices = [n for n in path if getattr(fusion.definitions[n], "kind", "") == "slice"]
+    own = [(a.extent, i) for a, i in node.anchor.indices.items() if i.names <= at.names]
+    if not at.varies:
+        yield from (("trim", n) for n in slices if fusion[n].shape[axis:][:1] == (ONE,))
+    for extent, index in own if len(own) == 1 else ():
+        if at == fusion[name].shape[axis] - 1 - index:
+            yield "flip-scan", name
+        elif (before := (index - at).constant) is not None:
+            if path[0] in slices and widths_of(fusion[path[0]])[axis] != (ZERO, ZERO):
+                name = path[0]
+                before -= widths_of(fusion[name])[axis][0].constant or 0
+                yield "trim", name
+            after = (extent - before - fusion[name].shape[axis]).constant or 0
+            if min(before, after) >= 0 < before + after <= extent.range[1] // _SMALLER:
+                yield (
+                    "pad-scan",
+                    f"{name}.scan" if name in slices else name,
+                    f"{before}",
+                    f"{after}",
+                )
 
 
 def _without_waiting(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
@@ -214,6 +264,15 @@ def _computed_ops(fusion: Fusion, name: str) -> int:
     return sum(isinstance(op, Elementwise) and op.function not in ("set", "cast") for op in ops)
 
 
+def _with_padded_loops(so_far: Rewrite, math: Fusion, plans: Sequence[Plan]) -> Iterator[Rewrite]:
+    """Tensors of nearly one shape, as a stencil makes them, can then share their loops."""
+    for plan, member in _members(plans):
+        is_slow = plans[1:] or plan.estimate.us > _CLOSE * plan.estimate.memory_us
+        if is_slow and paddings(plan.layout.space.context.fusion, member.node.anchor):
+            yield so_far._replace(pads_loops=True)
+            return
+
+
 def in_one_pass(fusion: Fusion, sample: Mapping[str, int]) -> list[StepText]:
     """What replaces the proposals that change rounding, where only a row's length may decide."""
     fusion = unify_sizes(fusion)
@@ -225,8 +284,10 @@ def in_one_pass(fusion: Fusion, sample: Mapping[str, int]) -> list[StepText]:
 Proposal = Callable[[Rewrite, Fusion, Sequence[Plan]], Iterator[Rewrite]]
 EXACT_PROPOSALS: tuple[Proposal, ...] = (_kept_while_small, _kept_for_later)
 PROPOSALS: tuple[Proposal, ...] = (
+    _scanned_in_place,
     _without_welford,
     _without_waiting,
+    _with_padded_loops,
     _with_whole_cats,
     _in_two_stages,
     *EXACT_PROPOSALS,

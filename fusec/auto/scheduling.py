@@ -104,7 +104,7 @@ class _Variant:
         graph = find_anchors(assumed, rewrite.kept)
         apart = {names for names, count in self.dropped.items() if count >= _TRIES}
         choose = partial(self._choose, tuning)
-        nodes = describe(context, graph, tied, rewrite.whole_cats)
+        nodes = describe(context, graph, tied, rewrite.whole_cats, rewrite.pads_loops)
         segmenter = Segmenter(context, graph, nodes, apart, choose, calls.levels)
         return _Draft(rewrite, context, graph, segmenter, segmenter.run(), calls.us)
 

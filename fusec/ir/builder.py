@@ -252,7 +252,7 @@ class Builder(AssignmentBuilder):
         )
         return self.broadcast(result, flags) if keepdims else result
 
-    def _along(self, operands: Sequence[str], axis: int, dtype: DType) -> str:
+    def along(self, operands: Sequence[str], axis: int, dtype: DType) -> str:
         """The result of an op that keeps the shape, and stores every place on `axis`."""
         axes = self._meeting({each: each for each in operands})
         axes[axis] = self._sized(axes[axis].size) if axes[axis].is_broadcast else axes[axis]
@@ -261,7 +261,7 @@ class Builder(AssignmentBuilder):
     def scan(self, reducer: str, x: Value, axis: int, reverse: bool = False) -> str:
         x = self._accumulated(self._tensor(x), reducer)
         axis = self.position(axis, x)
-        result = self._along([x], axis, self.fusion[x].dtype)
+        result = self.along([x], axis, self.fusion[x].dtype)
         return self._define(Scan((result,), (x,), reducer, axis, reverse))
 
     def cumsum(self, x: Value, *, axis: int, reverse: bool = False) -> str:
@@ -292,7 +292,7 @@ class Builder(AssignmentBuilder):
         )
         operands = tuple(self._with_rank(x, rank, shapes) for x in typed)
         axis = self.position(axis, operands[len(shapes[1]) == rank])
-        result = self._along(operands, axis, dtype)
+        result = self.along(operands, axis, dtype)
         return self._define(Scan((result,), operands, "recurrence", axis, reverse))
 
     def sort_with_indices(
@@ -301,7 +301,7 @@ class Builder(AssignmentBuilder):
         """The values in order, and where each came from."""
         x = self._tensor(x)
         axis = self.position(axis, x)
-        values, indices = (self._along([x], axis, t) for t in (self.fusion[x].dtype, DType.INT64))
+        values, indices = (self.along([x], axis, t) for t in (self.fusion[x].dtype, DType.INT64))
         self._define(Sort((values, indices), (x,), axis, descending))
         return values, indices
 

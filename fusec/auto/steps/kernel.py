@@ -58,6 +58,8 @@ class KernelSteps:
         in_shared = bool(member.crossed or (staging and staging.in_shared))
         if in_shared or staging:
             script.step("set-memory", loops.name, "shared" if in_shared else "local")
+        for axis, widths in node.paddings.items():
+            loops.step("resize", axis, *widths)
         bands.gather(loops, runs)
         loops = bands.tile(loops, member, partial)
         if in_shared and not member.carried:  # a tile lies in memory as its loops nest
