@@ -195,7 +195,7 @@ def test_a_transposes_tile_is_free_of_bank_conflicts():
         ("t = sin(x); y = t[:, 2:] + t[:, 1:-1] + t[:, :-2]", 1),
         ("n = x / sum(x * x, axis=1, keepdims=true); y = cat([n[:, 8:], n[:, :8]], axis=1)", 1),
         ("y = cast(cumsum(x, axis=1), half)", 1),
-        ("s = sum(x, axis=1, keepdims=true); y = x[1:] * s[:-1]", 2),
+        ("s = sum(x, axis=1, keepdims=true); y = x[:-1] * s[1:]", 2),
         (f"t0 = set(x); {STACKED} y = t30", 1),
     ],
     ids=["stencil", "turned after a norm", "scan and cast", "another row's sum", "stacked norms"],
