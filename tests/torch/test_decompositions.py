@@ -73,3 +73,12 @@ def test_modes_fake_quantization_and_circular_padding(device):
 
     counts = torch.tensor([[3, 1], [2, 1], [3, 0], [3, 5]])
     assert_as_eager(spell, torch.randn(2, 3, 4, requires_grad=True), counts)
+
+
+def test_a_normalized_weight_and_a_fixed_count_of_nonzeros(device):
+    def spell(v, g):
+        found = [torch.nonzero_static(v > 0, size=n).contiguous() for n in (2, 30)]
+        return torch._weight_norm(v, g, 0), found
+
+    v, g = torch.randn(4, 3, 2, requires_grad=True), torch.randn(4, 1, 1, requires_grad=True)
+    assert_as_eager(spell, v, g)

@@ -150,7 +150,12 @@ def _distances(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "") -
     return torch.linalg.vector_norm(x1.unsqueeze(-2) - x2.unsqueeze(-3), p, -1)
 
 
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    return wide(v) * (g / torch.norm_except_dim(wide(v), 2, dim))
+
+
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    torch._weight_norm: _weight_norm,
     torch.cdist: _distances,
     functional.interpolate: _interpolate,
     functional.pad: _pad,

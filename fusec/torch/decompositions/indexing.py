@@ -77,6 +77,17 @@ def _masked_scatter_backward(gradient: Tensor, mask: Tensor, shape: list[Any]) -
     return flat.new_zeros(size + 1).scatter(0, places, flat)[:-1].view(shape)
 
 
+def _first_nonzeros(x: Tensor, *, size: Any, fill_value: int = -1) -> Any:
+    if not x.ndim or 0 in x.shape:
+        return NotImplemented
+    mask = x.reshape(-1) != 0
+    places = torch.where(mask, mask.cumsum(0) - 1, size).clamp(max=size)
+    flat = places.new_full((size + 1,), -1)
+    flat = flat.scatter(0, places, torch.arange(x.numel(), device=x.device))[:-1]
+    columns = [flat // x.shape[at + 1 :].numel() % x.shape[at] for at in range(x.ndim)]
+    return torch.where(flat[:, None] < 0, fill_value, torch.stack(columns, 1))
+
+
 def _replication_backward(gradient: Tensor, x: Tensor, widths: list[Any]) -> Any:
     if any(width < 0 for width in widths):
         return NotImplemented
@@ -109,5 +120,6 @@ INDEXING = {
     aten.replication_pad1d_backward.default: _replication_backward,
     aten.replication_pad2d_backward.default: _replication_backward,
     aten.replication_pad3d_backward.default: _replication_backward,
+    aten.nonzero_static.default: _first_nonzeros,
     aten.put.default: _put,
 }
