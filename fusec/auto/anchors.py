@@ -24,7 +24,7 @@ from fusec.lower.launch import is_trivial
 from fusec.symbolic import ZERO, Expr, symbol
 
 _FREE_READS = 4  # any tensor may be recomputed this many times
-_RECOMPUTE_BUDGET = 256  # beyond that: ways it is read, times the depth of what it is made from
+_RECOMPUTE_BUDGET = 512  # beyond that: ways it is read, times the depth of what it is made from
 _INDEX_BUDGET = 1500
 _MOST_SOURCES = 256  # tensors that one expression may load, well within a kernel's parameters
 _PICK_DEPTH = 6  # ops through which an index tensor's broadcasts are looked for

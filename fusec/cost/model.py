@@ -44,7 +44,7 @@ class Constants(NamedTuple):
     request_cycles: float = 1.0  # more, for each line that a warp loads from L2
 
 
-FITTED = Constants(logic_cycles=1.7, cluster_cycles=320)  # the planner has its own terms for these
+FITTED = Constants(logic_cycles=1.7, cluster_cycles=320)
 _H100 = Target()
 
 

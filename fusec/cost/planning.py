@@ -41,8 +41,8 @@ class Planning(NamedTuple):
     crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
     serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
     starved: float = 0.4  # of that wait, where too few threads are at work to hide it
-    reread: float = 0.08  # lost in a second pass over a row, beside what it misses in L2
-    large_block: float = 0.01  # lost for each doubling of the warps that a barrier holds up
+    reread: float = 0.05  # lost in a second pass over a row, beside what it misses in L2
+    exposed: float = 0.1  # of the arithmetic, on an SM with too few warps to hide its waits
     lone_vector: float = 0.02  # lost where a thread waits several times, for one vector each
     odd_warps: float = 0.3  # of the time that schedulers idle while one has a warp more
     arithmetic: float = 1.1  # instructions that run, for each that is counted
@@ -59,6 +59,7 @@ MODEL = Constants(
     barrier_cycles=53,
     cluster_barrier_cycles=430,
     block_cycles=320,
+    cluster_cycles=150,
     sector_cycles=1.7,
     request_cycles=0.5,
     partial_write_cycles=1.6,
@@ -83,7 +84,8 @@ def estimate_plan(counts: Counts, shape: Shape, target: Target) -> Estimate:
     loss = fitted.last_wave / max(1, found.waves)
     loss += fitted.cluster * log2(counts.cluster) / sqrt(shape.turns)
     loss += fitted.burst * mixed * log2(max(1, shape.tile_bytes / VECTOR_BYTES)) / sqrt(shape.turns)
-    loss += fitted.reread * shape.rereads
+    busy = found.arithmetic_us / found.us
+    loss += fitted.reread * shape.rereads + fitted.exposed * busy * (1 - found.occupancy) ** 2
     if shape.tile_bytes <= VECTOR_BYTES and counts.round_trips > 1 + CACHED_TRIP / 2:
         loss += fitted.lone_vector * (1 - found.occupancy / 2)
     if counts.barriers + counts.cluster_barriers:
@@ -91,9 +93,7 @@ def estimate_plan(counts: Counts, shape: Shape, target: Target) -> Estimate:
         loss += fitted.lone_block / found.resident_blocks**2
         loss += fitted.in_step * shorter / found.resident_blocks
         warps = ceil(counts.threads / WARP) / SCHEDULERS  # of each scheduler
-        uneven = (ceil(warps) / warps - 1) * (warps > 0.5)
-        loss += fitted.odd_warps * uneven * found.arithmetic_us / found.us
-        loss += fitted.large_block * log2(max(1, warps))
+        loss += fitted.odd_warps * busy * (ceil(warps) / warps - 1) * (warps > 0.5)
     loss += fitted.crowded_cluster * log2(counts.cluster) / found.resident_blocks / shape.turns
     loss += fitted.crowding * (counts.registers / 255) ** 2
     if shape.turns > 1 and not counts.prefetched_trips:

@@ -5,8 +5,9 @@
     python -m tests.benchmarks.survey yardstick --sizes bound unbound
     python -m tests.benchmarks.survey softmax mine.fir folder
 
-Processes compile side by side, and take turns on the GPU. A case of under 8 MB is timed in a
-CUDA graph, gaps included. The exit status is 1 if a case fails.
+Processes compile side by side, and take turns on the GPU. Each time is the lesser of two turns'
+medians, since a process that loads a module can disturb another's turn. A case of under 8 MB is
+timed in a CUDA graph, gaps included. The exit status is 1 if a case fails.
 """
 
 import argparse
@@ -135,6 +136,7 @@ def measure(case, turn, check, peer, invariant):
 
     first = partial(checked, ours, case, fusion) if check else lambda args: None
     us, each_us, error = timed(ours, draw, is_small, turn, first)
+    us, each_us = min((us, each_us), timed(ours, draw, is_small, turn)[:2])
     costed = Costed.of(program, options.hints)
     row = {
         "estimate_us": costed.cost.us,
@@ -149,7 +151,8 @@ def measure(case, turn, check, peer, invariant):
     }
     if peer:
         try:
-            row["peer_us"] = timed(peer_of(case, fusion), draw, is_small, turn)[0]
+            theirs = peer_of(case, fusion)
+            row["peer_us"] = min(timed(theirs, draw, is_small, turn)[0] for _ in range(2))
         except Exception as failure:  # the peer's failure is not ours
             print(f"torch.compile fails on {case.name}: {failure!r:.200}", file=sys.stderr)
     return row

@@ -130,8 +130,10 @@ class Counter:
         for reach in self.reaches:
             if not (reach.is_streamed or reach.stream.is_store):
                 stays = walked and not set(walked) & set(reach.bands)
-                tiles = prod(tiling[band].unroll for band in reach.bands) if stays else 0.5
-                count += reach.alike * reach.registers * tiles
+                # A smaller tensor, such as a pool's result, is read ahead in whole tiles too.
+                is_ahead = prefetch and not stays and len(reach.bands) > 1
+                tiles = prod(tiling[band].unroll for band in reach.bands) * (1 + is_ahead)
+                count += reach.alike * reach.registers * (tiles if stays or is_ahead else 0.5)
         waiting = states = 0
         for members in self.work.alive:
             held = [(member, self._result_registers(member, tiling)) for member in members]

@@ -14,6 +14,7 @@ from fusec.auto.steps.tiles import turn
 from fusec.cost.model import resident_blocks
 
 _ROW_ENDS = 12  # registers that the ends of a ragged row may take
+_BUSY = 0.4  # of the memory's time, spent on arithmetic; from times with and without, on an H100
 
 
 class KernelSteps:
@@ -92,11 +93,15 @@ class KernelSteps:
     def _resident_blocks(self) -> int:
         """How many blocks must share an SM; 0 where the compiler may choose.
 
-        Left to itself, it spills a few registers wherever that gains a block.
+        Told so, it takes all the registers that this leaves, and issues every load at once. That
+        suits a kernel that mostly waits. One with much arithmetic gains more from further blocks.
         """
         plan, bands = self.plan, self.layout.bands
         threads = prod(self.factors[band].threads for band in bands)
         tile = prod(band.lanes * self.factors[band].unroll for band in bands)
+        is_busy = plan.estimate.arithmetic_us > _BUSY * plan.estimate.memory_us
+        if is_busy and not any(each.is_walked for each in self.factors.values()):
+            return 0
         if plan.prefetch:
             return plan.estimate.resident_blocks
         if plan.registers >= LARGE_TILE:  # a short tile may wait unpacked
