@@ -31,14 +31,20 @@ IndexingOp = ops.Take | ops.Gather | ops.Scatter
 
 
 def evaluate(
-    fusion: Fusion, inputs: Mapping[str, Array], sizes: Mapping[str, int], wide: bool = False
+    fusion: Fusion,
+    inputs: Mapping[str, Array],
+    sizes: Mapping[str, int],
+    wide: bool = False,
+    lenient: bool = False,
 ) -> dict[str, Array]:
     """The outputs, in their logical shapes.
 
     With `wide`, `float` values are held and returned as float64. Conversions between types
     still round, so a cast to bfloat16 or a constant 0.1 means what it does in a kernel.
+    With `lenient`, an index out of range is not refused: it reads 0, or its write is dropped.
     """
     evaluation = _Evaluation(fusion, inputs, sizes, wide)
+    evaluation.lenient = lenient
     evaluation.compute(fusion.outputs)
     return {name: np.array(evaluation.values[name], order="C") for name in fusion.outputs}
 
@@ -67,6 +73,7 @@ class _Evaluation:
             if fusion[name].is_scalar and fusion[name].dtype.is_integer and name in inputs:
                 self.sizes.setdefault(name, int(inputs[name]))
         self.values: dict[str, Array] = {}
+        self.lenient = False
 
     def compute(self, wanted: Sequence[str]) -> None:
         """Leave `wanted` in `values`; every other array is freed after its last use."""
@@ -186,11 +193,11 @@ class _Evaluation:
                 positions = np.arange(prod(shape)).reshape(shape)
                 return draw(op.distribution, seed, offset, positions, dtype)
             case ops.Take():
-                index, table = self.checked_index(op)[0], self.read(op.operands[0], dtype)
+                index, table = self.checked_index(op)[0], self.table(op, dtype)
                 return table[(slice(None),) * op.axis + (index,)]
             case ops.Gather():
                 index = np.broadcast_to(self.checked_index(op)[0], shape)
-                table = self.read(op.operands[0], dtype)
+                table = self.table(op, dtype)
                 whole = (*shape[: op.axis], table.shape[op.axis], *shape[op.axis + 1 :])
                 return np.take_along_axis(_corner(table, whole), index, op.axis)
             case ops.Scatter():
@@ -206,6 +213,14 @@ class _Evaluation:
             return operands[0]
         return apply(op.function, operands, dtype)
 
+    def table(self, op: ops.Take | ops.Gather, dtype: DType) -> Array:
+        """If lenient, with zeros after its end, for the indices that are out of range."""
+        table = self.read(op.operands[0], dtype)
+        if not self.lenient:
+            return table
+        shape = (*table.shape[: op.axis], 1, *table.shape[op.axis + 1 :])
+        return np.concatenate([table, np.zeros(shape, table.dtype)], op.axis)
+
     def checked_index(self, op: IndexingOp) -> tuple[Array, Array]:
         """The index, and where it counts."""
         result, table = self.fusion[op.results[0]], op.operands[0]
@@ -216,7 +231,9 @@ class _Evaluation:
         indexed = result if isinstance(op, ops.Scatter) else self.fusion[str(table)]
         extent = indexed.shape[op.axis].evaluate(self.sizes)
         outside = ((index < 0) | (index >= extent)) & mask
-        if outside.any():
+        if self.lenient:
+            index, mask = np.where(outside, extent, index.astype(np.int64)), mask & ~outside
+        elif outside.any():
             at = [int(i) for i in np.unravel_index(outside.argmax(), outside.shape)]
             kind = "lookup" if isinstance(op, ops.Take) else type(op).__name__.lower()
             name, made, table = (

@@ -3,7 +3,7 @@
 import re
 import traceback
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import prod
 from pathlib import Path
 from random import Random
@@ -19,11 +19,11 @@ from fusec.ir.sizes import bind_sizes
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.reference.compare import Tolerance, compare_array
-from fusec.reference.evaluate import evaluate
+from fusec.reference.evaluate import evaluate as evaluate_strictly
 from fusec.reference.layout import with_strides
 from fusec.schedule import apply_steps, format_schedule, format_step
 from fusec.simulator.simulate import simulate
-from fusec.target import Target
+from fusec.target import CARDS, Target
 from fusec.write import print_fusion
 from tests.fuzz.draft import LARGE, SMALL, render, spacing, words
 from tests.fuzz.fusions import Generator
@@ -34,10 +34,14 @@ from tests.write.round_trip import check_short_form
 # Small resources make small tensors take the paths that large ones take on a real card.
 TARGETS = [Target()] * 3 + [Target(80, 108, 40 << 20, 163 << 10), Target(exact_math=True)]
 TARGETS += [Target(90, 2, 1 << 14, 48 << 10, 16384), Target(90, 4, 1 << 16, 99 << 10)]
+TARGETS += [Target(batch_invariant=True), Target(90, 4, 1 << 16, batch_invariant=True)]
+TARGETS += [Target(cluster_limit=2), CARDS["l4"], CARDS["b200"], CARDS["rtx5090"]]
 HINTS = [*SMALL[1:], *LARGE, 8192, 50257, 1 << 17, 1 << 20]
 TINY = 36  # elements: so few that many axes have size 1
 MOST_THREADS = 1 << 20  # hints that lead to more than the CPU can run are replaced by the sizes
 RUNNERS_UP = 24
+
+evaluate = partial(evaluate_strictly, lenient=True)
 
 
 class Case(NamedTuple):
@@ -147,7 +151,7 @@ def check(case, device="sim"):
         build(cuda, case.options.target.name)
     again = check_round_trips(case, source, compiled.steps, cuda)
     agree(evaluate(again, inputs, case.sizes), "the printed fusion")
-    check_short_form(fusion, inputs, case.sizes)
+    check_short_form(fusion, inputs, case.sizes, lenient=True)
     return "right"
 
 
@@ -169,10 +173,11 @@ def check_round_trips(case, source, steps, cuda):
 def draw_options(random, sizes, device):
     unbound = random.choice([[], [], list(sizes), list(sizes), list(sizes)[:1]])
     hints = {name: random.choice([max(1, sizes[name]), random.choice(HINTS)]) for name in unbound}
+    archs = {"cuda": [90], "host": range(91)}.get(device, range(1000))  # both have an H100
     return Options(
         bind={name: value for name, value in sizes.items() if name not in unbound},
         hints={name: value for name, value in hints.items() if random.random() < 0.7},
-        target=random.choice([t for t in TARGETS if device != "cuda" or t.arch == 90]),
+        target=random.choice([each for each in TARGETS if each.arch in archs]),
     )
 
 
@@ -213,7 +218,7 @@ def run_case(seed, device="sim"):
     by_steps = random.random() < 0.45
     # Steps may leave everything to one thread, which the simulator is slowest at.
     elements = random.choice([TINY, 400] if by_steps else [500, 10_000, 40_000])
-    drawn = Generator(random, elements)
+    drawn = Generator(random, elements, strays=random.random() < 0.4)
     try:
         drawn.generate()
     except Exception as error:

@@ -52,7 +52,8 @@ class Unfit(Exception):
 class Draft:
     """Draws one statement at a time, and keeps it if fusec reads it and its value is finite."""
 
-    def __init__(self, random, elements):
+    def __init__(self, random, elements, strays=False):
+        self.strays = strays  # whether indices may be out of range
         self.random, self.pick, self.elements = random, random.choice, elements
         self.rng = np.random.default_rng(random.getrandbits(32))
         self.sizes, self.arrays = {}, {}  # the arrays of inputs and of statements
@@ -146,7 +147,7 @@ class Draft:
         # A shape is written as fusec simplified it, and that may divide a negative number.
         divisions = [each for each in fusion.requirements if "is divided only" in each.reason]
         self.need(all(holds(each, self.sizes) for each in divisions))
-        self.arrays[name] = evaluate(fusion, self.arrays, self.sizes, wide=True)[name]
+        self.arrays[name] = evaluate(fusion, self.arrays, self.sizes, wide=True, lenient=True)[name]
         data = self.arrays[name].astype(np.float64)
         bound = float(np.max(np.abs(data), initial=1))
         if not np.isfinite(data).all() or value.error > 0.05 * bound:
@@ -174,8 +175,8 @@ class Draft:
         return inputs, statements
 
     def choose_outputs(self):
-        if not self.statements:
-            self.add(f"set({self.pool[0].name})")
+        if not self.statements:  # a new input, as a 0 in float8_e8m0 is NaN and suits no op
+            self.add(f"set({self.new_input(self.pool[0].shape, 'float').name})")
         read = {word for each in self.statements for word in words(each.text) if word != each.name}
         free = [each for each in self.inputs if "[" in each.text]
         for value in self.statements:

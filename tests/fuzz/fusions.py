@@ -2,6 +2,8 @@
 
 from math import prod
 
+import numpy as np
+
 from fusec.ir.dtypes import DTYPE_NAMES
 from fusec.symbolic import ONE, as_expr, product
 from tests.fuzz.draft import COMMON_TYPES, TYPES, Draft, spacing
@@ -379,9 +381,9 @@ class Generator(Draft):
         self.add(f"{x.name} + {made}", x.error, rounded)
 
     def index(self, shape, limit, distinct_along=None):
-        """The text of an index tensor with values below `limit`."""
+        """The text of an index tensor with values below `limit`, but for strays."""
         sizes, end = [size.evaluate(self.sizes) for size in shape], limit.evaluate(self.sizes)
-        self.need(end or not prod(sizes))
+        self.need(end or self.strays or not prod(sizes))
         data = self.rng.integers(0, max(end, 1), sizes)
         if distinct_along is not None:
             self.need(sizes[distinct_along] <= end)
@@ -391,7 +393,16 @@ class Generator(Draft):
                 .argsort(distinct_along)
                 .take(range(data.shape[distinct_along]), distinct_along)
             )
-        name = self.new_input(shape, self.pick(["int64", "int64", "int"]), data).name
+        dtype = self.pick(["int64", "int64", "int"])
+        if self.strays:
+            # A subscript counts -1 from the end, where it could meet another index.
+            strays = [2 * end, -end - 1, 3 * end + 5, 2**30, -(2**30)]
+            strays += [2**32, 1 - 2**32, 2**62] * (dtype == "int64")
+            strays += [end, -1] * (distinct_along is None)
+            data = np.where(
+                self.rng.random(data.shape) < 0.3, self.rng.choice(strays, data.shape), data
+            )
+        name = self.new_input(shape, dtype, data).name
         return name if self.chance(0.8) else f"({limit} - 1 - {name})"
 
     def index_select(self, x):

@@ -12,6 +12,7 @@ FACTORS = [1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 32, 32, 64, 128]
 TYPES = ["BIDx", "BIDx", "BIDy", "BIDz", "TIDx", "TIDx", "TIDx", "TIDy", "TIDz"]
 TYPES += ["Vectorize", "Unroll", "Unswitch", "Serial"]
 MOST_ITERATIONS = 3000  # splits that overshoot multiply the work of a simulated thread
+REWRITES = ["hoist", "one-pass", "two-pass", "parts", "bfloat16-parts", "cublas"]
 FAVOURITES = ["split"] * 4 + ["merge", "parallelize", "computeAt"] * 3 + ["reorder", "rfactor"]
 
 
@@ -103,15 +104,7 @@ class Scheduler:
 
     def as_a_person_would(self):
         """Tile a reference, spread that to the others, bind loops to threads, and inline."""
-        for name in (
-            "simplify",
-            "cublas",
-            "hoist",
-            "cache-after",
-            "cache-before",
-            "one-pass",
-            "two-pass",
-        ):
+        for name in ("simplify", "cache-after", "cache-before"):
             self.sometimes(0.2, name)
         reference = self.tensor().name
         for _ in range(self.random.randint(1, 5)):
@@ -208,7 +201,17 @@ class Scheduler:
     def chance(self, probability):
         return self.random.random() < probability
 
+    def rewrite(self):
+        """These steps apply to few tensors, so each tensor is tried."""
+        for step in REWRITES:
+            names = [name for name in self.fusion.definitions if not self.fusion[name].is_scalar]
+            self.random.shuffle(names)
+            for name in names if self.chance(0.4) else ():
+                if self.attempt(step, name):
+                    break
+
     def generate(self):
+        self.rewrite()
         if self.chance(0.35):
             self.by_factors()
             return

@@ -148,3 +148,18 @@ def test_scans_and_sorts():
     plain = np.nan_to_num(row, nan=3)
     assert of("recurrence(x, x + 1, axis=0)", plain) == [3, 13, -13, -23, 1]
     assert of("recurrence(x, x + 1, axis=0, reverse=true)", plain) == [-19, -11, -5, 5, 1]
+
+
+@pytest.mark.parametrize(
+    ("math", "expected"),
+    [
+        ("index_select(x[0], i, axis=0)", [[3, 0, 0], [0, 10, 0]]),
+        ("gather(x[:2], i, axis=1)", [[3, 0, 0], [0, 20, 0]]),
+        ("scatter(x[:2, :3], i, 0, axis=1)", [[1, 2, 0], [11, 12, 13]]),
+    ],
+)
+def test_leniently_an_index_out_of_range_reads_zero_or_writes_nothing(math, expected):
+    fusion = fusion_of("x: float[M, N]; i: int64[2, 3]", math)
+    counted = np.arange(1, 31, dtype=np.float32).reshape(3, 10)
+    inputs = {"x": counted, "i": np.array([[2, -1, 10], [2**32, 9, -11]])}
+    assert evaluate(fusion, inputs, SIZES, lenient=True)["y"].tolist() == expected

@@ -17,14 +17,16 @@ def interface(fusion):
     return [*map(layout, fusion.inputs)], [*map(layout, fusion.outputs)], sorted(stored_over)
 
 
-def check_short_form(fusion, inputs, sizes):
+def check_short_form(fusion, inputs, sizes, lenient=False):
     """The values agree to the bit, unless a Welford's parts had to be spelled with `var`."""
     text = print_short(fusion)
     again = read_source(text, "short.fir").fusion
     assert interface(again) == interface(fusion), f"the short form has other arguments\n{text}"
     renamed = dict(zip(again.inputs, map(inputs.get, fusion.inputs), strict=True))
-    got = evaluate(again, renamed, {name.replace(".", "_"): n for name, n in sizes.items()})
-    for one, other in zip(got.values(), evaluate(fusion, inputs, sizes).values(), strict=True):
+    spelled = {name.replace(".", "_"): n for name, n in sizes.items()}
+    got = evaluate(again, renamed, spelled, lenient=lenient)
+    expected = evaluate(fusion, inputs, sizes, lenient=lenient)
+    for one, other in zip(got.values(), expected.values(), strict=True):
         one, other = portable(one), portable(other)
         assert one.shape == other.shape, f"the short form has another shape\n{text}"
         same = np.array_equal(one, other, equal_nan=one.dtype.kind == "f")
