@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -66,7 +66,15 @@ class _Draft(NamedTuple):
 
 
 class _Variant:
-    def __init__(self, fusion: Fusion, goal: Goal, target: Target, tuning: Tuning) -> None:
+    def __init__(
+        self,
+        fusion: Fusion,
+        goal: Goal,
+        target: Target,
+        tuning: Tuning,
+        homes: Mapping[str, Segment],
+    ) -> None:
+        self.homes = homes  # of the last draft, which may be another variant's
         self.fusion, self.goal, self.target, self.tuning = fusion, goal, target, tuning
         self.dropped: dict[frozenset[str], int] = {}  # how many plans lowering has refused
         self.plan()
@@ -87,7 +95,7 @@ class _Variant:
             for rewrite in propose(draft.rewrite, self.fusion, draft.plans):
                 if (other := self._draft(rewrite, {})).us < _GAIN * self.draft.us:
                     self.draft = other
-            draft = self.draft
+            draft, self.homes = self.draft, self.draft.segmenter.homes
         if self.tuning:
             self.draft = self._draft(draft.rewrite, self.tuning)
         self.steps, self.stored = self._write(self.draft)
@@ -106,7 +114,8 @@ class _Variant:
         choose = partial(self._choose, tuning)
         nodes = describe(context, graph, tied, rewrite.whole_cats, rewrite.pads_loops)
         segmenter = Segmenter(context, graph, nodes, apart, choose, calls.levels)
-        return _Draft(rewrite, context, graph, segmenter, segmenter.run(), calls.us)
+        segments, self.homes = segmenter.run(self.homes), segmenter.homes
+        return _Draft(rewrite, context, graph, segmenter, segments, calls.us)
 
     def _choose(self, tuning: Tuning, segment: Segment) -> Plan:
         rank = tuning.get(segment.name, 0)
@@ -122,6 +131,7 @@ class _Variant:
                 key = frozenset(each.node.name for each in segment.plan.layout.space.members)
                 self.dropped[key] = self.dropped.get(key, 0) + 1
                 if self.dropped[key] <= _TRIES:
+                    self.homes = {}
                     self.plan()
                     return True
         return False
@@ -167,7 +177,8 @@ class _Variant:
     def restricts_sizes(self) -> bool:
         def restricts(step: StepText) -> bool:
             signs = step.arguments[0].split() if step.name == "assume" else ()
-            return step.name == "resize" or "%" in signs or "<=" in signs
+            is_bounded = step.name == "resize" and not step.arguments[-1].isdigit()
+            return is_bounded or "%" in signs or "<=" in signs
 
         return any(map(restricts, self.steps))
 
@@ -184,10 +195,10 @@ class Planner:
         hints = {**(summed_sizes(unified) if target.batch_invariant else {}), **goal.sample}
         goal = goal._replace(sample=sample_sizes(unified, names, hints))
         self.sample = goal.sample
-        self._variants = [_Variant(fusion, goal, target, tuning)]
+        self._variants = [_Variant(fusion, goal, target, tuning, {})]
         if self._misfit(goal.scheduler):
             goal = goal._replace(stays_whole=True)
-            self._variants = [_Variant(fusion, goal, target, tuning)]
+            self._variants = [_Variant(fusion, goal, target, tuning, {})]
         if kernel := self._misfit(goal.scheduler):
             reason = kernel.rejected[goal.scheduler]
             problem = f"the {goal.scheduler} scheduler does not apply: {reason}"
@@ -197,9 +208,9 @@ class Planner:
             # Behind the tuned variant stand one for any size, and one for any address too.
             goal = goal._replace(any_size=True)
             if goal.vectors and self._variants[0].restricts_sizes:
-                self._variants.append(_Variant(fusion, goal, target, {}))
+                self._variants.append(_Variant(fusion, goal, target, {}, self._variants[-1].homes))
             general = goal._replace(vectors=False, is_last=True)
-            self._variants.append(_Variant(fusion, general, target, {}))
+            self._variants.append(_Variant(fusion, general, target, {}, self._variants[-1].homes))
 
     def _misfit(self, scheduler: str) -> KernelChoice | None:
         misfits = (each for each in self.choices[0] if scheduler in each.rejected)

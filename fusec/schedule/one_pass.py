@@ -8,7 +8,7 @@ from fusec.ir.ops import Broadcast, Constant, Elementwise, Op, Operand, Reduce, 
 from fusec.ir.tensor import Memory, Tensor, reduced_count
 from fusec.schedule.editing import add_like, has_schedule, remove_unused, unreduced
 from fusec.schedule.step import read_tensor, rely_on, step
-from fusec.schedule.waiting_sums import Wait, find_wait
+from fusec.schedule.waiting_sums import Wait, find_wait, without_division
 from fusec.symbolic import ONE
 
 
@@ -106,7 +106,17 @@ def _welford(fusion: Fusion, total: Tensor, summed: Tensor, elements: str) -> li
         return [average, total.name, count]
     operands = fusion.producers(summed.name)
     fusion.put(unreduced(summed))
-    fusion.define(Elementwise((summed.name,), (average, reduced_count(total)), "mul"))
+    last, (mean,) = summed.name, fusion.consumers(summed.name)
+    if isinstance(fusion.definitions[mean], Broadcast) and mean not in fusion.outputs:
+        last, (mean, *others) = mean, fusion.consumers(mean)
+        mean = last if others else mean
+    number = reduced_count(total)  # the mean of nothing stays 0 / 0
+    if number.range[0] > 0 and without_division(fusion, mean, number) == last:
+        fusion.define(Elementwise((summed.name,), (average,), "set"))
+        operands += fusion.producers(mean)
+        fusion.define(Elementwise((mean,), (last,), "set"))
+    else:
+        fusion.define(Elementwise((summed.name,), (average, number), "mul"))
     remove_unused(fusion, operands)
     return [average, total.name, count, summed.name]
 

@@ -119,7 +119,7 @@ def _is_reciprocal(fusion: Fusion, operand: Operand, count: Expr, rounding: floa
     return [_count(fusion, each) for each in fraction] == [ONE, count]
 
 
-def _undivided(fusion: Fusion, operand: Operand | None, count: Expr) -> Operand | None:
+def without_division(fusion: Fusion, operand: Operand | None, count: Expr) -> Operand | None:
     """s, if `operand` is s / count or s * (1 / count)."""
     if operand is None or not fusion.dtype_of(_source(fusion, operand)).is_float:
         return None
@@ -265,10 +265,12 @@ def _sum_behind(fusion: Fusion, centre: str, total: Tensor, x: Operand) -> str |
 
 def _mean_of(fusion: Fusion, total: Tensor, x: str, centre: Operand) -> str | None:
     """The reduction of x, if `centre` is the mean that it gives."""
+    if found := _reduction(fusion, _unbroadcast(fusion, centre, total), ("welford",), x, total):
+        return found
     count = reduced_count(total)
-    undivided = _undivided(fusion, centre, count)
+    undivided = without_division(fusion, centre, count)
     if undivided is None:
-        summed = _undivided(fusion, _unbroadcast(fusion, centre, total), count)
+        summed = without_division(fusion, _unbroadcast(fusion, centre, total), count)
     else:
         summed = _unbroadcast(fusion, undivided, total)
     found = _reduction(fusion, summed, ("add",), x, total)

@@ -31,3 +31,12 @@ def test_fmax_over_one_element_still_passes_over_nan():
     text = "%kernel { T1_g_float[rS1{1}] = reduction( T0_g_float[iS0{1}], op = fmax ) }"
     fusion = apply_steps(read_source(text, "f.fir").fusion, [StepText("simplify", ())])
     assert evaluate(fusion, {"T0": np.float32([np.nan])}, {})["T1"] == -np.inf
+
+
+def test_a_mean_from_a_welford_is_not_multiplied_by_its_count_and_divided_again():
+    for mean in (f"mean(x, {ROWS})", f"sum(x, {ROWS}) / 5"):
+        math = f"d = x - {mean}; v = sum(d * d, axis=1); y = d / v[:, None]"
+        ops = scheduled(math, "one-pass v", inputs="x: float[M, 5]").ops()
+        functions = [getattr(op, "function", "") for op in ops]
+        assert (functions.count("mul"), functions.count("div")) == (0, 1)
+        assert_same_values(math, "one-pass v", X[:, :5], inputs="x: float[M, 5]")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from itertools import count, pairwise
+from itertools import count, groupby, pairwise
 
 from fusec.auto.anchors import Graph
 from fusec.auto.context import AUTOMATIC, Context
@@ -64,12 +64,12 @@ class Segmenter:
         self._numbers = count()
         self._neighbours: dict[str, dict[str, None]] = {name: {} for name in nodes}
 
-    def run(self) -> list[Segment]:
-        """The kernels in order, each with its plan."""
+    def run(self, earlier: Mapping[str, Segment]) -> list[Segment]:
+        """The kernels in order, each with its plan. `earlier` are the `homes` of another draft."""
         self._find_neighbours()
         for nodes in self._components():
             whole = self._whole(nodes)
-            for each in [whole] if whole else map(self._alone, nodes):
+            for each in [whole] if whole else self._first_cuts(nodes, earlier):
                 self._add(each)
         for segment in self._segments():
             self._connect(segment)
@@ -133,6 +133,16 @@ class Segmenter:
             return Segment([node], self._search([node]))
         except Unfusible as reason:
             raise Refusal(f"{reason}; schedule it by hand", AUTOMATIC) from None
+
+    def _first_cuts(self, nodes: list[Node], earlier: Mapping[str, Segment]) -> Iterator[Segment]:
+        """A kernel for each node; but very many start from the cuts that were found before."""
+        known = earlier if len(nodes) > _MOST_NODES else {}
+        for _, run in groupby(nodes, lambda node: known.get(node.name, node)):
+            together = list(run)
+            try:
+                yield Segment(together, self._search(together))
+            except Unfusible:
+                yield from map(self._alone, together)
 
     def _whole(self, nodes: list[Node]) -> Segment | None:
         try:
