@@ -41,7 +41,7 @@ class Planning(NamedTuple):
     crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
     serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
     starved: float = 0.4  # of that wait, where too few threads are at work to hide it
-    reread: float = 0.05  # lost in a second pass over a row, beside what it misses in L2
+    reread: float = 0.04  # lost in a second pass over a row, beside what it misses in L2
     exposed: float = 0.1  # of the arithmetic, on an SM with too few warps to hide its waits
     lone_vector: float = 0.02  # lost where a thread waits several times, for one vector each
     odd_warps: float = 0.3  # of the time that schedulers idle while one has a warp more

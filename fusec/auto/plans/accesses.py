@@ -152,6 +152,12 @@ def _is_aligned(layout: Layout, stream: Stream, tile: dict[Dimension, float], wi
                 return False
             dense *= each.size
         return True
+    length = 1  # of the run that a thread takes; each of its other runs must be aligned too
+    for each, stride in stream.strides.items():
+        count = int(tile.get(each, 1))
+        if stride != length and stride >= width and count > 1 and stream.multiples[each] % width:
+            return False
+        length = stride * count if stride == length else length
     for band in (*layout.bands, *layout.sides):
         run = run_of(stream, band.dimensions) if band.dimensions else ()
         for each in band.dimensions:

@@ -205,6 +205,10 @@ class _Layouts:
         narrower = {lanes // 2, 1} if is_small else set()
         if groups[0] and groups[0][-1].multiple % lanes:
             narrower |= {*self._even_lanes(groups[0], lanes), 1}
+        # A store whose rows start inside a vector goes element by element.
+        stores = (s for s in self.large if s.is_store and innermost(s) in groups[0][-1:])
+        if any(s.multiples[d] % lanes for s in stores for d in s.strides if s.strides[d] > lanes):
+            narrower.add(1)
         # Atomics, and positions that are looked up, go element by element.
         narrower |= {
             1 for s in self.large if s.looks_up and not s.irregular.isdisjoint(groups[0][-1:])

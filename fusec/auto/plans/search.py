@@ -82,9 +82,8 @@ class Search:
         is_staged = any(each.in_shared for each in layout.stagings)
         across = 8 if layout.stagings and lanes > 1 else WARP
         if not carried:
-            yield Knobs(
-                256 if is_staged else 128, 8 if is_staged and lanes == 1 else 1, across, 1, 0, False
-            )
+            unroll = (8 if is_staged else 4) if lanes == 1 else 1
+            yield Knobs(256 if is_staged else 128, unroll, across, 1, 0, False)
             return
         unroll = 1 if lanes > VECTOR_BYTES else 4 if loads == 1 or lanes == 1 else 2
         longest = max(layout.vectors(band) for band in carried)
