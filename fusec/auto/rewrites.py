@@ -57,12 +57,13 @@ def _members(plans: Sequence[Plan]) -> Iterator[tuple[Plan, Member]]:
 
 
 def _waiting(plans: Sequence[Plan]) -> list[str]:
-    """The reductions that pay for waiting: with a second read, or an exchange between blocks."""
+    """The reductions that pay for waiting: a second read, an exchange, or work done twice."""
     names = []
     for plan, member in _members(plans):
         carried = [each for band, each in plan.factors.items() if member in band.carriers]
         is_local = all(each.is_held and each.scope is Scope.BLOCK for each in carried)
         is_local &= bool(member.sources) and prod(each.threads for each in carried) <= _FEW_THREADS
+        is_local &= plan.estimate.arithmetic_us < _SLOW * plan.estimate.memory_us + _LEAST_LOSS_US
         # One that is not used along its row again need not have the row kept for it.
         readers = (each for each in plan.layout.space.members if member in each.sources)
         is_last = not any(member.carried & each.dimensions for each in readers)
