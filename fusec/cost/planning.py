@@ -2,9 +2,9 @@
 
 Plans near the memory limit differ by a few parts in a hundred, which the estimate for users need
 not see. So this adds the small losses that tell them apart, and has constants of its own.
-They are set by hand near least-squares fits to the times, on an H100, of the runners-up of every
-benchmark case that is not held out. The fits alone move far along directions that the times leave
-open, such as the latency that only small kernels show.
+They are set by hand, against the times on an H100 of the runners-up of every benchmark case that is
+not held out. A least-squares fit to those times ranks no better, and moves far along directions
+that they leave open, such as the latency that only small kernels show.
 """
 
 from math import ceil, log2, sqrt

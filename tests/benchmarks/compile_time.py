@@ -7,6 +7,7 @@ parser's tables, which an installation builds once.
 """
 
 import argparse
+import gc
 import os
 import subprocess
 import sys
@@ -33,6 +34,7 @@ def first_call(contender, case):
     if contender == "jax":
         module.devices()
     torch.cuda.synchronize()
+    gc.collect()  # or else the imports' garbage may be collected while the clock runs
     start = time.perf_counter()
     if contender == "fusec":
         Kernel(*fusec_job(case, [each.shape for each in args], target)[:2])(*args)
