@@ -24,8 +24,6 @@ def respell_functions(module: GraphModule) -> None:
 def _respelled(
     original: Callable[..., Any], dtype: torch.dtype, order: list[int]
 ) -> Callable[..., Any]:
-    """The type is the one that was traced, which autocast may have chosen."""
-
     def respelled(*arguments: Any, **named: Any) -> torch.Tensor:
         result = FUNCTIONS[original](*arguments, **named)
         if result is NotImplemented:

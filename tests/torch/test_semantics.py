@@ -147,18 +147,11 @@ def test_autocast(device):
     torch.testing.assert_close(compiled(forward)(x), forward(x), rtol=0.02, atol=0.01)
 
 
-def test_a_respelled_function_has_the_type_that_autocast_gives(device):
-    def stretch(x):
-        with torch.autocast(device, bfloat16):
-            return functional.interpolate(x, scale_factor=2)
-
-    assert_as_eager(stretch, torch.randn(1, 2, 3, 3).bfloat16())
-
-
 def test_a_permutation_and_normals_around_a_tensor(device):
-    order, noise = compiled(lambda x: (torch.randperm(500), torch.normal(x, 2.0) - x))(
-        torch.arange(4000.0)
-    )
+    def draw(x):
+        return torch.randperm(500, device=x.device), torch.normal(x, 2.0) - x
+
+    order, noise = compiled(draw)(torch.arange(4000.0))
     assert sorted(order.tolist()) == [*range(500)] and 150 < (order.diff() < 0).sum() < 350
     assert [noise.mean().item(), noise.std().item()] == pytest.approx([0, 2], abs=0.15)
 

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._decomp.decompositions import embedding_dense_backward, index_add, index_copy
-from torch._refs import index_fill
 from torch.nn.functional import pad
 
 from fusec.torch.nodes import aten, hint
@@ -21,9 +20,11 @@ def _without_wrapping(
 
 
 def _index_fill(x: Tensor, axis: int, index: Tensor, value: Any) -> Any:
-    """Unlike `index_copy`, which spells it, it takes negative indices."""
-    size = x.shape[axis] if x.ndim else 1
-    return index_fill(x, axis, torch.where(index < 0, index + size, index), value)
+    """Unlike `index_copy`, with which PyTorch spells it, it takes negative indices."""
+    value = value.to(x.device, x.dtype) if torch.is_tensor(value) else x.new_full((), value)
+    if not x.ndim:
+        return aten.index_put(x.view(1), [index.reshape(-1)], value).view(()).clone()
+    return aten.index_put(x, [None] * (axis % x.ndim) + [index.reshape(-1)], value)
 
 
 def _embedding_backward(
