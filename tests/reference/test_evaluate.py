@@ -159,7 +159,7 @@ def test_scans_and_sorts():
     ],
 )
 def test_leniently_an_index_out_of_range_reads_zero_or_writes_nothing(math, expected):
-    fusion = fusion_of("x: float[M, N]; i: int64[2, 3]", math)
+    fusion = fusion_of("x: float[M, N]; i: int64[2, 3]", f"y = {math}")
     counted = np.arange(1, 31, dtype=np.float32).reshape(3, 10)
     inputs = {"x": counted, "i": np.array([[2, -1, 10], [2**32, 9, -11]])}
     assert evaluate(fusion, inputs, SIZES, lenient=True)["y"].tolist() == expected
