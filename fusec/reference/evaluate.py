@@ -219,7 +219,7 @@ class _Evaluation:
         if not self.lenient:
             return table
         shape = (*table.shape[: op.axis], 1, *table.shape[op.axis + 1 :])
-        return np.concatenate([table, np.zeros(shape, table.dtype)], op.axis)
+        return np.concatenate([table, np.full(shape, convert(0, dtype), table.dtype)], op.axis)
 
     def checked_index(self, op: IndexingOp) -> tuple[Array, Array]:
         """The index, and where it counts."""

@@ -5,14 +5,16 @@ from math import prod
 
 from fusec.errors import Refusal
 from fusec.ir.fusion import StepText
-from fusec.ir.sizes import holds
+from fusec.ir.sizes import holds, unify_sizes
 from fusec.schedule import STEPS, apply_steps, one_pass_candidates
+from fusec.schedule.products import calls_of, with_calls
 
 FACTORS = [1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 32, 32, 64, 128]
 TYPES = ["BIDx", "BIDx", "BIDy", "BIDz", "TIDx", "TIDx", "TIDx", "TIDy", "TIDz"]
 TYPES += ["Vectorize", "Unroll", "Unswitch", "Serial"]
 MOST_ITERATIONS = 3000  # splits that overshoot multiply the work of a simulated thread
 REWRITES = ["hoist", "one-pass", "two-pass", "parts", "bfloat16-parts", "cublas"]
+REWRITES += ["trim", "pad-scan", "flip-scan"]
 FAVOURITES = ["split"] * 4 + ["merge", "parallelize", "computeAt"] * 3 + ["reorder", "rfactor"]
 
 
@@ -27,11 +29,13 @@ class Scheduler:
         self.steps.append(StepText(name, tuple(map(str, arguments))))
         try:
             fusion = apply_steps(self.fusion, self.steps[-1:])
+            if calls_of(fusion):  # lowering would refuse all of a schedule that breaks a call
+                with_calls(unify_sizes(fusion))
         except Refusal:
             fusion = None
-        # Pieces that lie outside their tensor have no value to compare.
+        # Pieces outside their tensor, and a hoist out of an empty sum, have no value to compare.
         relied_on = fusion.assumptions[len(self.fusion.assumptions) :] if fusion else ()
-        if name == "pieces" and not all(holds(each, self.sizes) for each in relied_on):
+        if name in ("pieces", "hoist") and not all(holds(each, self.sizes) for each in relied_on):
             fusion = None
         if fusion and all(self.iterations(t) <= self.most for t in fusion.tensors.values()):
             self.fusion = fusion
@@ -55,7 +59,7 @@ class Scheduler:
         usage = STEPS[name].usage.replace("[,as=NAME]", "")
         usage = re.sub(r"\[(.*?)\]", lambda found: self.pick(["", "", found[1]]), usage)
         drawn = [self.arguments(name, word, tensor) for word in usage.split(",") if word]
-        self.attempt(name, *(argument for each in drawn for argument in each))
+        return self.attempt(name, *(argument for each in drawn for argument in each))
 
     def arguments(self, step, word, tensor):
         rank = len(tensor.loop)
@@ -74,7 +78,7 @@ class Scheduler:
         choices = {
             **dict.fromkeys(("T", "T...", "P"), (tensor.name,)),
             **dict.fromkeys(("AXIS", "AXIS2"), range(-1, rank)),
-            **dict.fromkeys(("LEFT", "RIGHT"), range(4)),
+            **dict.fromkeys(("LEFT", "RIGHT", "BEFORE", "AFTER"), range(4)),
             "C": [*self.fusion.consumers(tensor.name), *self.fusion.outputs],
             "POS": range(-1, rank + 1),
             "FACTOR": FACTORS,
@@ -207,7 +211,7 @@ class Scheduler:
             names = [name for name in self.fusion.definitions if not self.fusion[name].is_scalar]
             self.random.shuffle(names)
             for name in names if self.chance(0.4) else ():
-                if self.attempt(step, name):
+                if self.any_step(step, name):
                     break
 
     def generate(self):

@@ -1,13 +1,17 @@
 """A short, seeded run of the differential fuzzer. For a long one, see run.py."""
 
 import os
+from random import Random
 
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from fusec.ir.elementwise import FUNCTIONS
+from fusec.schedule import STEPS
 from tests.fuzz import cases, fusions
 from tests.fuzz.cases import Failure, run_case, shrink
+from tests.fuzz.schedules import Scheduler
+from tests.reference.fir import fusion_of
 
 
 @settings(
@@ -36,6 +40,12 @@ def test_the_fuzzer_notices_one_wrong_element(monkeypatch):
     monkeypatch.setattr(cases, "simulate", off_by_one)
     found = next(each for each in map(run_case, range(10)) if isinstance(each, Failure))
     assert "wrong values from the kernels" in found.kind
+
+
+def test_arguments_can_be_drawn_for_every_step(monkeypatch):
+    scheduler = Scheduler(Random(0), fusion_of("x: float[4, 8]", "y = sum(x, axis=1)"), {})
+    monkeypatch.setattr(scheduler, "attempt", lambda name, *_: name)
+    assert [scheduler.any_step(name) for name in STEPS] == list(STEPS)
 
 
 def test_every_named_function_is_drawn():
