@@ -17,6 +17,7 @@ from fusec.target import VECTOR_BYTES, WARP
 Tiling = Mapping[Band, Factors]
 
 _STAGING = 4  # instructions for each element that passes through shared memory
+_NARROW = 1.3  # cycles of L1 for an access of under 4 bytes a thread, judged by times on an H100
 
 
 class Moved(NamedTuple):
@@ -217,7 +218,8 @@ class Traffic:
             fragments += runs * length / size / row * 2 * (first.lanes - 1) * bool(ends)
             # Indices may come in runs or not, so half of the neighbours are taken to be equal.
             through_l2 *= (1 + 1 / prod(thread.get(each, 1) for each in stream.summed_along)) / 2
-        l1 = reach.accesses * min(WARP, max(1, lines)) + 2 * ends
+        least = _NARROW if reach.vector_bytes < 4 else 1
+        l1 = reach.accesses * min(WARP, max(least, lines)) + 2 * ends
         issued = 3 * (reach.accesses + ends) + reach.extra
         return _Pattern(l1, issued, through_l2, breaks, fragments, warp_length < SECTOR_BYTES)
 
