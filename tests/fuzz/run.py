@@ -18,16 +18,21 @@ DEVICES = "sim", "sim+nvrtc", "host", "cuda"
 SECONDS_PER_CASE = 60
 
 
-def within_time(work, *arguments):
+def within_time(work, argument, device):
+    """The simulator is given CPU time, so that a busy machine fails no case."""
+
     def give_up(*_):
         raise AssertionError(f"no answer in {SECONDS_PER_CASE} s")
 
-    signal.signal(signal.SIGALRM, give_up)
-    signal.setitimer(signal.ITIMER_REAL, SECONDS_PER_CASE, SECONDS_PER_CASE)
+    timer, alarm = signal.ITIMER_REAL, signal.SIGALRM
+    if device == "sim":
+        timer, alarm = signal.ITIMER_PROF, signal.SIGPROF
+    signal.signal(alarm, give_up)
+    signal.setitimer(timer, SECONDS_PER_CASE, SECONDS_PER_CASE)
     try:
-        return work(*arguments)
+        return work(argument, device)
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(timer, 0)
 
 
 def start_worker():
