@@ -23,7 +23,7 @@ _VALUES = {
 }
 RUNNERS_UP = 24  # that `tune` may time for each kernel
 _CLOSE = 1.12  # to the time of its traffic; such a start is good enough to segment by
-_PROMISING = 1.35  # a start that is this much slower than the best is not improved
+_PROMISING = 1.5  # a start that is this much slower than the best is not improved
 
 
 class Search:
@@ -56,7 +56,8 @@ class Search:
 
     def settled(self) -> Plan:
         """A variant for any size is for sizes that nobody has named, so is worth less search."""
-        self._improve(*(1, 1) if self.space.context.goal.any_size else (3, 3))
+        goal = self.space.context.goal
+        self._improve(*(3, 3) if not goal.any_size else (2, 2) if goal.vectors else (1, 1))
         return self.best
 
     def runners_up(self) -> list[Plan]:
