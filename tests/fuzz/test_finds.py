@@ -117,6 +117,10 @@ FINDS = {
         "x: float[4, 0]", "y", "t = sum(x, axis=1); y = t[1:] + t[:-1]",
         "recompute; set-memory t,shared; parallelize t,0,TIDx; parallelize y,0,TIDx",
     ),
+    "partial results are merged into an in-place output": (
+        "x: index[N, N]; w: float[5, N]", "y: float inplace(w)", "y = linear(w, x * 1.0)",
+        "", None, {"N": 8},
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 

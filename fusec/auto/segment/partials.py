@@ -68,5 +68,6 @@ def _merging(plan: Plan, member: Member, partial: str) -> Node:
         stores=stores,
         work={(node.name, 0): (node.work[node.name, 0][0], everything)},
         selectors=frozenset(),
+        tied=frozenset(),  # it reads only partial results
         origins=origins,
     )
