@@ -122,6 +122,7 @@ class Space:
     def __init__(self, context: Context, nodes: Sequence[Node]) -> None:
         """`nodes` has producers first."""
         self.context = context
+        self._has_order = any(node.is_ordered for node in nodes)
         self.members = [
             Member(node, {i: (Dimension(context, e, 1 << n),) for i, e in node.extents.items()})
             for n, node in enumerate(nodes)
@@ -211,7 +212,7 @@ class Space:
         """Split one of our dimensions where one of theirs starts, or ends as a slice does."""
         context = self.context
         edges = [stride for _, stride in theirs]
-        if not any(member.node.is_ordered for member in self.members):  # whose axis stays whole
+        if not self._has_order:  # a scan's or a sort's axis stays whole
             edges += [stride * each.extent for each, stride in theirs]
         starts = [(context.value(edge), edge) for edge in edges]
         for each, stride in ours:

@@ -61,10 +61,12 @@ def _renamed(tensor: Tensor, axes: dict[Axis, Axis]) -> Tensor:
 def as_reduction(fusion: Fusion, tensor: Tensor, place: int) -> Tensor | None:
     """A tensor with new axes and the same loops, which reduces one logical axis.
 
-    None if some loop runs over that axis and another.
+    None if some loop runs over that axis and another, or is what a reshape made that axis from.
     """
     reduced = {tensor.logical[place]}
-    for transform, _ in find_path(tensor.transforms, tensor.logical, tensor.loop):
+    for transform, is_forward in find_path(tensor.transforms, tensor.logical, tensor.loop):
+        if not is_forward and reduced.intersection(transform.outputs):
+            return None
         by_rows = transform.kind is TransformKind.ALIGN and transform.inputs[0] not in reduced
         if reduced.issuperset(transform.inputs[by_rows:]):
             reduced.update(transform.outputs[by_rows:])

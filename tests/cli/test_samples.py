@@ -1,5 +1,6 @@
 """Every sample, through every command that needs no GPU."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -45,12 +46,16 @@ def test_prints_and_reads_back(sample, cli):
 
 
 def test_its_schedule_appended_compiles_to_the_same_bytes(sample, cli, scratch):
-    source = cli(f"compile {sample} -o -").stdout
-    schedule = cli(f"compile {sample} --emit schedule").stdout
+    command = f"compile {sample}"
+    if Path(sample).stem in SLOW_TO_BUILD:  # bound, it is planned once and not for each variant
+        (sizes,) = re.findall("# sizes: (.*)", (scratch / sample).read_text())
+        command += f" --bind {sizes.replace(' ', ',')}"
+    source = cli(f"{command} -o -").stdout
+    schedule = cli(f"{command} --emit schedule").stdout
     assert schedule.split()[:3] == ["%schedule", "{", "reset"]
     with (scratch / sample).open("a") as file:
         file.write(schedule)
-    assert cli(f"compile {sample} -o -").stdout == source
+    assert cli(f"{command} -o -").stdout == source
 
 
 def test_a_named_scheduler_need_not_suit_cards_without_clusters(cli):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from fusec.errors import Refusal
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_source
 from fusec.reference.arrays import prepare_inputs
@@ -141,3 +142,11 @@ def check_find(inputs, outputs, math, steps, options=None, sizes=None):
 @pytest.mark.parametrize("name", FINDS)
 def test_the_kernels_and_the_steps_are_right_and_print_reads_back(name):
     check_find(*FINDS[name])
+
+
+@pytest.mark.parametrize("op", ["cumsum", "sort"])
+def test_blocks_cannot_share_an_ordered_axis_by_the_loops_before_its_reshape(op):
+    math = f"y = {op}(reshape(reshape(x, [9]), [3, 3]), axis=1); t = x + 1; z = t * 2"
+    steps = "propagate-from t; parallelize t,0,BIDz; parallelize-like t"
+    with pytest.raises(Refusal, match=r"s(cann|ort)ed axis"):
+        check_find("x: float[3, 3]", "y; z", math, steps)
