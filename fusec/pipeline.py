@@ -70,10 +70,9 @@ def compile_source(source: Source, options: Options, after: AfterStep | None = N
         tried = [(plan.planner.weigh(best.program), best)]
         for tuning in doubts:
             with suppress(Refusal):
-                other = _plan(source, options._replace(tuning=tuning))
-                compilation = _lower_or_plan_again(other, options)
-                assert other.planner
-                tried.append((other.planner.weigh(compilation.program), compilation))
+                other = plan.planner.retuned(tuning)
+                compilation = _lower_or_plan_again(plan._replace(planner=other), options)
+                tried.append((other.weigh(compilation.program), compilation))
         best = min(tried, key=lambda each: each[0])[1]
     for steps in split_variants(best.steps) if after else ():
         apply_steps(plan.math, steps, after)

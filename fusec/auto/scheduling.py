@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import NamedTuple
 
@@ -96,8 +97,17 @@ class _Variant:
                 if (other := self._draft(rewrite, {})).us < _GAIN * self.draft.us:
                     self.draft = other
             draft, self.homes = self.draft, self.draft.segmenter.homes
+        self._settle()
+
+    def retuned(self, tuning: Tuning) -> _Variant:
+        other = copy(self)
+        other.tuning, other.dropped = tuning, dict(self.dropped)
+        other._settle()
+        return other
+
+    def _settle(self) -> None:
         if self.tuning:
-            self.draft = self._draft(draft.rewrite, self.tuning)
+            self.draft = self._draft(self.draft.rewrite, self.tuning)
         self.steps, self.stored = self._write(self.draft)
         self.choices = explain_kernels(self.draft.segments, self.draft.segmenter, self.stored)
 
@@ -236,6 +246,12 @@ class Planner:
             return []
         cost = program_cost(program, self.sample, 0)
         return other_layouts(first.draft.segments, first.stored, cost, first.tuning)
+
+    def retuned(self, tuning: Tuning) -> Planner:
+        """With other plans in the first variant. The rewrites and the other variants stay."""
+        other = copy(self)
+        other._variants = [self._variants[0].retuned(tuning), *self._variants[1:]]
+        return other
 
     def drop(self, variant: int, stored: Sequence[str]) -> bool:
         """Take the next plan for a kernel that lowering has refused. False if there is none."""
