@@ -96,7 +96,8 @@ def shape_of_launch(jobs: Sequence[Job]) -> Shape:
     needs = needs_of([each._replace(after=each.after & own) for each in kernels])
     if any(needs):
         phases = _phases(jobs, needs)
-        threads = max(sum(job.room * (job.blocks.constant or 0) for job in each) for each in phases)
+        rooms = (sum(job.room * (job.blocks.constant or 0) for job in each) for each in phases)
+        threads = max(WARP, *rooms)  # jobs on empty tensors take none
     else:
         # Clusters start at a multiple of their size, and a short job should not be the last.
         backward = any(each.backward for each in kernels)

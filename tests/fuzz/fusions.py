@@ -202,7 +202,7 @@ class Generator(Draft):
         """Sums that wait for a maximum or a mean, with weights or a mask."""
         (axes, count), v, w = self.axes(x), f"({x.name} * 1.0)", self.partner(x)
         over = f"{axes}, keepdims=true"
-        self.need(not (x.error or w.error))
+        self.need(not (x.error or w.error) and len(w.shape) <= len(x.shape))
         if self.chance(0.5):
             e = f"exp({v} - max({v}, {over}))"
             e = self.add(e, 0, 1).name if self.chance(0.7) else e

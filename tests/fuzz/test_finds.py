@@ -122,6 +122,19 @@ FINDS = {
         "x: index[N, N]; w: float[5, N]", "y: float inplace(w)", "y = linear(w, x * 1.0)",
         "", None, {"N": 8},
     ),
+    "a shared launch of empty jobs has threads": (
+        "x: float[96, 2, 0]", "y; z", "t = argmax(x, axis=0); y = t[:, 8:]; z = y[0]",
+        "reorder t,2,1,0; parallelize t,0,BIDy; parallelize-like t; share-launch y,z",
+    ),
+    "a cluster's scan counts the shared memory of all its columns": (
+        "x: float[M, T, N]; a: int8[T, N]", "y", "y = recurrence(a * 0.25, x, axis=1)", "",
+        Options(hints={"T": 7, "N": 128}, target=Target(90, 2, 1 << 14, 48 << 10, 16384)),
+        {"M": 3, "T": 5, "N": 128},
+    ),
+    "a sum in a fixed order fits, whatever it loads": (
+        "x: double[3001]", "y", "y = var(x[4:] - x[:-4], axis=0)", "",
+        Options(target=Target(batch_invariant=True)),
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 

@@ -172,7 +172,12 @@ class Counter:
                 count += 8 * parts * elements(self.bands_of[member])
             if member.carried:
                 width, groups, blocks = self._along(member, tiling)
-                count += 8 * parts * (threads // width * blocks if groups * blocks > 1 else 0)
+                posts: float = threads // width * blocks if groups * blocks > 1 else 0
+                if isinstance(op := member.node.anchor.op, Scan):  # all of its states at once
+                    kept = (b for b in self.bands_of[member] if member not in b.carriers)
+                    parts = len(op.row.parts) * prod(b.lanes * tiling[b].unroll for b in kept)
+                    posts /= 1 + (blocks == 1)  # a cluster's have two buffers
+                count += int(8 * parts * posts)
         return count
 
     def _along(self, member: Member, tiling: Tiling) -> tuple[int, int, int]:

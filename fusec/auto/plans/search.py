@@ -119,7 +119,7 @@ class Search:
             plan = None
             if factors := factors_for(counter.layout, knobs):
                 key = counter, knobs.waves, *factors.values()
-                if key not in self._plans:
+                if not self._plans.get(key):  # the least unroll may fit where others did not
                     self._plans[key] = plan_for(counter, knobs, factors)
                 plan = self._plans[key]
             self._settings[counter, knobs] = plan
