@@ -198,6 +198,8 @@ class Draft:
 
     def storable(self, x, dtype):
         """Whether a cast has one meaning: from float to integer, only in range."""
+        if dtype is DType.E8M0:  # it has a step at 0, which is NaN
+            return not x.error
         if dtype.is_float or not x.dtype.is_float:
             return not x.error or x.bound < 400
         return not x.error and (

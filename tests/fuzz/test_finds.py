@@ -163,3 +163,18 @@ def test_blocks_cannot_share_an_ordered_axis_by_the_loops_before_its_reshape(op)
     steps = "propagate-from t; parallelize t,0,BIDz; parallelize-like t"
     with pytest.raises(Refusal, match=r"s(cann|ort)ed axis"):
         check_find("x: float[3, 3]", "y; z", math, steps)
+
+
+def test_a_reshape_of_an_empty_tensor_reads_back_where_it_was_propagated():
+    text = """Inputs: x: float[12, 0, 1] Outputs: y, z
+    %kernel_math {
+      a = reshape(reshape(x, [12, 3, 0, 1]), [12, 3, 0]);
+      y = reshape(a, [12, 0, 3]);
+      z = reshape(a[:, 3:-1, ::3] + a[:, 1:-3, ::3], [12, 0, 0])[..., ::2] * 2.0;
+    }
+    %schedule {
+      propagate-from z
+    }"""
+    source = read_source(text, "find.fir")
+    printed = print_fusion(apply_steps(source.fusion, source.steps))
+    assert print_fusion(read_source(printed, "printed.fir").fusion) == printed

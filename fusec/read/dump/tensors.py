@@ -169,7 +169,8 @@ class Spelled:
         offsets = arrow.first("offsets")
         if offsets and set(re.findall(r":\s*(\w+)", offsets.text)) != {"0"}:
             raise offsets.refusal("a split with offsets (a halo) is outside this release")
-        least = 0 if transform.inputs[0].extent == 0 else 1  # a reshape of an empty axis
+        is_empty = any(axis.extent == 0 for axis in (*transform.inputs, *transform.outputs))
+        least = 0 if is_empty else 1  # a reshape of an empty tensor
         if kind is not TransformKind.RESIZE and any(size.range[1] < least for size in sizes):
             raise line.refusal(f"the factor of {kind.value} must be positive")
         return transform
