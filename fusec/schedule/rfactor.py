@@ -77,7 +77,11 @@ def as_reduction(fusion: Fusion, tensor: Tensor, place: int) -> Tensor | None:
         kind = AxisKind.REDUCTION if axis in reduced else axis.kind
         return fusion.new_axis(kind, axis.extent, axis.expanded)
 
-    return map_axes(tensor, twin)
+    # A broadcast's loop takes no threads, so its parallel type may be another loop's too.
+    parallel = {
+        a: kind for a, kind in tensor.parallel.items() if not (a in reduced and a.is_broadcast)
+    }
+    return map_axes(tensor._replace(parallel=parallel), twin)
 
 
 def first_stage(fusion: Fusion, tensor: Tensor, chosen: list[Axis]) -> Tensor:

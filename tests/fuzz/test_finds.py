@@ -135,6 +135,17 @@ FINDS = {
         "x: double[3001]", "y", "y = var(x[4:] - x[:-4], axis=0)", "",
         Options(target=Target(batch_invariant=True)),
     ),
+    "a turned stream may start with a dimension that the largest tensor lacks": (
+        "x: uint4[N, N]; w: index[N, 1, N / 4]", "r; y",
+        "r = reshape(x, [N, 4, N / 4]); a = (w & r) * 1.0; b = a - max(a, axis=-1, keepdims=true);"
+        "c = reshape(b, [-1, 2, N / 4]); y = cumsum(c || min(c, axis=0), axis=2)", "",
+        Options(hints={"N": 1}), {"N": 8},
+    ),
+    "a sorted broadcast takes no threads": (
+        "x: float[2, 127, 1]", "y", "t = sort(x * 2.0, axis=2); y = sort(t, axis=1) + 1.0",
+        "split y,2,4; reorder y,1,3,2,0; propagate-from y; parallelize y,0,TIDx;"
+        "parallelize y,1,TIDx; parallelize-like y",
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 

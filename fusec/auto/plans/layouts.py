@@ -340,7 +340,8 @@ class _Layouts:
         span = tuple(reversed(run))
         if any(m.node.is_ordered for m in self._band(span).carriers):
             return
-        cut = self._cut(groups, span)
+        if span not in (cut := self._cut(groups, span)):  # the main member lacks a part of it
+            return
         cut.insert(1, cut.pop(cut.index(span)))
         streams = [each for each in turned if innermost(each) is span[-1]]
         inner, lanes = self._band(cut[0]), self._lanes(cut[0])
