@@ -57,7 +57,8 @@ class Search:
     def settled(self) -> Plan:
         """A variant for any size is for sizes that nobody has named, so is worth less search."""
         goal = self.space.context.goal
-        self._improve(*(3, 3) if not goal.any_size else (2, 2) if goal.vectors else (1, 1))
+        effort = 1 + goal.vectors if goal.any_size else 3
+        self._improve(effort, effort)
         return self.best
 
     def runners_up(self) -> list[Plan]:
