@@ -43,9 +43,7 @@ class Rewrite(NamedTuple):
     steps: tuple[StepText, ...]
     kept: frozenset[str] = frozenset()  # tensors that get loops, though they could be recomputed
     whole_cats: bool = False  # a thread takes an element of each piece of a cat
-    pads_loops: bool = (
-        False  # a loop that is nearly as long as an axis that it reads takes all of it
-    )
+    pads_loops: bool = False  # a loop nearly as long as an axis that it reads takes all of it
 
     def then(self, steps: Sequence[StepText]) -> Rewrite:
         return self._replace(steps=(*self.steps, *steps))

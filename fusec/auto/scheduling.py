@@ -89,7 +89,8 @@ class _Variant:
         is_invariant = self.target.batch_invariant
         first += in_one_pass(self.fusion, self.goal.sample) if is_invariant else []
         ways = ways_to_multiply(self.fusion, self.goal, self.target)
-        pairs = [(*way, *join) for way in ways for join in ways_to_join(self.fusion)]
+        joins = ways_to_join(self.fusion)
+        pairs = [(*way, *join) for way in ways for join in joins]
         drafts = (self._draft(Rewrite((*first, *way)), {}) for way in pairs)
         self.draft = draft = min(drafts, key=lambda each: each.us)
         for propose in EXACT_PROPOSALS if is_invariant else PROPOSALS:

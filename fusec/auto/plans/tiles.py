@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fusec.auto.space import Dimension, Dimensions, Stream
 from fusec.cost.model import SECTOR_BYTES
+from fusec.target import VECTOR_BYTES
 
 Tile = Mapping[Dimension, float]
 """How many neighbouring elements it spans along each dimension."""
@@ -42,6 +43,11 @@ def halo_of(stream: Stream) -> Halo:
     if width > _NEAR:
         copies, width = copies * len(set(rests)), 1
     return Halo(min(copies, len(stream.offsets)), width, along)
+
+
+def staged_lanes(stream: Stream) -> int:
+    """The most elements that a thread moves at once between memory and a shared tile."""
+    return VECTOR_BYTES // max(2, stream.element_bytes)
 
 
 def innermost(stream: Stream) -> Dimension | None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fusec.auto.context import ceil_ratio
 from fusec.auto.plans.accesses import Reach
 from fusec.auto.plans.plan import Band, Factors, Layout, Scope
-from fusec.auto.plans.tiles import Tile, footprint, spread
+from fusec.auto.plans.tiles import Tile, footprint, spread, staged_lanes
 from fusec.auto.space import Dimension, Stream
 from fusec.cost.model import CACHED_TRIP, LINE_BYTES, SECTOR_BYTES, kept_in_l2
 from fusec.target import VECTOR_BYTES, WARP
@@ -154,7 +154,7 @@ class Traffic:
             return 1
         row = shapes[not stream.is_store][1]
         if stream.is_store:  # neighbouring threads gather the vectors of one column
-            rows = VECTOR_BYTES // max(2, stream.element_bytes)
+            rows = staged_lanes(stream)
             threads = max(8, shapes[1][1] // rows)
         elif row & (row - 1):
             rows = self.layout.bands[0].lanes

@@ -5,12 +5,11 @@ from __future__ import annotations
 from math import gcd
 
 from fusec.auto.plans.plan import Scope, Staging
-from fusec.auto.plans.tiles import innermost
+from fusec.auto.plans.tiles import innermost, staged_lanes
 from fusec.auto.space import Stream
 from fusec.auto.steps.bands import Bands, Runs
 from fusec.auto.steps.loops import Label, Loops
 from fusec.symbolic import Expr, as_expr
-from fusec.target import VECTOR_BYTES
 
 _BANK_BYTES = 4
 
@@ -85,4 +84,4 @@ def _lanes(stream: Stream, sides: list[tuple[int, Expr]]) -> int:
             break
         length *= extent.constant or 0
     starts = [stream.multiples[each] for each, stride in stream.strides.items() if stride >= length]
-    return gcd(VECTOR_BYTES // max(2, stream.element_bytes), length, *starts)
+    return gcd(staged_lanes(stream), length, *starts)
