@@ -5,7 +5,7 @@ from typing import NamedTuple
 from fusec.target import Target, power_of_two_above
 
 _FEW_KEYS, _KEYS, _MANY_KEYS = 4, 16, 32  # of a thread; see `sort_tiling`
-_MOST_THREADS = 512
+_MOST_THREADS, _REGISTERS = 512, 128  # of a block, and of each of them
 _FEW_TILES = 4  # one block takes so many sooner than a kernel merges them
 
 
@@ -26,7 +26,8 @@ def key_bytes(element_bytes: int) -> int:
 def _most_threads(keys: int, copies: int, element_bytes: int, target: Target) -> int:
     """Shared memory holds `copies` of the tile: to merge, of the best so far, and as the result."""
     by_shared = target.shared_bytes // (copies * (keys + 1) * key_bytes(element_bytes))
-    return power_of_two_above(min(_MOST_THREADS, by_shared) + 1) // 2
+    by_registers = target.registers // _REGISTERS
+    return power_of_two_above(min(_MOST_THREADS, by_shared, by_registers) + 1) // 2
 
 
 def sort_tiling(

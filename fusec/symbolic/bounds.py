@@ -9,6 +9,7 @@ Facts = tuple[Expr, ...]
 """Expressions that may be taken to be at least 0."""
 
 _CASE_SPLITS = 3
+_QUOTIENTS = "div", "ceilDiv"
 _MOST_CALLS = 12  # the search grows as their number to the power of the splits
 
 
@@ -94,14 +95,17 @@ def _holds_for_sizes(expr: Expr, splits: int) -> bool:
     if sum(isinstance(atom, Call) for atom in expr.atoms) > _MOST_CALLS:
         return False
     for monomial, coefficient in expr.terms:
-        if len(monomial) != 1 or not isinstance(atom := monomial[0], Call):
+        atom = next((each for each in monomial if isinstance(each, Call)), None)
+        others = tuple(each for each in monomial if each is not atom)
+        if atom is None or monomial.count(atom) > 1 or any(each.low < 0 for each in others):
             continue
         rest = expr - Expr(((monomial, coefficient),))
         if atom.function in ("min", "max"):
             needed = all if (atom.function == "min") == (coefficient > 0) else any
-            if needed(_holds_for_sizes(rest + arg * coefficient, splits - 1) for arg in atom.args):
+            scale = Expr(((others, coefficient),))
+            if needed(_holds_for_sizes(rest + arg * scale, splits - 1) for arg in atom.args):
                 return True
-        elif atom.function in ("div", "ceilDiv") and (divisor := atom.args[1].constant):
+        elif not others and atom.function in _QUOTIENTS and (divisor := atom.args[1].constant):
             # d * (x / d) lies in [x - (d - 1), x], and d * ceilDiv(x, d) in [x, x + d - 1].
             top = atom.args[0] + (divisor - 1 if atom.function == "ceilDiv" else 0)
             scaled = (top - (divisor - 1) if coefficient > 0 else top) * coefficient

@@ -8,6 +8,7 @@ import pytest
 from fusec.errors import Refusal
 from fusec.lower.kernel_ir import Apply, Load, Space, VectorMove
 from fusec.lower.kernels import KernelRefusal
+from fusec.lower.lowering import lower
 from fusec.pipeline import Options, compile_source
 from fusec.read import read_file, read_source
 from fusec.reference.arrays import prepare_inputs
@@ -270,6 +271,17 @@ def test_a_refused_kernel_alone_takes_its_next_plan(monkeypatch):
     after = parameters()
     assert after[("z",)] == before[("z",)]
     assert after[("y",)] != before[("y",)]
+
+
+def test_a_kernel_whose_tiles_are_all_refused_ends_without_one(monkeypatch):
+    def refusing_tiles(name, math, schedules, target):
+        if len(schedules[0].tensors) > len(math.tensors):
+            raise KernelRefusal(Refusal("no proof"), ["y"])
+        return lower(name, math, schedules, target)
+
+    monkeypatch.setattr("fusec.pipeline.lower", refusing_tiles)
+    compiled = planned(X, "y", "y = permute(x, [1, 0])", M=8192, N=4096)
+    assert set(compiled.scheduled[0].tensors) == {"x", "y"}
 
 
 def test_many_column_variances_beside_a_softmax_take_few_kernels():

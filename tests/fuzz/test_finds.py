@@ -146,6 +146,15 @@ FINDS = {
         "split y,2,4; reorder y,1,3,2,0; propagate-from y; parallelize y,0,TIDx;"
         "parallelize y,1,TIDx; parallelize-like y",
     ),
+    "a turned input may lack a part of a band": (
+        "x: int16[A, B, C]; w: double[B, C]", "y: half order(2, 0, 1)", "y = lerp(w, x, 0.5)", "",
+        Options(hints={"A": 7, "B": 1024, "C": 1 << 20}), {"A": 7, "B": 8, "C": 8},
+    ),
+    "a sort's block fits a card with few registers": (
+        "x: float8_e8m0[4104, 6]; w: float[4104, 6]", "y",
+        "y = sort(isinf(log(x * 1.0)) / (abs(w) + 1), axis=0)", "",
+        Options(target=Target(90, 2, 1 << 14, 48 << 10, 16384)),
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 

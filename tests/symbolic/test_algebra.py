@@ -193,6 +193,14 @@ def test_a_guard_drops_only_the_terms_that_cannot_decide_it(end):
     assert all((kept.evaluate(p) >= 0) == (p["o"] * 8 + p["i"] < end) for p in points)
 
 
+def test_the_elements_of_a_slice_are_not_negative_in_number():
+    rows, columns, signed = sym.symbol("M"), sym.symbol("N"), sym.symbol("k", low=-9)
+    kept = columns - sym.minimum(columns, 1)
+    assert sym.is_nonnegative(rows * kept)
+    assert not sym.is_nonnegative(signed * kept)
+    assert not sym.is_nonnegative(rows * kept - 1)
+
+
 def test_a_fact_on_a_dividend_bounds_its_quotient():
     block, at = sym.symbol("b", limit=as_expr(99)), sym.symbol("at", limit=as_expr(30))
     row, facts = block * 4 + sym.floor_div(at, 7), (27 - at,)

@@ -352,7 +352,9 @@ class _Layouts:
             for width in dict.fromkeys((self._lanes(span), min(8, self._lanes(span)))):
                 layout = self._layout(cut, [short or alignment_of(inner.extent, lanes), width])
                 yield replace(layout, stagings=held, turned=first)
-        if stagings := stagings_for(self.space, self.graph, streams, in_shared=True):
+        # A tile is cut from whole bands, so a stream that lacks a part of one is left to the cache.
+        tiled = [s for s in streams if all(len({d in s.strides for d in g}) == 1 for g in cut[:2])]
+        if stagings := stagings_for(self.space, self.graph, tiled, in_shared=True):
             is_even = alignment_of(inner.extent, lanes) == lanes and along > 1
             yield replace(
                 self._layout(cut, [lanes if is_even else 1]), stagings=stagings, turned=first
