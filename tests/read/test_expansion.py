@@ -198,6 +198,11 @@ def test_the_library_is_read_only_for_a_name_that_needs_it():
         ("y = max(x, 6) + max(x, 1.0) + maximum(x, 1) + max(N, 1);", None),
         ("x[0] = 1; y = x;", "not the caller's x"),
         ("x = -x; y = x;", None),
+        ("s = 1 / N; y = x * s;", "write 1.0 for a fraction"),
+        ("y = pow(x, 2 / 3);", "write 2.0 for a fraction"),
+        ("f = iota(N) / N; y = x * pow(1e4, f);", "used as a float"),
+        ("y = x; y *= iota(N) / 2;", "used as a float"),
+        ("y = x[:, iota(N) / 2] * cast(iota(N) / 2, float) / (8 / 2) * (1 / x) * (1.0 / N);", None),
     ],
 )
 def test_notes(body, note):

@@ -52,6 +52,8 @@ PASTES = {
     "prompts": re.sub(r"(?m)^(?=[\s\]])", "... ", re.sub(r"(?m)^(?=\w)", ">>> ", SCRIPT)),
     "windows": "\ufeff" + SCRIPT.replace("\n", "\r\n").replace("    ", "\t"),
     "from a browser": SCRIPT.replace("    ", "\xa0" * 4),
+    "line ends lost": re.sub(r"\n(?=    (T0|S1|fd\.add))", " " * 30, SCRIPT),
+    "named in passing": SCRIPT.replace("0.25", "scale := 0.25"),
     "indentation lost": re.sub(r"(?m)^ +", "", SCRIPT),
     "body alone": INPUTS + BODY,
     "with": f"{INPUTS}with nvfuser.FusionDefinition() as fd:\n{indent(BODY, '  ')}",

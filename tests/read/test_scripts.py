@@ -47,6 +47,9 @@ WIDE = H.astype(np.float32)
 CASES = {
     "ops.add(h, h)": WIDE * 2,
     "ops.abs(h)": abs(H),
+    "ops.cast(ops.cast(k * 5, DataType.Float4_e2m1fn), DataType.Int32)": np.int32([0, 4, 6])[K],
+    "ops.full(size=[2], arg=7, dtype=DataType.Int)": np.full(2, 7),
+    "ops.matmul(arg1=x, arg2=v)": X @ V,
     "ops.where(h > 0.1, h, 0.0)": np.where(WIDE > 0.1, H, 0),
     "ops.where(x > 0, 0.1, 0.2)": np.where(X > 0, 0.1, 0.2),
     "ops.mul(k, 0.1)": K * 0.1,
@@ -122,6 +125,16 @@ def test_an_op_has_nvfusers_value_and_type(expression):
     np.testing.assert_allclose(portable(got), expected, 1e-3 if got.itemsize == 2 else 1e-5, 1e-6)
 
 
+def test_a_computed_size_broadcasts_if_the_scripts_inputs_need_that():
+    text = script(
+        "column = ops.reshape(ops.sum(x, 1), [x.size(0), n - 1])",
+        "fd.add_output(x * column + ops.pad(x, [0, -1 - n]))",
+    )
+    given = "torch.ones(3, 4), torch.ones(3, 4), torch.ones(4), torch.ones(3, 4), torch.ones(5), 2"
+    got = outputs(f"{text}fd.execute([{given}])")["out0"]
+    np.testing.assert_allclose(got, X * X.sum(1, keepdims=True) + X[:, :1], 1e-5)
+
+
 def test_random_ops_share_a_last_input_unless_they_name_a_seed():
     text = script(
         "a = ops.uniform(2.0, 3.0, [1000], dtype=DataType.Double)",
@@ -174,6 +187,7 @@ def layout(*lines, name="t"):
         ("define_tensor([2, 3], [False, True], stride_order=[0, 1])", [1, "t.stride1"]),
         ("define_tensor([2, 3, 4], [True, None, True], stride_order=[1, 0, 2])", [0, 1, 3]),
         ("define_tensor([2, 1, 4], [False, True])", ["t.stride0", 0, 1]),
+        ("define_tensor(ndims=2)", ["t.stride0", "t.stride1"]),
         ("define_tensor([2, 3])", ["t.stride0", "t.stride1"]),
         ("define_tensor([2, 3], [1, 2], static_sizes=True)", [1, 2]),
         ("define_tensor(sizes=[2, 1, 3], strides=[0, 7, 1])", [0, 0, 1]),

@@ -54,6 +54,7 @@ ELSEWHERE = {
     "concatenate": "cat([a, b], axis=0)",
     "transpose": "permute(x, [1, 0])",
     "take": "index_select(x, index, axis=0)",
+    "take_along_axis": "gather(x, index, axis=A)",
     "arange": "iota(N)",
     "range": "iota(N), or `for i in range(4) { ... }`",
     "round": "nearbyint(x)",

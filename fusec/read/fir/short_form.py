@@ -199,6 +199,7 @@ class ShortReader(Interpreter):
 
     def _given_name(self, name: str, value: Any, is_last: bool = False) -> Any:
         if output := self.outputs.get(name):
+            self.note_quotients([value], output.dtype)
             return self.builder.output(name, self.builtins.operand(value), *output[1:], is_last)
         if isinstance(value, str | Constant | Expr):
             return self.builder.name(value, name, is_last)

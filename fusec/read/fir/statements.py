@@ -10,7 +10,7 @@ from fusec.ir.build_values import as_operand
 from fusec.ir.builder import Builder, Range
 from fusec.ir.describe import Expanded
 from fusec.ir.dtypes import DTYPE_NAMES, DType
-from fusec.ir.ops import Constant
+from fusec.ir.ops import Constant, Elementwise
 from fusec.read.fir import builtins
 from fusec.read.fir.builtins import Builtins, Keyword, bind
 from fusec.read.fir.functions import (
@@ -151,7 +151,7 @@ class Interpreter:
         builder, operator = self.builder, sign.text[:-1]
         builder.location = self._place(line)
         if not subscript:
-            return self._operator(operator, [old, value])
+            return self._noting_quotients(self._operator(operator, [old, value]), [old, value])
         x, items = self.builtins.operand(old), self.builtins.items(given)
         value = self.builtins.operand(value)
         return builder.assign(x, items, value, operator and OPERATORS[operator, 2])
@@ -204,7 +204,9 @@ class Interpreter:
             case "range":
                 return Range(*(None if x is None else self.builtins.operand(x) for x in args))
             case "unary" | "binary":
-                return self._operator(node.text, args)
+                value = self._operator(node.text, args)
+                self._note_a_fraction(node, args)
+                return self._noting_quotients(value, args)
             case "subscript":
                 return self.builtins.subscript(args[0], args[1:])
             case "call":
@@ -252,7 +254,8 @@ class Interpreter:
             self._note_an_axis(node, *args)
         if name == "where" and self.function and (chosen := self._chosen(args)):
             return chosen
-        return self.builtins.call(name, given, keywords)
+        value = self.builtins.call(name, given, keywords)
+        return value if name in builtins.SIGNATURES else self._noting_quotients(value, given)
 
     def _chosen(self, args: list[Any]) -> str | None:
         """The side that a `where` takes on a function's flag, so that the other is not computed."""
@@ -272,6 +275,33 @@ class Interpreter:
             advice = f"write {name}(x, axis={axis}) to reduce, or {name}imum(x, {axis}) to say so"
             message = f"{name}(x, {axis}) compares each element with {axis}: {advice}"
             self.builder.fusion.note(message, call.location)
+
+    def _note_a_fraction(self, node: Node, args: list[Any]) -> None:
+        """Of `1 / N` and `2 / 3`, which in NumPy are not 0."""
+        if node.text != "/" or node.args[0].kind != "number":
+            return
+        top, bottom = args
+        if not any(self.builder.fusion.dtype_of(each).is_float for each in args):
+            is_less = node.args[1].kind == "number" and 0 < top.value < bottom.value
+            if is_less or (top.value == 1 and not isinstance(bottom, Constant)):
+                advice = f"write {top.value}.0 for a fraction"
+                self.builder.fusion.note(f"`/` truncates on integers: {advice}", node.location)
+
+    def _noting_quotients(self, result: Any, args: list[Any]) -> Any:
+        if isinstance(result, str):
+            self.note_quotients(args, self.builder.fusion.dtype_of(result))
+        return result
+
+    def note_quotients(self, values: list[Any], used_as: DType | None) -> None:
+        """Of `iota(N) / N` where a float is wanted."""
+        fusion = self.builder.fusion
+        for value in values if used_as and used_as.is_float else ():
+            op = fusion.definitions.get(value) if isinstance(value, str) else None
+            is_quotient = isinstance(op, Elementwise) and op.function == "div"
+            if is_quotient and fusion.is_tensor(value) and not fusion[value].dtype.is_float:
+                problem = "`/` truncates on integers, and its result is then used as a float"
+                advice = "cast an operand for a fraction, or the quotient to say so"
+                fusion.note(f"{problem}: {advice}", fusion[value].location)
 
     def _unknown(self, name: str) -> str:
         if name in DTYPE_NAMES:

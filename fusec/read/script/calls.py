@@ -10,6 +10,8 @@ from fusec.read.script.values import data_type, integer, integers, listed, opera
 # Older spellings, and those that differ between nvFuser's two Python modules.
 _SYNONYMS = {
     "x": ("arg", "arg1", "input", "in", "a"),
+    "y": ("arg2", "b"),
+    "weight": ("arg2",),
     "shape": ("symbolic_sizes", "output_shape", "new_shape", "size"),
     "contiguity": ("contiguous",),
     "dims": ("axes", "axis", "dim"),
@@ -20,7 +22,7 @@ _SYNONYMS = {
     "max": ("max_val",),
     "minval": ("low",),
     "maxval": ("high",),
-    "value": ("fill_value",),
+    "value": ("fill_value", "arg"),
     "values": ("size",),
     "diagonal": ("offset",),
 }

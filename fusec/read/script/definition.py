@@ -17,7 +17,7 @@ from fusec.read.script.ops import Ops, memory_order
 from fusec.read.script.pointwise import typed_constant
 from fusec.read.script.values import Val, integers, listed, noun, operand_of
 from fusec.read.syntax import NAMED_CONSTANTS, shorten
-from fusec.symbolic import Expr, Symbol, symbol
+from fusec.symbolic import ONE, ZERO, Expr, Symbol, symbol
 
 
 def _gives_strides(args: list[Any], options: dict[str, Any]) -> bool:
@@ -29,10 +29,11 @@ def _gives_strides(args: list[Any], options: dict[str, Any]) -> bool:
 
 
 class Definition:
-    def __init__(self, variables: Collection[str]) -> None:
+    def __init__(self, variables: Collection[str], arguments: Sequence[Any] = ()) -> None:
         self.builder = Builder()
         self.fusion = self.builder.fusion
-        self.ops = Ops(self.builder, self._seed_input)
+        self.ops = Ops(self.builder, self._seed_input, self._concretized)
+        self._arguments = arguments  # of `execute`, if they are to decide which axes broadcast
         self.examples: dict[str, Example] = {}  # of the inputs that were defined by one
         self.target = ""  # the variable that the next input is assigned to
         self.seed: str | None = None  # the input that random ops use if they are given none
@@ -44,6 +45,8 @@ class Definition:
         """The value of `fd.NAME(...)`."""
         if name == "define_tensor" and _gives_strides(args, options):
             return call(name, self._define_by_strides, args, options)
+        if name == "define_tensor" and "ndims" in options:
+            args = [options.pop("ndims"), *args]
         if name == "define_tensor" and args and type(args[0]) is int:
             args = [[-1] * min(args[0], 64), *args[1:]]
         if name in ("define_scalar", "define_constant") and args and isinstance(args[0], DType):
@@ -97,6 +100,22 @@ class Definition:
     def _seed_input(self) -> str:
         self.seed = self.seed or self.builder.scalar_input(self.made_up("seed"), DType.INT64)
         return self.seed
+
+    def _concretized(self, value: Operand) -> Operand:
+        """As in nvFuser, a computed size that the arguments make 1 is a broadcast axis."""
+        fusion, builder = self.fusion, self.builder
+        if not self._arguments or not fusion.is_tensor(value):
+            return value
+        names = [name for name in fusion.inputs if name != self.seed]
+        known = example_values(fusion, dict(zip(names, self._arguments, strict=False)))
+        declared = {size for name in names for size in fusion[name].shape}
+        ones = {}
+        for at, size in enumerate(builder.shape(value)):
+            is_decided = size.names and size.names <= known.keys() and size not in declared
+            if is_decided and size.evaluate(known) == 1:
+                builder.require(size, "==", ONE, "the script's inputs make this size a broadcast")
+                ones[at] = ZERO, ONE
+        return builder.slice(str(value), ones)
 
     # Inputs
 

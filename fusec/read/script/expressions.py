@@ -128,6 +128,9 @@ class Evaluator:
                 if isinstance(value, Refusal):
                     raise value
                 return value
+            case ast.NamedExpr():
+                scope[node.target.id] = self.value(node.value, scope)
+                return scope[node.target.id]
             case ast.List():
                 return self._values(node.elts, scope)
             case ast.Tuple():

@@ -68,8 +68,14 @@ def _as_spelled_today(
 
 
 class Ops(RandomOps):
-    def __init__(self, builder: Builder, seed: Callable[[], Operand]) -> None:
+    def __init__(
+        self,
+        builder: Builder,
+        seed: Callable[[], Operand],
+        concretized: Callable[[Operand], Operand],
+    ) -> None:
         super().__init__(builder, seed)
+        self._concretized = concretized
         self.orders: dict[Operand, list[int]] = {}  # that `stride_order` asks of an output
 
     def call(self, name: str, args: list[Any], options: dict[str, Any]) -> Any:
@@ -89,7 +95,9 @@ class Ops(RandomOps):
                     raise Refusal(f"{name} is {feature}, which fusec does not offer")
             known = [*_METHODS, *_REDUCERS, *_SCANS, *POINTWISE]
             raise Refusal(f"unknown op {shorten(name)}{suggestion(name, known)}")
-        return [*map(Val, result)] if type(result) in (list, tuple) else Val(result)
+        if type(result) in (list, tuple):
+            return [Val(self._concretized(each)) for each in result]
+        return Val(self._concretized(result))
 
     def _tensor(self, x: Operand) -> str:
         return self.builder.broadcast(x, ())

@@ -12,6 +12,8 @@ from fusec.read.spellings import blank_match
 _STATEMENT = rf"(?:\w+(?:\s*,\s*\w+)*\s*=\s*)?\w+{DEFINING}"
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _FENCE = r"\s*(?:```|~~~|Traceback \(most recent)"
+# A terminal pads a line to its width, and a copy then joins the next one to it.
+_LOST_BREAK = rf"(?<=\))  (?= *{_STATEMENT})"
 _CLAUSE = r"(?:else|finally|elif\b.*|except\b.*)\s*:\s*(?:#.*)?"
 
 
@@ -74,7 +76,10 @@ def _parse(text: str, line: int, column: int) -> tuple[list[ast.stmt], bool]:
         if isinstance(node, ast.stmt | ast.expr | ast.keyword):
             node.col_offset += column * (node.lineno == 1)
             node.lineno += line - 1
-    return module.body, opens
+    last = module.body[-1]
+    if opens and isinstance(body := getattr(last, "body", None), list):
+        body.clear()
+    return module.body, opens or isinstance(last, ast.FunctionDef | ast.With)
 
 
 def _logical_lines(lines: list[str]) -> Iterator[tuple[int, list[ast.stmt], bool]]:
@@ -92,8 +97,9 @@ def _logical_lines(lines: list[str]) -> Iterator[tuple[int, list[ast.stmt], bool
             could_go_on = re.match(r"""[\w.,\s]*[=(\[]|(?:def|with|from) |r?\"\"\"|r?'''""", text)
             last = ends.get(at - 1, at - 1) if could_go_on else at - 1
             column = len(line) - len(line.lstrip())
+            whole = re.sub(_LOST_BREAK, "; ", "\n".join([text, *lines[at : last + 1]]))
             try:
-                parsed = _parse("\n".join([text, *lines[at : last + 1]]), at, column)
+                parsed = _parse(whole, at, column)
             except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
                 unread = Unread()
                 unread.lineno, unread.col_offset = at, column
@@ -124,6 +130,5 @@ def python_in(text: str) -> list[ast.stmt]:
             blocks.pop()
         blocks[-1][1].extend(statements)
         if opens and isinstance(body := getattr(statements[-1], "body", None), list):
-            body.clear()
             blocks.append((indent, body))
     return blocks[0][1]

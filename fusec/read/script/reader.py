@@ -28,12 +28,24 @@ def read_script(text: str, source_name: str) -> Source:
     text = re.sub("[\ufeff\u200b]", "", re.sub(r"\r\n?", "\n", text)).replace("\xa0", " ")
     statements = python_in(re.sub(_SCHEDULE, blank_match, text))
     try:
-        fusion, examples = _Script(statements, source_name).read()
+        fusion, examples = _read(statements, source_name)
     except Refusal as refusal:
         raise refusal.at(Location(source_name, 1, 1)) from None
     except RecursionError:
         raise Refusal("the script is nested too deeply", Location(source_name)) from None
     return Source(fusion, _steps(text, source_name), examples)
+
+
+def _read(statements: list[ast.stmt], source: str) -> tuple[Fusion, dict[str, bool | int | float]]:
+    """For any sizes; or, if the script's own inputs fit only so, with their sizes of 1 fixed."""
+    script = _Script(statements, source)
+    general = script.read()
+    if script.unfit:
+        with suppress(Refusal):
+            again = _Script(statements, source, script.unfit)
+            concrete = again.read()
+            return general if again.unfit else concrete
+    return general
 
 
 def _steps(text: str, source_name: str) -> tuple[StepText, ...]:
@@ -47,10 +59,14 @@ def _steps(text: str, source_name: str) -> tuple[StepText, ...]:
 
 
 class _Script:
-    def __init__(self, statements: list[ast.stmt], source: str) -> None:
+    def __init__(
+        self, statements: list[ast.stmt], source: str, arguments: Sequence[Any] = ()
+    ) -> None:
         self.statements = statements
         self.body = find_body(statements, source)
-        self.definition = Definition([n for each in self.body.statements for n in names_in(each)])
+        variables = [name for each in self.body.statements for name in names_in(each)]
+        self.definition = Definition(variables, arguments)
+        self.unfit: list[Any] = []  # the script's inputs, if they do not fit the definition
         self.evaluator = Evaluator(self.definition, source)
         self.is_defined = False
         self.home: Scope = {}  # the scope around the definition
@@ -247,6 +263,7 @@ class _Script:
         """What the script would be run on. Inputs that cannot be followed cost only a note."""
         names = [name for name in fusion.inputs if name != self.definition.seed]
         if found := self.inputs.get("execute") or self.inputs.get("variable"):
+            flat = []
             try:
                 if isinstance(found[0], Refusal):
                     raise found[0]
@@ -258,6 +275,7 @@ class _Script:
                     raise Refusal(f"it gives {len(flat)} where the definition has {len(names)}")
                 return _checked(fusion, dict(zip(names, flat, strict=True)))
             except Refusal as refusal:
+                self.unfit = flat
                 advice = f"the script's inputs give no sizes: {refusal.message}"
                 fusion.note(advice, refusal.location or found[1])
         with suppress(Refusal):

@@ -19,6 +19,8 @@ DATA_TYPES = {
     "Int": DType.INT64,
     "UInt64": DType.UINT64,
     "Index": DType.INDEX,
+    "Float4_e2m1fn": DType.E2M1,
+    "Float8_e8m0fnu": DType.E8M0,
     "Float8_e4m3fn": DType.E4M3,
     "Float8_e5m2": DType.E5M2,
     "Half": DType.HALF,

@@ -65,6 +65,13 @@ def _flag(is_set: bool) -> str | None:
     return "true" if is_set else None
 
 
+def _with_broadcasts(x: Phrase, resized: Tensor) -> Phrase:
+    """A dump may say that an axis resized by scalars is a broadcast, which the widths do not."""
+    rows = zip(resized.root, widths_of(resized), resized.shape, strict=True)
+    ones = [n == 1 and axis.size + sum(widths) != 1 for axis, widths, n in rows]
+    return subscript(x, [":1" if is_one else ":" for is_one in ones]) if any(ones) else x
+
+
 class Speller(PointwiseSpeller):
     def __init__(self, fusion: Fusion) -> None:
         super().__init__(fusion)
@@ -123,7 +130,8 @@ class Speller(PointwiseSpeller):
                 fill = op.operands[1]
                 is_zero = isinstance(fill, Constant) and str(fill.value) in ("0", "0.0", "False")
                 value = None if is_zero else self.value(fill, dtype)
-                return call("pad", self._spanning(op.operands[0], sizes), widths, value=value)
+                x = call("pad", self._spanning(op.operands[0], sizes), widths, value=value)
+                return _with_broadcasts(x, result)
             case Broadcast():
                 return self._broadcast(op, sizes)
             case Squeeze():
