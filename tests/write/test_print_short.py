@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from fusec.read import read_source
@@ -108,3 +109,14 @@ def test_a_product_shows_no_casts():
 def test_the_values_and_indices_of_a_top_k_come_from_one_sort():
     line = "v, y = topk(x, 3, axis=0, largest=false);"
     assert line in short_form_of(file(f"{line} z = v * 2;", outputs="y z"))
+
+
+@pytest.mark.parametrize(
+    "resize", ["pad( {x}, {{i7, i8}} )", "slice( {x}, {{ {{i7, i8, 1}} }} )"], ids=["pad", "slice"]
+)
+def test_an_axis_that_a_dump_resizes_to_a_broadcast_stays_one(resize):
+    x, one = "T0_g_float[iS0{i0}]", "T1_l_float[bS1{1}rf]"
+    text = f"%kernel {{\n{one} = {resize.format(x=x)}\nT2_g_float[iS2{{i0}}] = {x} * {one};\n}}"
+    fusion = read_source(text, "test.fir").fusion
+    ends = {"i7": -1, "i8": -1} if "pad" in resize else {"i7": 1, "i8": 2}
+    check_short_form(fusion, *prepare_inputs(fusion, {"T0": np.float32([2, 3, 5]), **ends}))

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from fusec.errors import Refusal
 from fusec.ir.axes import sizes_of
+from fusec.ir.build_values import may_be_unit
 from fusec.ir.builder import Range
 from fusec.ir.dtypes import DType
 from fusec.ir.fusion import Fusion
@@ -66,9 +67,9 @@ def _flag(is_set: bool) -> str | None:
 
 
 def _with_broadcasts(x: Phrase, resized: Tensor) -> Phrase:
-    """A dump may say that an axis resized by scalars is a broadcast, which the widths do not."""
+    """A dump may say that a resized axis is a broadcast, where the widths alone do not."""
     rows = zip(resized.root, widths_of(resized), resized.shape, strict=True)
-    ones = [n == 1 and axis.size + sum(widths) != 1 for axis, widths, n in rows]
+    ones = [n == 1 and not may_be_unit(axis.size + sum(widths)) for axis, widths, n in rows]
     return subscript(x, [":1" if is_one else ":" for is_one in ones]) if any(ones) else x
 
 
@@ -83,7 +84,7 @@ class Speller(PointwiseSpeller):
         if tensor.root == tensor.logical or isinstance(op, Reduce | Pad):
             return x
         if isinstance(op, Rearrange) and op.kind == "slice":
-            return subscript(x, self._ranges(tensor))
+            return _with_broadcasts(subscript(x, self._ranges(tensor)), tensor)
         if set(tensor.root) == set(tensor.logical):
             return call("permute", x, listed(map(tensor.root.index, tensor.logical)))
         return call("reshape", x, shape(tensor.shape))
