@@ -38,6 +38,7 @@ class _Reader(NamedTuple):
     value: Variable  # stands for its element until the window is laid out
     frame: Frame  # the innermost loop that it is in
     before: list[Statement]  # the place just before its run
+    position: int  # of that place: of two in one frame, the lesser comes first
 
 
 class _Ahead(NamedTuple):
@@ -210,8 +211,8 @@ class Loads:
         before = code.place(
             code.frames[outside + 1].before if inside else code.frames[outside].body
         )
-        value = Variable(code.name("<read>"), access.buffer.dtype)
-        fetch.readers.append(_Reader(read, tile, value, code.frames[-1], before))
+        value, position = Variable(code.name("<read>"), access.buffer.dtype), 2 * outside + inside
+        fetch.readers.append(_Reader(read, tile, value, code.frames[-1], before, position))
         return value
 
     def _new_fetch(self, window: Window, depth: int, prefetched: bool) -> _Fetch:
@@ -291,13 +292,13 @@ class Loads:
         self._fill(
             fetch, None if ahead and ahead.loop.name in layout.shift.names else ahead, held, fill
         )
-        moved: dict[Hashable, Buffer] = {}
+        moved: dict[Hashable, tuple[Buffer, int]] = {}
         # Values that the last pass keeps take over the registers of the unpacked tile.
         last = fetch.readers[-1].frame
         stays_packed = held.dtype.size < 4 and layout.size > max(_UNPACKED_TILE, last.kept)
         if held.dtype.size < 4 and not stays_packed and layout.size > _UNPACKED_TILE:
             last.kept -= layout.size
-        for read, _, value, frame, before in fetch.readers:
+        for read, _, value, frame, before, position in fetch.readers:
             row, at = layout.row_start(read.rows, window.far), read.start - layout.origin
             opaque = stays_packed and frame is not fetch.readers[0].frame
             has_row = layout.has_row(read.rows) if read.taken_rows != read.rows else ()
@@ -308,15 +309,16 @@ class Loads:
                 self.code.resolved[value] = Load(held, slot, has_row)
                 continue
             places = sorted({(at + each) // width * width for each in read.run.offsets})
-            if (key := (frame, row, *places)) not in moved:
+            if (key := (frame, row, *places)) not in moved or position < moved[key][1]:
                 size, shift = as_expr(places[-1] + width - places[0]), layout.shift_of(read)
-                moved[key] = lanes = self._registers(window.buffer, "lanes", size, width)
+                lanes = self._registers(window.buffer, "lanes", size, width)
+                moved[key] = lanes, position
                 before.append(Declare(lanes))
                 before += [
                     VectorMove(lanes, k - places[0], held, row + layout.slot(k), shift, opaque)
                     for k in map(as_expr, places)
                 ]
-            self.code.resolved[value] = Load(moved[key], read.run.offset + at - places[0])
+            self.code.resolved[value] = Load(moved[key][0], read.run.offset + at - places[0])
 
     def _fill(self, fetch: _Fetch, ahead: _Ahead | None, held: Buffer, fill: _Fill) -> None:
         zero = Constant(0, held.dtype)

@@ -155,6 +155,12 @@ FINDS = {
         "y = sort(isinf(log(x * 1.0)) / (abs(w) + 1), axis=0)", "",
         Options(target=Target(90, 2, 1 << 14, 48 << 10, 16384)),
     ),
+    "a shifted vector is in place before a reader that leaves its loop": (
+        "a: float[B, 3, 3]", "y",
+        "y = tril(a, -1); for i in range(1, 3) {"
+        "y[:, i, :i] += sum(y[:, i, :, None] * y[:, :, :i], axis=1); } y += eye(3, float)", "",
+        None, {"B": 256},
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 
