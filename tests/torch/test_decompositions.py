@@ -1,5 +1,6 @@
 """The ops that the backend spells in simpler ones, at the edges that PyTorch's samples miss."""
 
+import pytest
 import torch
 from torch.nn import functional
 
@@ -15,6 +16,29 @@ def test_upsampling_by_whole_factors_has_a_gradient_without_atomics(device, tmp_
     x = torch.randn(1, 2, 3, 4, requires_grad=True)
     assert_as_eager(stretch, x, dump=tmp_path)
     assert not any(isinstance(op, Scatter) for op in regions(tmp_path, "backward")[0].fusion.ops())
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"size": (11, 2), "mode": "bilinear", "align_corners": True},
+        {"scale_factor": (2.3, 0.6), "mode": "bicubic"},
+        {"size": (7, 3), "mode": "bicubic", "antialias": True},
+    ],
+)
+def test_any_smooth_resizing_has_a_gradient_without_atomics(device, tmp_path, how):
+    x = torch.randn(1, 2, 3, 7, requires_grad=True)
+    assert_as_eager(lambda x: functional.interpolate(x, **how), x, dump=tmp_path)
+    assert not any(isinstance(op, Scatter) for op in regions(tmp_path, "backward")[0].fusion.ops())
+
+
+def test_folding_patches_that_overlap_and_leave_gaps(device, tmp_path):
+    def refold(x):
+        how = {"kernel_size": (3, 2), "dilation": (1, 2), "padding": (1, 0), "stride": (2, 4)}
+        return functional.fold(functional.unfold(x, **how).square(), (5, 8), **how)
+
+    assert_as_eager(refold, torch.randn(2, 2, 5, 8, requires_grad=True), dump=tmp_path)
+    assert not any(isinstance(op, Scatter) for x in regions(tmp_path) for op in x.fusion.ops())
 
 
 def test_large_and_uneven_windows_choose_the_first_of_equal_values(device):

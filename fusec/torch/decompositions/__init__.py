@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch._decomp import _core_aten_decompositions_post_autograd, get_decompositions
 
+from fusec.torch.decompositions.bands import fold, unfold
 from fusec.torch.decompositions.complex_numbers import COMPLEX
 from fusec.torch.decompositions.draws import DRAWS
 from fusec.torch.decompositions.indexing import INDEXING
@@ -59,6 +60,8 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         **dict(_foreach_ops()),
         aten.fake_quantize_per_tensor_affine_cachemask.default: _fake_quantize,
         aten.fake_quantize_per_channel_affine_cachemask.default: _fake_quantize_channels,
+        aten.col2im.default: fold,
+        aten.im2col.default: unfold,
         aten.frexp.Tensor: _mantissa_and_exponent,
         aten.convolution.default: _convolution,
         aten.convolution_backward.default: _convolution_backward,

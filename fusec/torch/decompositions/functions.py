@@ -11,6 +11,7 @@ from torch._decomp.decompositions import grid_sampler_2d
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional
 
+from fusec.torch.decompositions.bands import resized
 from fusec.torch.decompositions.windows import repeated, wide
 from fusec.torch.nodes import aten, hint
 
@@ -27,15 +28,28 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
 ) -> Any:
-    """By whole factors it needs no gather, and its gradient no atomics."""
+    """By whole factors it needs no gather. PyTorch's own spelling has atomics in its gradient."""
+    if not input.is_floating_point():
+        return NotImplemented
     given, sizes = scale_factor if size is None else size, input.shape[2:]
     factors = [*given] if isinstance(given, list | tuple) else [given] * len(sizes)
+    exact = factors if size is None and not recompute_scale_factor else [None] * len(sizes)
     if size is not None:
         factors = [_whole_factor(*pair) for pair in zip(factors, sizes, strict=True)]
     is_whole = all(type(n) in (int, float) and n in range(1, _LARGEST_FACTOR + 1) for n in factors)
     is_linear = mode.endswith("linear") and not (align_corners or antialias)
-    if not (is_whole and input.is_floating_point() and (is_linear or mode.startswith("nearest"))):
-        return NotImplemented
+    if not (is_whole and (is_linear or mode.startswith("nearest"))):
+        is_smooth = mode.endswith(("linear", "cubic")) and not (align_corners and antialias)
+        if not (is_smooth and (antialias or input.requires_grad)):
+            return NotImplemented
+        how = mode, align_corners, recompute_scale_factor, antialias
+        shape = functional.interpolate(input, size, scale_factor, *how).shape
+        # Whether a factor counts that leaves the size as it is depends on the device.
+        if any(
+            n not in (None, 1) and a == b for n, a, b in zip(exact, sizes, shape[2:], strict=True)
+        ):
+            return NotImplemented
+        return resized(input, shape, exact, mode == "bicubic", bool(align_corners), antialias)
     y = wide(input)
     for at, factor in zip(range(-len(sizes), 0), map(int, factors), strict=True):
         if factor > 1:
