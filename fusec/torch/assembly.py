@@ -9,7 +9,7 @@ import torch
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
-from fusec.torch.calls import Compiled, RegionCall
+from fusec.torch.calls import Compiled, RegionCall, reinterpret
 from fusec.torch.nodes import (
     aliased_by,
     aten,
@@ -22,11 +22,11 @@ from fusec.torch.nodes import (
 from fusec.torch.reader import Reading
 from fusec.torch.sizes import Origins
 
-_view = torch._C._dynamo.guards._reinterpret_tensor
-_DIRECT_CALLS = {
+_DIRECT_CALLS = {  # they take less of the host's time
     aten.mm.default: torch.mm,
     aten.bmm.default: torch.bmm,
     aten.addmm.default: torch.addmm,
+    aten.convolution.default: torch.convolution,
 }
 
 
@@ -76,7 +76,7 @@ class Assembler:
                 # A view that leaves the graph must share its base's version counter.
                 is_kept = node.op == "output" or is_view(node)
                 copy = self._graph.node_copy(node, self._copy_of if is_kept else self._operand)
-                copy.target = _DIRECT_CALLS.get(node.target, node.target)
+                copy.target = node.meta.get("call") or _DIRECT_CALLS.get(node.target, node.target)
                 self._copies[node] = copy
         return self._copies[node]
 
@@ -96,7 +96,7 @@ class Assembler:
             for each in layout
         )
         offset = self._graph.call_function(operator.sub, offsets) if offsets[1] else offsets[0]
-        return self._graph.call_function(_view, (self._copy_of(base), shape, strides, offset))
+        return self._graph.call_function(reinterpret, (self._copy_of(base), shape, strides, offset))
 
     def _size(self, expression: Any) -> Any:
         if expression not in self._sizes:
@@ -116,7 +116,7 @@ class Assembler:
         call = RegionCall(name, reading, compiled, self._device)
         results = graph.call_function(call.run, (tensors, scalars, sizes))
         places = count()
-        for node in reading.outputs:
+        for node in sorted(reading.outputs, key=reading.heirs.__contains__):
             if targets := written_by(node):
                 self._copies[node] = self._copy_of(targets[0])
             else:

@@ -27,6 +27,7 @@ from fusec.torch.nodes import DTYPES, dense_strides, memory_order, value_of
 from fusec.torch.reader import Reading
 
 _MOST_PLANS = 1024
+reinterpret = torch._C._dynamo.guards._reinterpret_tensor
 _address_of, _strides_of = torch.Tensor.data_ptr, torch.Tensor.stride
 
 
@@ -68,13 +69,14 @@ class _Plan(NamedTuple):
     loaded: Loaded
     sizes: dict[str, int]  # with the strides and the integer scalars
     makers: list[Callable[[], torch.Tensor]]  # of the new outputs
+    heirs: list[tuple[int, Any, Any]]  # each one's place among the tensors, shape and strides
     integers: list[int]  # the inputs that follow the tensors and the scalars
     launches: Launches | None  # None on the simulator
     workspace: Callable[[], torch.Tensor] | None
 
 
 class RegionCall:
-    """Takes a reading's tensors, scalars and sizes, and gives the outputs that are not in place."""
+    """Takes a reading's tensors, scalars and sizes, and gives its new outputs, then its heirs."""
 
     def __init__(
         self, name: str, reading: Reading, compiled: Compiled, device: torch.device
@@ -83,11 +85,11 @@ class RegionCall:
         # The reading's nodes would keep the whole graph alive.
         self._layouts = [(each.order, each.is_dense) for each in reading.tensors]
         self._numbers, self._size_names = reading.numbers, list(reading.sizes)
-        outputs = zip(reading.fusion.outputs, map(value_of, reading.outputs), strict=True)
+        outputs = dict(zip(reading.fusion.outputs, reading.outputs, strict=True))
         self._results = {
-            name: (tensor.dtype, memory_order(tensor))
-            for name, tensor in outputs
-            if name not in reading.fusion.inplace
+            name: (value_of(node).dtype, memory_order(value_of(node)), reading.heirs.get(node))
+            for name, node in outputs.items()
+            if name not in reading.fusion.inplace or node in reading.heirs
         }
         self._plans: dict[Hashable, _Plan] = {}
         self._library, self._index = Torch(), device.index
@@ -103,17 +105,19 @@ class RegionCall:
         return self._launch(plan, tensors, addresses, scalars)
 
     def _launch(self, plan: _Plan, tensors: Any, addresses: list[int], scalars: Any) -> list[Any]:
-        _, _, makers, integers, launches, workspace = plan
+        _, _, makers, heirs, integers, launches, workspace = plan
         outputs = [make() for make in makers]
         if launches is None:
             self._simulate(plan, tensors, scalars, outputs)
-            return outputs
-        scratch = workspace and workspace()
-        launches(
-            [*addresses, *scalars, *integers, *map(_address_of, outputs)],
-            0 if scratch is None else scratch.data_ptr(),
-            self._library.stream(self._index),
-        )
+        else:
+            scratch = workspace and workspace()
+            launches(
+                [*addresses, *scalars, *integers, *map(_address_of, outputs)],
+                0 if scratch is None else scratch.data_ptr(),
+                self._library.stream(self._index),
+            )
+        for place, shape, strides in heirs:
+            outputs.append(reinterpret(tensors[place], shape, strides, 0))
         return outputs
 
     def _run_with_checks(
@@ -168,22 +172,22 @@ class RegionCall:
 
     def _plan(self, known: dict[str, int], addresses: Mapping[str, int]) -> _Plan:
         loaded, variant = self._compiled.choose(known, addresses)
-        program, makers = loaded.program, []
-        for argument in program.outputs:
-            if argument.name in self._results:
-                (dtype, order), shape = (
-                    self._results[argument.name],
-                    shape_of(argument.shape, known),
-                )
+        program, makers, heirs = loaded.program, [], []
+        shapes = {each.name: each.shape for each in (*program.inputs, *program.outputs)}
+        for name, (dtype, order, spare) in self._results.items():
+            shape = shape_of(shapes[spare or name], known)
+            if spare:
+                heirs.append(([*shapes].index(spare), shape, dense_strides(shape, order)))
+            else:
                 makers.append(self._maker(shape, dense_strides(shape, order), dtype))
         integers = [known[each.name] for each in program.inputs if each.name in known]
         if self._device.type == "cpu":
-            return _Plan(loaded, known, makers, integers, None, None)
+            return _Plan(loaded, known, makers, heirs, integers, None, None)
         with driver.on_device(self._index):
             launches = Launches(loaded, variant, known)
         size = launches.workspace_bytes
         workspace = self._maker((size,), (1,), torch.uint8) if size else None
-        return _Plan(loaded, known, makers, integers, launches, workspace)
+        return _Plan(loaded, known, makers, heirs, integers, launches, workspace)
 
     def _maker(self, shape: Any, strides: Any, dtype: torch.dtype) -> Callable[[], torch.Tensor]:
         if self._device.type == "cuda" and torch.cuda.device_count() == 1:
@@ -203,7 +207,8 @@ class RegionCall:
         inputs: dict[str, Any] = dict(zip(names, (*arrays, *scalars, *plan.integers), strict=True))
         addresses = dict(zip(names, map(_address_of, tensors), strict=False))
         results = simulate(program, inputs, plan.sizes, addresses)
-        for name, output in zip(self._results, outputs, strict=True):
+        new = [name for name in self._results if name not in program.fusion.inplace]
+        for name, output in zip(new, outputs, strict=True):
             output.copy_(from_numpy(results[name], output.dtype))
         for name, target in program.fusion.inplace.items():
             inputs[target][...] = results[name]

@@ -23,6 +23,7 @@ from fusec.torch.options import BackendOptions
 from fusec.torch.preparation import add_seed, merge_equal_nodes, write_inputs_early
 from fusec.torch.reader import Reading, Unreadable, read_region
 from fusec.torch.regions import Region, choose_regions
+from fusec.torch.reuse import find_spare_inputs
 from fusec.torch.sizes import Origins
 from fusec.torch.support import Left, Support, nodes_left
 from fusec.write import print_fusion, print_short
@@ -82,6 +83,7 @@ def _compiled_steps(
 
     while True:
         before, steps = len(left), choose_regions(graph, left, origins)
+        find_spare_inputs(steps)
         readings = {}
         for at, region in enumerate(steps):
             try:

@@ -1,14 +1,16 @@
 """Edits that let PyTorch's products and attention take their fast kernels."""
 
+from math import gcd
 from typing import Any
 
 import torch
 from torch.fx import Graph, GraphModule, Interpreter, Node
 from torch.nn.functional import scaled_dot_product_attention
 
-from fusec.torch.nodes import add_node, aten, hint, value_of
+from fusec.torch.nodes import add_node, aten, hint, readers_of, value_of
 
 _ALIGNMENT = 8  # 16-bit elements; without it cuBLAS takes kernels that are three times as slow
+_LINE = 64  # elements in 128 bytes
 _LEAST_WORK = 1 << 30  # multiplications, below which the padding's launch costs more than it saves
 _LEAST_WORK_PER_COPY = 400  # multiplications for each element that padding copies
 
@@ -38,6 +40,14 @@ def pad_products(graph: Graph) -> None:
         if not any(extra := _padding(value_of(a), value_of(b), [*map(value_of, bias)])):
             continue
         rows, depth, columns = extra
+        is_turned = b.target is aten.permute.default and hint(value_of(b).stride(0)) == 1
+        is_result = any(each.op == "output" for each in readers_of(node))
+        if columns and is_turned and is_result and not (rows or depth):
+            # No region would absorb the copy that drops the padding.
+            with graph.inserting_before(node):
+                node.args = _with_bias_inside(a, b, *bias) if bias else (a, b)
+            node.target, node.meta["call"] = aten.mm.default, _staggered_product
+            continue
         with graph.inserting_before(node):
             operands = [pad(each, 0, columns) for each in bias]
             result = add_node(node.target, *operands, pad(a, rows, depth), pad(b, depth, columns))
@@ -48,6 +58,36 @@ def pad_products(graph: Graph) -> None:
                 result = add_node(aten.clone.default, result, memory_format=torch.contiguous_format)
         node.replace_all_uses_with(result)
         graph.erase_node(node)
+
+
+def _with_bias_inside(a: Node, b: Node, bias: Node) -> tuple[Node, Node]:
+    """The bias becomes one more term of each sum, with a factor of 1."""
+    column = add_node(aten.unsqueeze.default, bias, 1)
+    columns = add_node(aten.constant_pad_nd.default, column, [0, _LINE - 1])
+    joined = add_node(aten.cat.default, [add_node(aten.permute.default, b, [1, 0]), columns], 1)
+    ones = add_node(aten.constant_pad_nd.default, a, [0, _LINE], 1.0)
+    return ones, add_node(aten.permute.default, joined, [1, 0])
+
+
+def _staggered_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    """`a @ b`, stored densely and yet in aligned pieces.
+
+    Rows `period` apart are misaligned alike. They form a batch with a first column of its own.
+    """
+    (rows, depth), columns = a.shape, b.shape[1]
+    shift, period = -columns % _ALIGNMENT, _ALIGNMENT // gcd(columns, _ALIGNMENT)
+    edge = min(columns, (shift * (period - 1) // _ALIGNMENT + 2) * _ALIGNMENT)
+    width, count = (columns - edge) // _ALIGNMENT * _ALIGNMENT + _ALIGNMENT, rows // period
+    result = a.new_empty(rows, columns)
+    if edge < columns:
+        left = a[: count * period].unflatten(0, (count, period)).transpose(0, 1)
+        right = b.as_strided((period, depth, width), (shift * b.stride(1), *b.stride()))
+        out = result.as_strided((period, count, width), (columns + shift, period * columns, 1))
+        torch.bmm(left, right, out=out)
+    result[:, :edge], result[:, -edge:] = a @ b[:, :edge], a @ b[:, -edge:]
+    if rows % period:
+        result[count * period :] = a[count * period :] @ b
+    return result
 
 
 def _padding(a: torch.Tensor, b: torch.Tensor, biases: list[torch.Tensor]) -> list[int]:

@@ -23,6 +23,7 @@ from fusec.torch.nodes import (
     value_of,
 )
 from fusec.torch.regions import Region
+from fusec.torch.reuse import heirs_of
 from fusec.torch.support import is_host_scalar
 from fusec.torch.table import Context, row_of
 from fusec.torch.table.indexing import inner_steps, is_assignment, takes_its_own_arguments
@@ -53,6 +54,7 @@ class Reading(NamedTuple):
     sizes: dict[str, Any]  # each name's SymPy expression
     hints: dict[str, int]
     outputs: list[Node]
+    heirs: dict[Node, str]  # the outputs that take over a spare input's memory
 
 
 def read_region(
@@ -75,6 +77,7 @@ class _Reader:
                 self._users.setdefault(each, []).append(node)
         self._tensors: dict[str, TensorInput] = {}
         self._scalars: dict[str, Node] = {}
+        self._heirs: dict[Node, str] = {}
 
     def read(self) -> Reading:
         region, context = self._region, self._context
@@ -100,6 +103,7 @@ class _Reader:
             context.sizes.sources,
             context.sizes.hints,
             region.outputs,
+            self._heirs,
         )
 
     def _name(self, node: Node, stem: str) -> str:
@@ -137,6 +141,9 @@ class _Reader:
             name, DTYPES[tensor.dtype], shape, memory_order(tensor), gaps, expanded
         )
         self._tensors[name] = TensorInput(node, memory_order(value_of(node)), is_dense)
+        if is_dense and node in self._region.spare:
+            free = [each for each in heirs_of(seen, self._region) if each not in self._heirs]
+            self._heirs |= dict.fromkeys(free[-1:], name)
 
     def _as_it_is_read(self, node: Node) -> Node:
         """If the region reads an input through one reshape alone, that is what it declares."""
@@ -168,7 +175,8 @@ class _Reader:
         # Each op rounds as it does in eager, so no result depends on where a region ends.
         value = context.expand(builder.cast(value, context.dtype), context.shape)
         if node in self._region.outputs:
-            target = self._values[node.args[0]] if node.target is aten.copy_.default else None
+            is_write = node.target is aten.copy_.default
+            target = self._values[node.args[0]] if is_write else self._heirs.get(node)
             order = None if target else memory_order(tensors_of(node)[0])
             value = builder.output(name, value, context.dtype, order, target)
         elif value.startswith(f"{name}.") and not is_view(node) and not is_assignment(node):

@@ -44,6 +44,7 @@ class Region:
     nodes: list[Node]  # in the graph's order
     inputs: list[Node]
     outputs: list[Node] = field(default_factory=list)
+    spare: list[Node] = field(default_factory=list)  # inputs that it may overwrite
 
 
 def choose_regions(graph: Graph, left: Container[Node], origins: Origins) -> list[Node | Region]:

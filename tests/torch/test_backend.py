@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from fusec import Refusal
 from fusec.ir.ops import Cat, Scatter
-from fusec.torch import backend, calls, library_calls
+from fusec.torch import backend, calls, library_calls, reuse
 from tests.torch.compiling import assert_as_eager, compiled, left_to_pytorch, regions
 
 FAILED = torch._dynamo.exc.BackendCompilerFailed
@@ -168,6 +168,40 @@ def test_a_product_of_odd_sizes_is_padded(device, tmp_path, monkeypatch):
     for role in ("forward", "backward"):
         fusion = regions(tmp_path, role)[0].fusion
         assert any(fusion[name].shape[-1] == 16 for name in fusion.outputs)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(16, 90), (19, 97), (5, 13), (7, 84), (9, 79)])
+def test_a_result_of_odd_width_is_not_copied(device, tmp_path, monkeypatch, rows, columns):
+    monkeypatch.setattr(library_calls, "_LEAST_WORK", 0)
+    monkeypatch.setattr(library_calls, "_LEAST_WORK_PER_COPY", 0)
+
+    def heads(x, w, b):
+        return functional.linear(x, w, b), functional.linear(x, w)
+
+    shapes = (rows, 8), (columns, 8), (columns,)
+    given = [torch.randint(-2, 3, each).bfloat16() for each in shapes]
+    assert_as_eager(heads, *given, exact=True, dump=tmp_path)
+    stored = [each.fusion[name] for each in regions(tmp_path) for name in each.fusion.outputs]
+    assert stored and all(each.shape[-1] != columns for each in stored)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_result_takes_the_memory_of_a_product_that_nothing_else_reads(
+    device, tmp_path, monkeypatch, dynamic
+):
+    monkeypatch.setattr(reuse, "_LEAST_BYTES", 0)
+
+    def layers(x, w):
+        spare = (x @ w + 1).relu()
+        kept = spare @ w
+        shifted = kept.sin() @ w
+        read_later = (shifted + shifted.flip(-1)) @ w
+        return kept, spare, read_later.cos() @ w + read_later[:1]
+
+    assert_as_eager(
+        layers, torch.randn(2, 6, 8), torch.randn(8, 8) / 4, dump=tmp_path, dynamic=dynamic
+    )
+    assert [len(each.fusion.inplace) for each in regions(tmp_path)] == [1, 0, 0, 0, 1]
 
 
 @pytest.mark.parametrize("mask", ["all", "causal", "window", "changed"])
