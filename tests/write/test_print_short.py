@@ -120,3 +120,8 @@ def test_an_axis_that_a_dump_resizes_to_a_broadcast_stays_one(resize):
     fusion = read_source(text, "test.fir").fusion
     ends = {"i7": -1, "i8": -1} if "pad" in resize else {"i7": 1, "i8": 2}
     check_short_form(fusion, *prepare_inputs(fusion, {"T0": np.float32([2, 3, 5]), **ends}))
+
+
+def test_rolls_of_an_unbound_axis_read_back():
+    math = "y = roll(pad(roll(roll(x, 3, axis=0), -2, axis=0), [[0, 1]]), -2, axis=0);"
+    assert short_form_of(file(math, inputs="x: float[N]")).count("narrow") == 6

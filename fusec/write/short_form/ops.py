@@ -33,7 +33,7 @@ from fusec.ir.ops import (
 from fusec.ir.promotion import promoted_type
 from fusec.ir.resizes import widths_of
 from fusec.ir.tensor import Tensor, reduced_count
-from fusec.symbolic import ONE, ZERO, Expr, as_expr, maximum, product
+from fusec.symbolic import ONE, ZERO, Call, Expr, as_expr, maximum, product
 from fusec.write.short_form.phrases import (
     Part,
     Phrase,
@@ -84,7 +84,7 @@ class Speller(PointwiseSpeller):
         if tensor.root == tensor.logical or isinstance(op, Reduce | Pad):
             return x
         if isinstance(op, Rearrange) and op.kind == "slice":
-            return _with_broadcasts(subscript(x, self._ranges(tensor)), tensor)
+            return _with_broadcasts(self._slice(x, tensor), tensor)
         if set(tensor.root) == set(tensor.logical):
             return call("permute", x, listed(map(tensor.root.index, tensor.logical)))
         return call("reshape", x, shape(tensor.shape))
@@ -195,6 +195,21 @@ class Speller(PointwiseSpeller):
         if any(axis.expanded for axis, flag in zip(operand.axes, op.flags, strict=True) if flag):
             return subscript(x, [0 if flag else ":" for flag in op.flags])
         return call("squeeze", x, axis=_positions(op.flags)) if gone else x
+
+    def _slice(self, x: Phrase, tensor: Tensor) -> Phrase:
+        """A bound with a remainder has no known sign, so a subscript's clamps would swell it."""
+        items, is_subscripted = self._ranges(tensor), False
+        for position, (left, right) in enumerate(widths_of(tensor)):
+            atoms = (*left.atoms, *right.atoms)
+            if any(isinstance(each, Call) and each.function == "mod" for each in atoms):
+                length = tensor.root[position].size + left + right
+                x, items[position] = (
+                    call("narrow", x, size(-left), size(length), axis=position),
+                    ":",
+                )
+            else:
+                is_subscripted |= (left, right) != (ZERO, ZERO)
+        return subscript(x, items) if is_subscripted else x
 
     def _ranges(self, tensor: Tensor) -> list[Part]:
         return [
