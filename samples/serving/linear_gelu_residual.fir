@@ -9,5 +9,6 @@ Outputs:
   y: bfloat16
 
 %kernel_math {
-  y = residual + gelu(linear(x, w, bias), approximate=true);
+  h = cast(linear(x, w), bfloat16);  # rounded as in PyTorch: cuBLAS then stores half the bytes
+  y = residual + gelu(h + bias, approximate=true);
 }

@@ -161,6 +161,11 @@ FINDS = {
         "y[:, i, :i] += sum(y[:, i, :, None] * y[:, :, :i], axis=1); } y += eye(3, float)", "",
         None, {"B": 256},
     ),
+    "partial results may be merged at an irregular address": (
+        "x: int[M, M, 2, N]", "y",
+        "a = argmax(cummax(x, axis=2), axis=0); b = reshape(flip(a, axis=2), [M, N, 2]) * 1.0;"
+        "y = exp(b - max(b, axis=[0, 2], keepdims=true))", "", None, {"M": 8, "N": 3},
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 

@@ -38,6 +38,10 @@ def _merging(plan: Plan, member: Member, partial: str) -> Node:
     def renamed(form: Form) -> Form:
         return {names[each]: stride for each, stride in space.steps(member, form)}
 
+    def moved(store: Access) -> Access:
+        irregular = frozenset(renamed(dict.fromkeys(store.irregular, ONE)))
+        return store._replace(strides=renamed(store.strides), irregular=irregular)
+
     spread = plan.partial_bands(member)
     count = as_expr(plan.layout.phases)
     for band in spread:
@@ -46,7 +50,7 @@ def _merging(plan: Plan, member: Member, partial: str) -> Node:
     tensor = node.anchor.tensor
     before = next(n for n, axis in enumerate(tensor.logical) if axis.is_reduction)
     inside = prod(space.context.estimate(axis.extent) for axis in tensor.axes[before:])
-    stores = [each._replace(strides=renamed(each.strides)) for each in node.stores]
+    stores = [*map(moved, node.stores)]
     strides = {
         index: stride * count if space.context.value(stride) >= inside else stride
         for index, stride in stores[0].strides.items()
