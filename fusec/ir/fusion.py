@@ -186,11 +186,13 @@ class Fusion:
                     order[sibling] = None
             elif name not in entered:
                 entered.add(name)
+                if stop and name not in starts and stop(name):
+                    order[name] = None  # without its siblings, which would lack their producers
+                    continue
                 stack.append((name, True))
-                if not stop or name in starts or not stop(name):
-                    for each in reversed(self._producers.get(name, ())):
-                        if each not in entered:
-                            stack.append((each, False))
+                for each in reversed(self._producers.get(name, ())):
+                    if each not in entered:
+                        stack.append((each, False))
         return list(order)
 
     def ordered(self) -> list[str]:

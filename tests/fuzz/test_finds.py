@@ -166,6 +166,11 @@ FINDS = {
         "a = argmax(cummax(x, axis=2), axis=0); b = reshape(flip(a, axis=2), [M, N, 2]) * 1.0;"
         "y = exp(b - max(b, axis=[0, 2], keepdims=true))", "", None, {"M": 8, "N": 3},
     ),
+    "a stored index is read after a call without its value being computed again": (
+        "x: float[3, 4]", "at; y",
+        "s = sum(x, axis=1, keepdims=true); at = argmin(s, axis=[0, 1]); p = sum(s * s, axis=0);"
+        "y = s * p / (at + 1.0)", "cublas p; split y,0,128",
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 
