@@ -276,7 +276,13 @@ class _Layouts:
         """A thread takes whole rows: as many as make whole vectors, or one from a shared tile."""
         size = max((each.element_bytes for each in self.large), default=4)
         least = min((each.element_bytes for each in self.large), default=4)
-        whole = [s for s in self.large if self.main.dimensions <= s.strides.keys() - s.irregular]
+        # A row may lack an inner group altogether, as one that meets a small matrix does.
+        whole = [
+            s
+            for s in self.large
+            if set(groups[-1]) < (regular := s.strides.keys() - s.irregular)
+            and all(regular.issuperset(g) or s.strides.keys().isdisjoint(g) for g in groups)
+        ]
         lanes: list[int] = []
         for group in groups[:-1] if self.context.goal.vectors else ():
             lanes.append(self._band(group).extent.constant or _SHORT_ROW)

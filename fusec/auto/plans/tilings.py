@@ -102,6 +102,8 @@ def _share_block(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
         clustered in (None, pieced) or (layout.stagings and layout.stagings[0].in_shared)
     ):
         return None
+    if knobs.cluster > 1 and any(band.is_apart for band in layout.bands):
+        return None  # earlier kernels would have to count the rows; see Note [Repeated rows]
     if knobs.cluster > 1 and goal.is_last and clustered and not clustered.extent.constant:
         return None  # the real size may be tiny
     deepest = max(whole, key=layout.vectors, default=walked)
