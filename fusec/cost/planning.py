@@ -38,7 +38,7 @@ class Planning(NamedTuple):
     crowded_cluster: float = 0.034  # more, where its blocks must wait for half an SM or a whole one
     lone_block: float = 0.029  # lost where no other block of an SM fills the gaps of one
     in_step: float = 0.1  # of the arithmetic, which such a block does while it asks for nothing
-    crowding: float = 0.087  # lost at a thread's most registers, where the compiler may spill
+    crowding: float = 0.04  # lost at a thread's most registers, where the compiler may spill
     serial: float = 0.012  # lost where a thread waits for each tile before it asks for the next
     starved: float = 0.4  # of that wait, where too few threads are at work to hide it
     reread: float = 0.04  # lost in a second pass over a row, beside what it misses in L2

@@ -42,7 +42,8 @@ def pad_products(graph: Graph) -> None:
         rows, depth, columns = extra
         is_turned = b.target is aten.permute.default and hint(value_of(b).stride(0)) == 1
         is_result = any(each.op == "output" for each in readers_of(node))
-        if columns and is_turned and is_result and not (rows or depth):
+        is_wide = columns and value_of(b).shape[1] >= 2 * _LINE
+        if is_wide and is_turned and is_result and not (rows or depth):
             # No region would absorb the copy that drops the padding.
             with graph.inserting_before(node):
                 node.args = _with_bias_inside(a, b, *bias) if bias else (a, b)
@@ -76,15 +77,16 @@ def _staggered_product(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
     """
     (rows, depth), columns = a.shape, b.shape[1]
     shift, period = -columns % _ALIGNMENT, _ALIGNMENT // gcd(columns, _ALIGNMENT)
-    edge = min(columns, (shift * (period - 1) // _ALIGNMENT + 2) * _ALIGNMENT)
+    edge = (shift * (period - 1) // _ALIGNMENT + 2) * _ALIGNMENT  # columns that a batch may lack
     width, count = (columns - edge) // _ALIGNMENT * _ALIGNMENT + _ALIGNMENT, rows // period
-    result = a.new_empty(rows, columns)
-    if edge < columns:
-        left = a[: count * period].unflatten(0, (count, period)).transpose(0, 1)
-        right = b.as_strided((period, depth, width), (shift * b.stride(1), *b.stride()))
-        out = result.as_strided((period, count, width), (columns + shift, period * columns, 1))
-        torch.bmm(left, right, out=out)
-    result[:, :edge], result[:, -edge:] = a @ b[:, :edge], a @ b[:, -edge:]
+    result, last = a.new_empty(rows, columns), columns - edge
+    torch.bmm(
+        a.as_strided((period, count, depth), (a.stride(0), period * a.stride(0), a.stride(1))),
+        b.as_strided((period, depth, width), (shift * b.stride(1), *b.stride())),
+        out=result.as_strided((period, count, width), (columns + shift, period * columns, 1)),
+    )
+    ends = b.as_strided((2, depth, edge), (last * b.stride(1), *b.stride()))
+    result.as_strided((2, rows, edge), (last, columns, 1)).copy_(a.expand(2, -1, -1).bmm(ends))
     if rows % period:
         result[count * period :] = a[count * period :] @ b
     return result

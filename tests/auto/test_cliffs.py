@@ -72,3 +72,11 @@ def test_tensors_of_nearly_one_shape_share_their_loops(outputs, math):
     compiled = run("x: float[M, H, W]", outputs, math, rows=2, hint=32768, H=40, W=64)
     assert passes_over(compiled, "x") == 1
     assert "resize" in steps(compiled)
+
+
+def test_short_rows_that_meet_a_small_matrix_go_to_one_thread_each():
+    math = """u = sum(f[:, :, None] * d, axis=1) / sum(f, axis=1, keepdims=true);
+    y = f + sum(u[:, None, :] * d, axis=2)"""
+    compiled = run("f: float[M, 19], d: float[19, 3]", "y, u", math, rows=70, hint=2_000_000)
+    parameters = compiled.choices[0][0].parameters
+    assert (parameters["lanes0"], parameters["lanes1"]) == (3, 19)

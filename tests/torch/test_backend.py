@@ -170,7 +170,7 @@ def test_a_product_of_odd_sizes_is_padded(device, tmp_path, monkeypatch):
         assert any(fusion[name].shape[-1] == 16 for name in fusion.outputs)
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(16, 90), (19, 97), (5, 13), (7, 84), (9, 79)])
+@pytest.mark.parametrize(("rows", "columns"), [(16, 130), (19, 129), (7, 132), (5, 143)])
 def test_a_result_of_odd_width_is_not_copied(device, tmp_path, monkeypatch, rows, columns):
     monkeypatch.setattr(library_calls, "_LEAST_WORK", 0)
     monkeypatch.setattr(library_calls, "_LEAST_WORK_PER_COPY", 0)

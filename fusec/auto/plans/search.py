@@ -19,7 +19,7 @@ _VALUES = {
     "unroll": (1, 2, 3, 4, 6, 8, 10, 16),
     "threads": (64, 128, 256, 512, 1024),
     "across": (1, 2, 4, 8, 16, 32, 64, 128, 256),
-    "waves": (1, 2, 8),
+    "waves": (1, 8),
 }
 RUNNERS_UP = 24  # that `tune` may time for each kernel
 _CLOSE = 1.12  # to the time of its traffic; such a start is good enough to segment by

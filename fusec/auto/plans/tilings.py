@@ -19,6 +19,7 @@ from fusec.target import MAX_BLOCK, MAX_GRID, MAX_THREADS, WARP, power_of_two_ab
 _MOST_REGISTERS = 255
 _LONGEST_TILE = 256  # elements of a thread; lowering unrolls no more
 _SIDE_UNROLL = 8
+_SHARED_MARGIN = 256  # bytes for aligning the buffers, and for a cluster's barriers
 
 
 def walked_band(layout: Layout) -> Band | None:
@@ -278,7 +279,7 @@ def plan_for(counter: Counter, knobs: Knobs, factors: dict[Band, Factors]) -> Pl
         registers = min(registers, _MOST_REGISTERS // 2)  # the compiler loads fewer tensors at once
     if registers > _MOST_REGISTERS or not target.blocks_that_fit(threads, registers):
         return None
-    if shared > target.shared_bytes:
+    if shared + _SHARED_MARGIN > target.shared_bytes:
         return None
     if walked:
         room = target.multiprocessors * resident_blocks(threads, registers, shared, target)
