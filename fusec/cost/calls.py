@@ -9,7 +9,7 @@ from fusec.ir.dtypes import DType
 from fusec.schedule.matrices import Gemm
 from fusec.target import VECTOR_BYTES, Target
 
-# Measured on an H100 by `tests.benchmarks.products`.
+# Measured on an H100.
 _START_US = 3.0
 _MEMORY_SHARE, _ARITHMETIC_SHARE = 0.95, 0.72
 _UNALIGNED = 4  # times as slow are 16-bit products whose columns do not start at a vector
