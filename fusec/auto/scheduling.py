@@ -132,8 +132,8 @@ class _Variant:
         rank = tuning.get(segment.name, 0)
         passed_over = self.dropped.get(frozenset(node.name for node in segment.nodes), 0)
         plans = segment.search.runners_up() if rank or passed_over else [segment.search.settled()]
-        if passed_over == _TRIES:  # the last try must leave lowering nothing to prove
-            return min(plans, key=lambda plan: bool(plan.layout.stagings))
+        if passed_over == _TRIES:  # the last try leaves the least to prove, and to fit
+            return min(plans, key=lambda plan: (bool(plan.layout.stagings), plan.knobs.cluster))
         return plans[min(rank + passed_over, len(plans) - 1)]
 
     def drop(self, stored: Sequence[str]) -> bool:

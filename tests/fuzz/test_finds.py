@@ -171,6 +171,11 @@ FINDS = {
         "s = sum(x, axis=1, keepdims=true); at = argmin(s, axis=[0, 1]); p = sum(s * s, axis=0);"
         "y = s * p / (at + 1.0)", "cublas p; split y,0,128",
     ),
+    "columns that a cluster cannot exchange go to one block": (
+        "x: bool[M, N]", "y: float", "y = all(x, axis=0) / (abs(x * 1.0) + 1)", "",
+        Options(hints={"M": 50257}, target=Target(90, 2, 1 << 14, 48 << 10, 16384)),
+        {"M": 96, "N": 2},
+    ),
     "lgamma is no mma": ("x: double[8]", "y", "y = lgamma(abs(x) + 1.0)", ""),
 }  # fmt: skip
 
