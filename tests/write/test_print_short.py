@@ -125,3 +125,8 @@ def test_an_axis_that_a_dump_resizes_to_a_broadcast_stays_one(resize):
 def test_rolls_of_an_unbound_axis_read_back():
     math = "y = roll(pad(roll(roll(x, 3, axis=0), -2, axis=0), [[0, 1]]), -2, axis=0);"
     assert short_form_of(file(math, inputs="x: float[N]")).count("narrow") == 6
+
+
+def test_a_slice_at_a_quotient_of_either_sign_reads_back():
+    math = "y = pad(x, [[0, 0], [-1, 0]])[:, (N - 1) / 2:];"
+    assert "narrow" in short_form_of(file(math, inputs="x: float[M, N]"))

@@ -54,6 +54,7 @@ _REDUCERS = {"add": "sum", "mul": "prod", "or": "any", "and": "all", "max": "max
 _SCANS = {name: "cum" + _REDUCERS[name] for name in ("add", "mul", "max", "min")}
 _SCANS |= {"logsumexp": "logcumsumexp", "recurrence": "recurrence"}
 _ON_BOOLS = {"bitwise_or": "or", "bitwise_and": "and"}
+_OF_OPEN_SIGN = "mod", "isNegative"
 _LONG = 1 << 40  # a size at which no constant bound of a slice is clamped
 
 
@@ -197,11 +198,11 @@ class Speller(PointwiseSpeller):
         return call("squeeze", x, axis=_positions(op.flags)) if gone else x
 
     def _slice(self, x: Phrase, tensor: Tensor) -> Phrase:
-        """A bound with a remainder has no known sign, so a subscript's clamps would swell it."""
+        """A subscript's clamps would swell a bound whose sign the reader cannot tell."""
         items, is_subscripted = self._ranges(tensor), False
         for position, (left, right) in enumerate(widths_of(tensor)):
             atoms = (*left.atoms, *right.atoms)
-            if any(isinstance(each, Call) and each.function == "mod" for each in atoms):
+            if any(isinstance(each, Call) and each.function in _OF_OPEN_SIGN for each in atoms):
                 length = tensor.root[position].size + left + right
                 x, items[position] = (
                     call("narrow", x, size(-left), size(length), axis=position),
