@@ -84,6 +84,8 @@ def view(fusion: Fusion, name: str, *size_texts: str) -> list[str]:
     name, shape = tensor.name, [read_size(fusion, each, tensor) for each in size_texts]
     if product(shape) != product(tensor.shape) or any(size.range[1] < 0 for size in shape):
         raise Refusal(f"the sizes must have the product {product(tensor.shape)}, as {name}'s do")
+    if any(axis.expanded for axis in tensor.axes):
+        raise Refusal(f"{name} has an expanded axis, which a reshape would fill; view its reader")
     builder, whole = _set_aside(fusion, tensor)
     viewed = fusion.fresh_name(f"{name}.view")
     builder.name(builder.reshape(whole, shape), viewed)

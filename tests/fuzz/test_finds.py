@@ -219,3 +219,9 @@ def test_a_reshape_of_an_empty_tensor_reads_back_where_it_was_propagated():
     source = read_source(text, "find.fir")
     printed = print_fusion(apply_steps(source.fusion, source.steps))
     assert print_fusion(read_source(printed, "printed.fir").fusion) == printed
+
+
+def test_a_view_of_an_expanded_tensor_is_refused():
+    math = "t = expand(x[:, None], [4, 2]) * 2.0; y = sum(t, axis=0)"
+    with pytest.raises(Refusal, match="expanded axis"):
+        check_find("x: float[4]", "y", math, "view t,2,4")

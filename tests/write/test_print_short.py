@@ -130,3 +130,9 @@ def test_rolls_of_an_unbound_axis_read_back():
 def test_a_slice_at_a_quotient_of_either_sign_reads_back():
     math = "y = pad(x, [[0, 0], [-1, 0]])[:, (N - 1) / 2:];"
     assert "narrow" in short_form_of(file(math, inputs="x: float[M, N]"))
+
+
+@pytest.mark.parametrize("math", ["y = v[None] @ v;", "y = x[None] @ permute(x, [1, 0]);"])
+def test_a_product_keeps_an_axis_that_only_a_broadcast_gives(math):
+    text = short_form_of(file(math, inputs="x: float[3, 4] v: float[4]"))
+    assert read_source(text, "y.fir").fusion["y"].shape[0] == 1

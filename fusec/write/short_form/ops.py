@@ -363,6 +363,8 @@ class Speller(PointwiseSpeller):
             factors.append(name)
             places.append(kept)
         is_vector = min(map(len, places)) == 1
+        if max(map(len, places)) + (not is_vector) != len(result.logical):
+            return None  # both factors lack a leading axis, which the result would lose
         skipped = (0, 0) if is_vector else (-2, -3)
         for kept, gap in zip(places, skipped, strict=True):
             if not kept or kept != [n for n in range(-len(kept) - bool(gap), 0) if n != gap]:
