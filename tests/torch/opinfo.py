@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from difflib import get_close_matches
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -196,6 +197,8 @@ def main(arguments=None):
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--shard", default="0/1")
     options = parser.parse_args(arguments)
+    if unknown := [name for name in options.names if name not in OPS]:
+        parser.error(f"no op is named {unknown[0]}; near it: {get_close_matches(unknown[0], OPS)}")
     shard, shards = map(int, options.shard.split("/"))
     names, work = (options.names or list(OPS))[shard::shards], partial(judge_op, options)
     if options.jobs == 1:
