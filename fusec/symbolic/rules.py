@@ -99,7 +99,7 @@ def _lone_call(x: Expr, function: str) -> tuple[Expr, Call] | None:
 @lru_cache(maxsize=1 << 12)
 def _divide(x: Expr, d: Expr, facts: Facts, remainder: bool) -> Expr:
     """x / d or x % d. The two share their rules, so that `recombine` can undo them."""
-    if d == 1 or not x.terms:
+    if d.constant in (0, 1) or not x.terms:  # as in `MEANINGS`, which the rules below would defy
         return ZERO if remainder else x
     if x.constant is not None and d.constant is not None:
         return as_expr(MEANINGS["mod" if remainder else "div"](x.constant, d.constant))

@@ -288,7 +288,7 @@ def test_many_column_variances_beside_a_softmax_take_few_kernels():
     names = [f"v{n}" for n in range(12)]
     math = "".join(f"{name} = var(x * {n + 2}.0, axis=0);" for n, name in enumerate(names))
     compiled = planned(X, "; ".join(["y", *names]), math + SOFTMAX, M=4096, N=1024)
-    assert len(launches(compiled)) <= 4
+    assert len(launches(compiled)) <= 5
     assert len(kernels(compiled)) < len(names)
 
 

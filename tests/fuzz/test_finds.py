@@ -8,9 +8,10 @@ from fusec.read import read_source
 from fusec.reference.arrays import prepare_inputs
 from fusec.reference.compare import check_outputs, require_agreement
 from fusec.reference.evaluate import evaluate
-from fusec.schedule import apply_steps
+from fusec.schedule import apply_steps, split_variants
 from fusec.simulator.simulate import simulate
-from fusec.target import Target
+from fusec.symbolic import as_expr, floor_div, symbol
+from fusec.target import CARDS, Target
 from fusec.write import print_fusion
 
 # Inputs, outputs, math and steps, with semicolons for line breaks; then options and sizes.
@@ -225,3 +226,20 @@ def test_a_view_of_an_expanded_tensor_is_refused():
     math = "t = expand(x[:, None], [4, 2]) * 2.0; y = sum(t, axis=0)"
     with pytest.raises(Refusal, match="expanded axis"):
         check_find("x: float[4]", "y", math, "view t,2,4")
+
+
+def test_a_quotient_by_zero_does_not_depend_on_how_its_dividend_is_spelled():
+    row = floor_div(symbol("thread", limit=as_expr(128)), 16)
+    assert floor_div(row, 0).evaluate({"thread": 127}) == 7
+
+
+def test_what_merges_partial_results_leaves_none_of_its_own():
+    math = """a = x * rsqrt(mean(x * x, axis=0, keepdims=true) + 1);
+    b = (a * rsqrt(mean(a * a, axis=[0, 1], keepdims=true) + 1))[:, :8];
+    total = sum(b - max(b, axis=0, keepdims=true)); y = x - sum(x, axis=0, keepdims=true);
+    z = permute(b - sum(b, axis=1, keepdims=true), [1, 0]);"""
+    text = f"Inputs: x: double[N, N] Outputs: total, y, z %kernel_math {{ {math} }}"
+    compiled = compile_source(read_source(text, "find.fir"), Options(target=CARDS["b200"]))
+    for steps in split_variants(compiled.steps):
+        staged = [each.arguments[0] for each in steps if each.name == "rfactor"]
+        assert len(staged) == len(set(staged))

@@ -249,6 +249,8 @@ def factors_for(layout: Layout, knobs: Knobs) -> dict[Band, Factors] | None:
     _within_grid_limits(layout, found)
     if any(band.is_scanned and each.is_walked for band, each in found.items()):
         return None  # a scan's blocks must take consecutive pieces
+    if any(f.is_spread and m.node.origins for b, f in found.items() for m in b.carriers):
+        return None  # what merges partial results leaves none of its own
     for member in (each for each in layout.space.members if each.node.is_reduction):
         own = [(band, each) for band, each in found.items() if member in band.carriers]
         if own and all(
