@@ -85,12 +85,17 @@ class RegionCall:
         # The reading's nodes would keep the whole graph alive.
         self._layouts = [(each.order, each.is_dense) for each in reading.tensors]
         self._numbers, self._size_names = reading.numbers, list(reading.sizes)
-        outputs = dict(zip(reading.fusion.outputs, reading.outputs, strict=True))
+        outputs = zip(reading.fusion.outputs, map(value_of, reading.outputs), strict=True)
         self._results = {
-            name: (value_of(node).dtype, memory_order(value_of(node)), reading.heirs.get(node))
-            for name, node in outputs.items()
-            if name not in reading.fusion.inplace or node in reading.heirs
+            name: (tensor.dtype, memory_order(tensor))
+            for name, tensor in outputs
+            if name not in reading.fusion.inplace
         }
+        self._heirs = [
+            (reading.fusion.inputs.index(reading.heirs[node]), memory_order(value_of(node)))
+            for node in reading.outputs
+            if node in reading.heirs
+        ]
         self._plans: dict[Hashable, _Plan] = {}
         self._library, self._index = Torch(), device.index
 
@@ -173,13 +178,14 @@ class RegionCall:
     def _plan(self, known: dict[str, int], addresses: Mapping[str, int]) -> _Plan:
         loaded, variant = self._compiled.choose(known, addresses)
         program, makers, heirs = loaded.program, [], []
-        shapes = {each.name: each.shape for each in (*program.inputs, *program.outputs)}
-        for name, (dtype, order, spare) in self._results.items():
-            shape = shape_of(shapes[spare or name], known)
-            if spare:
-                heirs.append(([*shapes].index(spare), shape, dense_strides(shape, order)))
-            else:
+        for argument in program.outputs:
+            if argument.name in self._results:
+                dtype, order = self._results[argument.name]
+                shape = shape_of(argument.shape, known)
                 makers.append(self._maker(shape, dense_strides(shape, order), dtype))
+        for place, order in self._heirs:
+            shape = shape_of(program.inputs[place].shape, known)
+            heirs.append((place, shape, dense_strides(shape, order)))
         integers = [known[each.name] for each in program.inputs if each.name in known]
         if self._device.type == "cpu":
             return _Plan(loaded, known, makers, heirs, integers, None, None)
@@ -207,8 +213,7 @@ class RegionCall:
         inputs: dict[str, Any] = dict(zip(names, (*arrays, *scalars, *plan.integers), strict=True))
         addresses = dict(zip(names, map(_address_of, tensors), strict=False))
         results = simulate(program, inputs, plan.sizes, addresses)
-        new = [name for name in self._results if name not in program.fusion.inplace]
-        for name, output in zip(new, outputs, strict=True):
+        for name, output in zip(self._results, outputs, strict=True):
             output.copy_(from_numpy(results[name], output.dtype))
         for name, target in program.fusion.inplace.items():
             inputs[target][...] = results[name]
