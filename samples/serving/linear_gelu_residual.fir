@@ -9,6 +9,6 @@ Outputs:
   y: bfloat16
 
 %kernel_math {
-  h = cast(linear(x, w), bfloat16);  # rounded as in PyTorch: cuBLAS then stores half the bytes
+  h = cast(linear(x, w), bfloat16);  # so cuBLAS stores 16 bits, as it does for PyTorch
   y = residual + gelu(h + bias, approximate=true);
 }
