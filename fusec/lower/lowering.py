@@ -44,6 +44,8 @@ def lower(name: str, math: Fusion, schedules: Sequence[Fusion], target: Target) 
         try:
             variant, notices = _lower_variant(each, target_for(arch, target), is_last)
             lowered.append((variant._replace(arch=arch), notices))
+            if each is schedules[-1] and arch not in (0, target.arch):
+                _lower_variant(each, target, True)  # nothing follows, so it must fit this card too
         except KernelRefusal as refusal:
             refusal.variant = number
             raise

@@ -17,6 +17,7 @@ from fusec.read import read_source
 from fusec.reference.arrays import prepare_inputs
 from fusec.reference.compare import check_outputs, require_agreement
 from fusec.schedule import format_step
+from fusec.target import CARDS
 from fusec.write import print_fusion
 from tests.cuda.fusions import MODELS
 from tests.host.runner import run_on_host, why_not
@@ -100,6 +101,14 @@ def test_what_cannot_share_a_launch_is_refused_at_the_step(parts, steps, message
     with pytest.raises(Refusal, match=message) as refused:
         compiled(text)
     assert refused.value.location.line == text.count("\n") - 1
+
+
+def test_the_last_variant_must_fit_the_target_whatever_it_is_for():
+    steps = "par y 0:BIDx; cluster y,0; for-arch sm_90"
+    source = read_source(text_of("x: float[8]", "y", "y = sum(x)", steps), "case.fir")
+    assert compile_source(source, Options(target=CARDS["b200"])).program.variants[0].arch == 90
+    with pytest.raises(Refusal, match="sm_80 has no clusters"):
+        compile_source(source, Options(target=CARDS["a100"]))
 
 
 def test_the_printed_ir_keeps_its_shared_launches():

@@ -127,8 +127,9 @@ def test_rolls_of_an_unbound_axis_read_back():
     assert short_form_of(file(math, inputs="x: float[N]")).count("narrow") == 6
 
 
-def test_a_slice_at_a_quotient_of_either_sign_reads_back():
-    math = "y = pad(x, [[0, 0], [-1, 0]])[:, (N - 1) / 2:];"
+@pytest.mark.parametrize("rows", [":", "0", "-1"])
+def test_a_slice_at_a_quotient_of_either_sign_reads_back(rows):
+    math = f"y = pad(x, [[0, 0], [-1, 0]])[{rows}, (N - 1) / 2:];"
     assert "narrow" in short_form_of(file(math, inputs="x: float[M, N]"))
 
 

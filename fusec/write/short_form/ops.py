@@ -67,6 +67,12 @@ def _flag(is_set: bool) -> str | None:
     return "true" if is_set else None
 
 
+def _has_open_sign(*bounds: Expr) -> bool:
+    """A subscript's clamps would swell a bound whose sign the reader cannot tell."""
+    atoms = (each for bound in bounds for each in bound.atoms)
+    return any(isinstance(each, Call) and each.function in _OF_OPEN_SIGN for each in atoms)
+
+
 def _with_broadcasts(x: Phrase, resized: Tensor) -> Phrase:
     """A dump may say that a resized axis is a broadcast, where the widths alone do not."""
     rows = zip(resized.root, widths_of(resized), resized.shape, strict=True)
@@ -185,7 +191,12 @@ class Speller(PointwiseSpeller):
         operand = self.fusion[str(op.operands[0])]
         source = self.temporary(operand.name)
         x, gone = slot(operand.name), [n for n, f in zip(operand.shape, op.flags, strict=True) if f]
-        if isinstance(source, Rearrange) and source.kind == "slice" and set(gone) == {ONE}:
+        if (
+            isinstance(source, Rearrange)
+            and source.kind == "slice"
+            and set(gone) == {ONE}
+            and not _has_open_sign(*(bound for pair in widths_of(operand) for bound in pair))
+        ):
             items = self._ranges(operand)
             for position, (left, _) in enumerate(widths_of(operand)):
                 if op.flags[position]:
@@ -198,11 +209,9 @@ class Speller(PointwiseSpeller):
         return call("squeeze", x, axis=_positions(op.flags)) if gone else x
 
     def _slice(self, x: Phrase, tensor: Tensor) -> Phrase:
-        """A subscript's clamps would swell a bound whose sign the reader cannot tell."""
         items, is_subscripted = self._ranges(tensor), False
         for position, (left, right) in enumerate(widths_of(tensor)):
-            atoms = (*left.atoms, *right.atoms)
-            if any(isinstance(each, Call) and each.function in _OF_OPEN_SIGN for each in atoms):
+            if _has_open_sign(left, right):
                 length = tensor.root[position].size + left + right
                 x, items[position] = (
                     call("narrow", x, size(-left), size(length), axis=position),
