@@ -217,6 +217,14 @@ def trunc_div(x: Expr, d: Expr | int) -> Expr:
         return -trunc_div(x, -d)
     if is_nonnegative(x):
         return floor_div(x, d)
+    # (y - y % d) / d and (y + -y % d) / d are exact: they spell the two other roundings.
+    for atom in x.atoms:
+        if isinstance(atom, Call) and atom.function == "mod" and atom.args[1] == d:
+            y, rest = atom.args[0], Expr.of(atom)
+            if x == y - rest:
+                return floor_div(y, d)
+            if x == rest - y:
+                return ceil_div(-y, d)
     return select(is_negative(x), -floor_div(-x, d), floor_div(x, d))
 
 

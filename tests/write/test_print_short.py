@@ -5,7 +5,7 @@ import pytest
 
 from fusec.read import read_source
 from fusec.reference.arrays import prepare_inputs
-from fusec.write import print_fusion
+from fusec.write import print_fusion, print_short
 from tests.write.round_trip import check_short_form
 
 SAMPLES = sorted((Path(__file__).parents[2] / "samples").glob("*/*.fir"))
@@ -131,6 +131,12 @@ def test_rolls_of_an_unbound_axis_read_back():
 def test_a_slice_at_a_quotient_of_either_sign_reads_back(rows):
     math = f"y = pad(x, [[0, 0], [-1, 0]])[{rows}, (N - 1) / 2:];"
     assert "narrow" in short_form_of(file(math, inputs="x: float[M, N]"))
+
+
+@pytest.mark.parametrize("length", ["(N - 3) / 2 + 2", "ceilDiv(N - 3, 2) + 2", "(3 - N) / M + N"])
+def test_a_rounded_size_of_open_sign_reads_back_as_the_same_expression(length):
+    fusion = read_source(file(f"y = iota({length});", "x: float[M, N]"), "test.fir").fusion
+    assert read_source(print_short(fusion), "short.fir").fusion["y"].shape == fusion["y"].shape
 
 
 @pytest.mark.parametrize("math", ["y = v[None] @ v;", "y = x[None] @ permute(x, [1, 0]);"])
