@@ -16,6 +16,8 @@ def _set_aside(fusion: Fusion, tensor: Tensor) -> tuple[Builder, str]:
     """Compute a tensor as `T.whole`, which an output's readers then read; give a builder too."""
     if tensor.name not in fusion.definitions:
         raise Refusal(f"{tensor.name} is an input, which nothing computes; name a computed tensor")
+    if any(axis.expanded is not None for axis in tensor.axes):
+        raise Refusal(f"{tensor.name} has an expanded axis, which this would fill; name its reader")
     name, whole = tensor.name, fusion.fresh_name(f"{tensor.name}.whole")
     cache_before.rewrite(fusion, name, whole)
     if name in fusion.outputs:
@@ -84,8 +86,6 @@ def view(fusion: Fusion, name: str, *size_texts: str) -> list[str]:
     name, shape = tensor.name, [read_size(fusion, each, tensor) for each in size_texts]
     if product(shape) != product(tensor.shape) or any(size.range[1] < 0 for size in shape):
         raise Refusal(f"the sizes must have the product {product(tensor.shape)}, as {name}'s do")
-    if any(axis.expanded for axis in tensor.axes):
-        raise Refusal(f"{name} has an expanded axis, which a reshape would fill; view its reader")
     builder, whole = _set_aside(fusion, tensor)
     viewed = fusion.fresh_name(f"{name}.view")
     builder.name(builder.reshape(whole, shape), viewed)

@@ -222,10 +222,11 @@ def test_a_reshape_of_an_empty_tensor_reads_back_where_it_was_propagated():
     assert print_fusion(read_source(printed, "printed.fir").fusion) == printed
 
 
-def test_a_view_of_an_expanded_tensor_is_refused():
+@pytest.mark.parametrize("step", ["view t,2,4", "pieces t,0,1"])
+def test_an_expanded_tensor_is_not_rebuilt(step):
     math = "t = expand(x[:, None], [4, 2]) * 2.0; y = sum(t, axis=0)"
     with pytest.raises(Refusal, match="expanded axis"):
-        check_find("x: float[4]", "y", math, "view t,2,4")
+        check_find("x: float[4]", "y", math, step)
 
 
 def test_a_quotient_by_zero_does_not_depend_on_how_its_dividend_is_spelled():
