@@ -270,9 +270,12 @@ class _Evaluation:
     def contract(self, total: Tensor, product: Op) -> Array:
         shape, axes = shape_of(sizes_of(total.root), self.sizes), range(len(total.root))
         kept = [axis for axis in axes if not total.root[axis].is_reduction]
-        a, b = (self.read(each, total.dtype.math) for each in product.operands)
-        # An axis that only repeats, if it is summed, must still count each time.
-        a = np.broadcast_to(a, [a.shape[k] if k in kept else shape[k] for k in axes])
+        factors = (self.read(each, total.dtype.math) for each in product.operands)
+        # Or else einsum takes a factor that only repeats out of the sum, even if it is not finite.
+        a, b = (
+            np.broadcast_to(x, [x.shape[k] if k in kept else shape[k] for k in axes])
+            for x in factors
+        )
         return np.asarray(np.einsum(a, list(axes), b, list(axes), kept, optimize=True))
 
     def reduce(self, op: ops.Reduce) -> list[Array]:

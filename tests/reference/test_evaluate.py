@@ -130,6 +130,12 @@ def test_an_array_that_memory_cannot_hold_is_refused():
         evaluated("y = sum(iota(N * 1000000000000))")
 
 
+@pytest.mark.parametrize(("end", "expected"), [(0, 0), (2, np.nan)])
+def test_an_infinite_factor_meets_each_term_of_a_sum(end, expected):
+    math = f"y = sum(x[:, None, :{end}] * (1 / x[None, :, :1]), axis=2)"
+    np.testing.assert_equal(evaluated(math, x=np.float32([[0, 1]] * 2)), np.full((2, 2), expected))
+
+
 def test_a_matrix_product_needs_no_room_for_all_its_terms():
     fusion = fusion_of("a: float[K, K]", "y = a @ a")
     got = evaluate(fusion, {"a": np.full((1500, 1500), 2, np.float32)}, {"K": 1500})["y"]
