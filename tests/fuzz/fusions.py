@@ -207,7 +207,10 @@ class Generator(Draft):
             e = f"exp({v} - max({v}, {over}))"
             e = self.add(e, 0, 1).name if self.chance(0.7) else e
             forms = ["sum({0} * {1}, {2}) / sum({0}, {2})", "sum({0} / sum({0}, {3}) * {1}, {2})"]
-            self.add(self.pick(forms).format(e, w.name, axes, over), 0, 16 * w.bound)
+            # The shares add up to 1, but again for each element of an axis that only w has.
+            pairs = zip(x.shape[::-1], w.shape[::-1], strict=False)
+            repeats = self.count([theirs for own, theirs in pairs if own == ONE])
+            self.add(self.pick(forms).format(e, w.name, axes, over), 0, 16 * w.bound * repeats)
         else:
             mask = f"({w.name} + {v} > 0)"
             mean = f"sum(where({mask}, {v}, 0.0), {over}) / max(sum({mask}, {over}), 1)"
