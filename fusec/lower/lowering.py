@@ -41,11 +41,12 @@ def lower(name: str, math: Fusion, schedules: Sequence[Fusion], target: Target) 
     lowered, archs = [], [*map(arch_of, schedules)]
     for number, (each, arch) in enumerate(zip(schedules, archs, strict=True)):
         is_last = archs[number + 1 : number + 2] != [arch]  # of those for its devices
+        own = target_for(arch, target)
         try:
-            variant, notices = _lower_variant(each, target_for(arch, target), is_last)
+            variant, notices = _lower_variant(each, own, is_last)
             lowered.append((variant._replace(arch=arch), notices))
-            if each is schedules[-1] and arch not in (0, target.arch):
-                _lower_variant(each, target, True)  # nothing follows, so it must fit this card too
+            if arch == archs[-1] and own is not target:
+                _lower_variant(each, target, is_last)  # no device passes it over, so it must fit
         except KernelRefusal as refusal:
             refusal.variant = number
             raise

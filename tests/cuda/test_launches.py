@@ -103,8 +103,9 @@ def test_what_cannot_share_a_launch_is_refused_at_the_step(parts, steps, message
     assert refused.value.location.line == text.count("\n") - 1
 
 
-def test_the_last_variant_must_fit_the_target_whatever_it_is_for():
-    steps = "par y 0:BIDx; cluster y,0; for-arch sm_90"
+@pytest.mark.parametrize("later", ["", "variant; for-arch sm_90"])
+def test_a_variant_that_no_device_passes_over_must_fit_the_target(later):
+    steps = f"variant; par y 0:BIDx; cluster y,0; for-arch sm_90; {later}"
     source = read_source(text_of("x: float[8]", "y", "y = sum(x)", steps), "case.fir")
     assert compile_source(source, Options(target=CARDS["b200"])).program.variants[0].arch == 90
     with pytest.raises(Refusal, match="sm_80 has no clusters"):
