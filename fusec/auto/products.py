@@ -42,13 +42,11 @@ class _Offer(NamedTuple):
     reading_us: float
 
 
-def around_calls(
-    fusion: Fusion, sample: Mapping[str, int], derived: list[tuple[str, Expr]], target: Target
-) -> tuple[Fusion, Calls]:
+def around_calls(fusion: Fusion, sample: Mapping[str, int], target: Target) -> tuple[Fusion, Calls]:
     """The fusion with the results of its calls as inputs, and their operands as outputs."""
     if not calls_of(fusion):
         return fusion, Calls(0, {})
-    sizes = defaultdict(int, sample) | {name: size.evaluate(sample) for name, size in derived}
+    sizes = defaultdict(int, sample)
     fusion, us, levels = with_calls(fusion), 0.0, dict[str, int]()
     for name in fusion.upstream(fusion.outputs):
         levels[name] = max((levels[each] for each in fusion.producers(name)), default=0)

@@ -114,8 +114,9 @@ class _Variant:
 
     def _draft(self, rewrite: Rewrite, tuning: Tuning) -> _Draft:
         # Plan on the very sizes that lowering will reason with.
-        assumed, derived = apply_assumptions(unify_sizes(apply_steps(self.fusion, rewrite.steps)))
-        assumed, calls = around_calls(assumed, self.goal.sample, derived, self.target)
+        unified = unify_sizes(apply_steps(self.fusion, rewrite.steps))
+        rest, calls = around_calls(unified, self.goal.sample, self.target)
+        assumed, derived = apply_assumptions(rest)
         tied: dict[str, set[Axis]] = {}
         if assumed.inplace or any(each.name == "parts" for each in rewrite.steps):
             tied, assumed = tied_axes(assumed), as_stored(assumed)

@@ -74,8 +74,8 @@ def _lower_variant(scheduled: Fusion, target: Target, last: bool) -> tuple[Varia
     unified = unify_sizes(scheduled)
     conditions = open_requirements(unified.assumptions)
     check_requirements(conditions, {})
-    prepared, derived = apply_assumptions(unified)
-    prepared, totals = name_running_totals(with_calls(prepared))
+    prepared, derived = apply_assumptions(with_calls(unified))
+    prepared, totals = name_running_totals(prepared)
     derived += totals
     # A shared loop must have its one type before reductions across blocks can be recognised.
     share_parallel_types(prepared)

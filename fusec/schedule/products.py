@@ -196,7 +196,10 @@ class LibraryCall(Reduce):
 
 
 def with_calls(fusion: Fusion) -> Fusion:
-    """A copy in which each call is one op, on tensors in global memory."""
+    """A copy in which each call is one op, on tensors in global memory.
+
+    Apply assumptions afterwards: they respell addresses, which may hide what the step found.
+    """
     names = calls_of(fusion)
     result, calls = fusion.copy() if names else fusion, set(names)
     for name in names:

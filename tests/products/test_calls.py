@@ -36,6 +36,13 @@ def test_sizes_may_be_unbound_and_empty(name, empty):
     assert {letters(each) for each in program.variants} == {CASES[name].launches}
 
 
+def test_an_assumption_does_not_hide_a_matrix():
+    math, steps = "y = reshape(a, [M, K]) @ b", "cublas y; assume M>=1; assume M<=1"
+    case = Case(pair(a="[K, M]"), "y", math, steps, "c")
+    program = checked(case, simulate, False, SIZES | {"M": 1}).program
+    assert {letters(each) for each in program.variants} == {case.launches}
+
+
 def planned(case, text=None, **options):
     source = read_source(text or case.text, "case.fir")
     if "hints" not in options:
