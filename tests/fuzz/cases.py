@@ -121,8 +121,10 @@ def check(case, device="sim"):
         for value in case.statements:
             if value.name in case.outputs:
                 # An exact value converts in one way; a rounded one may land on either neighbour.
-                step = spacing(fusion[value.name].dtype) * bool(value.error)
-                tolerance = Tolerance(step, 0, value.error * (1 + step) + step / 32)
+                dtype = fusion[value.name].dtype
+                step = spacing(dtype) * bool(value.error)
+                near_zero = step if dtype is DType.E2M1 else step / 32  # its subnormals end at 1
+                tolerance = Tolerance(step, 0, value.error * (1 + step) + near_zero)
                 found = compare_array(value.name, got[value.name], expected[value.name], tolerance)
                 assert found.passed, f"wrong values from {who}\n{found}"
 
