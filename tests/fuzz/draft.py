@@ -202,6 +202,8 @@ class Draft:
             return not x.error
         if dtype.is_float or not x.dtype.is_float:
             return not x.error or x.bound < 400
+        if dtype is not DType.BOOL and np.isnan(self.arrays[x.name].astype(np.float64)).any():
+            return False  # an input in float8_e8m0 holds NaN where 0 was drawn
         return not x.error and (
             dtype is DType.BOOL or (dtype.is_signed and x.bound <= dtype.limits[1])
         )
