@@ -1,9 +1,11 @@
 """Checking that a fusion's short form is the same math."""
 
+from unittest.mock import patch
+
 import numpy as np
 
 from fusec.read import read_source
-from fusec.reference.evaluate import evaluate
+from fusec.reference.evaluate import _Evaluation, evaluate
 from fusec.reference.numerics import portable
 from fusec.write import print_short
 
@@ -24,8 +26,11 @@ def check_short_form(fusion, inputs, sizes, lenient=False):
     assert interface(again) == interface(fusion), f"the short form has other arguments\n{text}"
     renamed = dict(zip(again.inputs, map(inputs.get, fusion.inputs), strict=True))
     spelled = {name.replace(".", "_"): n for name, n in sizes.items()}
-    got = evaluate(again, renamed, spelled, lenient=lenient)
-    expected = evaluate(fusion, inputs, sizes, lenient=lenient)
+    # The reference adds a product of broadcasts in another order, and an axis of size 1 may be
+    # a broadcast in only one of the two spellings.
+    with patch.object(_Evaluation, "summed_product", return_value=None):
+        got = evaluate(again, renamed, spelled, lenient=lenient)
+        expected = evaluate(fusion, inputs, sizes, lenient=lenient)
     for one, other in zip(got.values(), expected.values(), strict=True):
         one, other = portable(one), portable(other)
         assert one.shape == other.shape, f"the short form has another shape\n{text}"
